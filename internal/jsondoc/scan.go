@@ -1,0 +1,190 @@
+package jsondoc
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// MaxDepth is how deeply arrays and objects may nest. The deepest real
+// objects, the schemas of large CRDs, stay near a tenth of it.
+const MaxDepth = 1000
+
+// ErrTooDeep is the error for nesting beyond MaxDepth.
+var ErrTooDeep = fmt.Errorf("JSON is nested more than %d levels deep", MaxDepth)
+
+// lenient accepts what encoding/json, and so the apiserver, accepts.
+var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
+
+// Parse checks that data is one JSON value and returns it. The value refers to
+// data, which must not change afterwards. Invalid UTF-8 becomes U+FFFD. An
+// error gives an offset and never quotes the input.
+func Parse(data []byte) (*Value, error) {
+	if !utf8.Valid(data) {
+		data = bytes.ToValidUTF8(data, []byte("\uFFFD"))
+	}
+	if deeperThan(MaxDepth, data) {
+		return nil, ErrTooDeep
+	}
+	if !jsontext.Value(data).IsValid(lenient...) {
+		return nil, syntaxError(data)
+	}
+	v := newValue(bytes.TrimSpace(data))
+	return &v, nil
+}
+
+// ParseOptional is Parse for a field in which no bytes mean no value.
+func ParseOptional(data []byte) (*Value, error) {
+	if len(data) == 0 {
+		return nil, nil
+	}
+	return Parse(data)
+}
+
+// Salvage returns the string at a path in data that Parse may have refused, if
+// the string comes before the fault.
+func Salvage(data []byte, path Pointer) string {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(data), lenient...)
+	for {
+		token, err := decoder.ReadToken()
+		if err != nil {
+			return ""
+		}
+		depth := decoder.StackDepth()
+		_, read := decoder.StackIndex(depth)
+		if token.Kind() == '"' && depth == len(path) && read%2 == 0 && string(decoder.StackPointer()) == path.String() {
+			return token.String()
+		}
+	}
+}
+
+func syntaxError(data []byte) error {
+	_, err := jsontext.NewDecoder(bytes.NewBuffer(data), lenient...).ReadValue()
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return fmt.Errorf("invalid JSON at byte %d", syntax.ByteOffset)
+	}
+	if errors.Is(err, io.EOF) {
+		return errors.New("invalid JSON: it is empty")
+	}
+	return errors.New("invalid JSON: more follows the first value")
+}
+
+// deeperThan reports whether data, valid or not, nests more than limit levels.
+func deeperThan(limit int, data []byte) bool {
+	// Counting is far quicker than scanning, and settles it for most objects.
+	if bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("[")) <= limit {
+		return false
+	}
+	_, depth := scanContainer(data, 0)
+	return depth > limit
+}
+
+func newValue(raw []byte) Value {
+	kind := Number
+	switch raw[0] {
+	case '{':
+		kind = Object
+	case '[':
+		kind = Array
+	case '"':
+		kind = String
+	case 't', 'f':
+		kind = Bool
+	case 'n':
+		kind = Null
+	}
+	return Value{kind: kind, raw: raw[:len(raw):len(raw)]}
+}
+
+// open splits a container's text into its kids, once. The text is known to be
+// valid, so finding where each kid ends is all there is to do.
+func (v *Value) open() []kid {
+	if v.Kind() < Array {
+		return nil
+	}
+	if v.opened {
+		return v.kids
+	}
+	v.opened = true
+	const batch = 8 // values are allocated this many at a time
+	var spare []Value
+	v.kids = make([]kid, 0, batch)
+	for i := skipSeparators(v.raw, 1); i < len(v.raw)-1; {
+		var name []byte
+		if v.kind == Object {
+			end := stringEnd(v.raw, i)
+			name, i = unquote(v.raw[i:end]), skipSeparators(v.raw, end)
+		}
+		if len(spare) == 0 {
+			spare = make([]Value, batch)
+		}
+		end := valueEnd(v.raw, i)
+		spare[0] = newValue(v.raw[i:end])
+		if v.kind == Object {
+			v.put(name, &spare[0])
+		} else {
+			v.kids = append(v.kids, kid{value: &spare[0]})
+		}
+		spare, i = spare[1:], skipSeparators(v.raw, end)
+	}
+	return v.kids
+}
+
+func skipSeparators(data []byte, i int) int {
+	for data[i] <= ' ' || data[i] == ',' || data[i] == ':' {
+		i++
+	}
+	return i
+}
+
+// valueEnd returns the end of the value that starts at i, inside a container.
+func valueEnd(data []byte, i int) int {
+	switch data[i] {
+	case '"':
+		return stringEnd(data, i)
+	case '{', '[':
+		end, _ := scanContainer(data, i)
+		return end
+	}
+	return i + bytes.IndexAny(data[i:], ",]} \t\r\n")
+}
+
+// scanContainer returns the end and the depth of the first container from i on.
+func scanContainer(data []byte, i int) (end, deepest int) {
+	for depth := 0; i < len(data); i++ {
+		switch data[i] {
+		case '"':
+			i = stringEnd(data, i) - 1
+		case '{', '[':
+			depth++
+			deepest = max(deepest, depth)
+		case '}', ']':
+			if depth--; depth == 0 {
+				return i + 1, deepest
+			}
+		}
+	}
+	return len(data), deepest
+}
+
+// stringEnd returns the end of the string that starts at i.
+func stringEnd(data []byte, i int) int {
+	for i++; ; i++ {
+		next := bytes.IndexByte(data[i:], '"')
+		if next < 0 {
+			return len(data)
+		}
+		i += next
+		backslashes := 0
+		for data[i-1-backslashes] == '\\' {
+			backslashes++
+		}
+		if backslashes%2 == 0 {
+			return i + 1
+		}
+	}
+}
