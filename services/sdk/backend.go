@@ -1,0 +1,57 @@
+// Package sdk turns Go functions into an admitgate backend.
+//
+// A [Handler] pairs a function with the requests that it wants, which is all
+// that the gateway needs to route to it:
+//
+//	func main() {
+//		sdk.New(sdk.Validator(sdk.Resource("", "v1", "pods"), checkPod)).Main()
+//	}
+//
+// A function answers with a [Verdict]. An error is a failure, which the
+// operator's failure policy may ignore: never use one to deny.
+package sdk
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+
+	kjson "sigs.k8s.io/json"
+)
+
+// Backend is a set of handlers, ready to be served.
+type Backend struct {
+	// Logger receives the backend's own events, never an object or a handler's
+	// error. If nil, they go to standard error as JSON.
+	Logger *slog.Logger
+
+	setup func(params []byte) ([]Handler, error)
+}
+
+// New returns a backend that takes no params.
+//
+// Every handler that covers a request is called, in the order given. Handlers
+// must be safe for concurrent use.
+func New(handlers ...Handler) *Backend {
+	return NewWithParams(func(struct{}) ([]Handler, error) { return handlers, nil })
+}
+
+// NewWithParams returns a backend whose handlers, and so its rules, follow from
+// the params of each AdmissionBackend that points to it.
+//
+// Params are decoded strictly into P, and absent params are P's zero value.
+// Setup runs once for each distinct params, so it is the place to check and to
+// compile them. Its error refuses them, and is shown to the operator. The 1,024
+// most recently used results are kept.
+func NewWithParams[P any](setup func(params P) ([]Handler, error)) *Backend {
+	return &Backend{setup: func(data []byte) ([]Handler, error) {
+		var params P
+		if len(data) > 0 {
+			faults, err := kjson.UnmarshalStrict(data, &params)
+			if err := errors.Join(append(faults, err)...); err != nil {
+				return nil, fmt.Errorf("params: %w", err)
+			}
+		}
+		return setup(params)
+	}}
+}

@@ -1,0 +1,143 @@
+package sdk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/admitgate/admitgate/internal/jsondoc"
+	"github.com/admitgate/admitgate/internal/rules"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+var errPanic = errors.New("the backend panicked; its log has the stack")
+
+// binding is what a backend does with one set of params.
+type binding struct {
+	handlers    []Handler // with their default operations filled in
+	description *backendv1.DescribeResponse
+	log         *slog.Logger
+}
+
+func newBinding(handlers []Handler, log *slog.Logger) (*binding, error) {
+	d := &backendv1.DescribeResponse{}
+	handlers = slices.Clone(handlers)
+	for i := range handlers {
+		h := &handlers[i]
+		h.match.rules = h.match.resolve(h.role)
+		if len(h.match.rules) == 0 && !h.match.undeclared {
+			return nil, fmt.Errorf("handler %d matches no request", i)
+		}
+		for _, rule := range h.match.rules {
+			if err := rules.Validate(rule); err != nil {
+				return nil, fmt.Errorf("handler %d: %w", i, err)
+			}
+			if !slices.ContainsFunc(d.Rules, func(other *backendv1.Rule) bool { return proto.Equal(rule, other) }) {
+				d.Rules = append(d.Rules, rule)
+			}
+		}
+		d.Roles = append(d.Roles, h.role)
+		for _, content := range h.match.include {
+			d.Include = append(d.Include, backendv1.Include(content))
+		}
+	}
+	if len(d.Rules) == 0 {
+		return nil, errors.New("no handler names a resource")
+	}
+	slices.Sort(d.Roles)
+	slices.Sort(d.Include)
+	d.Roles, d.Include = slices.Compact(d.Roles), slices.Compact(d.Include)
+	return &binding{handlers: handlers, description: d, log: log}, nil
+}
+
+// review runs the handlers of one role, and returns their verdict and patch.
+func (b *binding) review(ctx context.Context, role backendv1.Role, in *backendv1.Request) (*backendv1.Verdict, []byte, error) {
+	handlers, err := b.choose(role, in)
+	if err != nil {
+		return nil, nil, err
+	}
+	request, verdict := newRequest(in), Allow()
+	var total *edit
+	var failures []error
+	for _, h := range handlers {
+		if total != nil {
+			next := *request
+			next.Object = total.to.Bytes()
+			request = &next
+		}
+		var own Verdict
+		var change *edit
+		err := guard(b.log, func() (err error) {
+			own, change, err = h.handle(ctx, request)
+			return err
+		})
+		if err == nil && !own.allowed && own.denial == nil {
+			err = errors.New("a handler returned neither a verdict nor an error")
+		}
+		// The others still run after a failure: it may be ignored, and their denial may not.
+		verdict, failures = verdict.And(own), append(failures, err)
+		if total == nil {
+			total = change
+		} else if change != nil {
+			total.to = change.to
+		}
+	}
+	if verdict.denial != nil {
+		return verdict.proto(request), nil, nil
+	}
+	if err := errors.Join(failures...); err != nil {
+		return nil, nil, status.FromContextError(err).Err()
+	}
+	if total == nil {
+		return verdict.proto(request), nil, nil
+	}
+	return verdict.proto(request), jsondoc.Diff(total.from, total.to).Bytes(), nil
+}
+
+// choose returns the handlers for a request. There are rightly none if only the
+// other role wants it, since one list of rules describes both.
+func (b *binding) choose(role backendv1.Role, request *backendv1.Request) ([]*Handler, error) {
+	if !slices.Contains(b.description.Roles, role) {
+		return nil, status.Errorf(codes.Unimplemented, "the backend is no %s: check spec.roles",
+			strings.ToLower(strings.TrimPrefix(role.String(), "ROLE_")))
+	}
+	declared := rules.MatchAny(b.description.Rules, request)
+	var chosen []*Handler
+	for i := range b.handlers {
+		if h := &b.handlers[i]; h.role == role && (h.match.undeclared && !declared || rules.MatchAny(h.match.rules, request)) {
+			chosen = append(chosen, h)
+		}
+	}
+	if !declared && !slices.ContainsFunc(b.handlers, func(h Handler) bool { return h.match.undeclared }) {
+		r := request.GetResource()
+		resource := strings.Trim(strings.Join([]string{r.GetGroup(), r.GetVersion(), r.GetResource(), request.GetSubResource()}, "/"), "/")
+		return nil, status.Errorf(codes.FailedPrecondition, "the backend has no handler for %s of %q: check spec.rules",
+			rules.OperationName(request.GetOperation()), resource)
+	}
+	return chosen, nil
+}
+
+// guard runs the user's code. A panic's value may hold an object, so only the
+// runtime's own are logged, and none is returned.
+func guard(log *slog.Logger, run func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			cause := fmt.Sprintf("a value of type %T", value)
+			if fault, ok := value.(runtime.Error); ok {
+				cause = fault.Error()
+			}
+			log.Error("panic", "cause", cause, "stack", string(debug.Stack()))
+			err = errPanic
+		}
+	}()
+	return run()
+}

@@ -1,0 +1,99 @@
+package sdk
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/admitgate/admitgate/internal/tlsfiles"
+)
+
+// Main is a backend's whole main function. It runs [Backend.Run] on the command
+// line, with any flags that the program has defined, until SIGTERM or an
+// interrupt. On an error it exits with status 2.
+func (b *Backend) Main() {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	context.AfterFunc(ctx, stop) // A second signal cuts the drain short.
+	err := b.Run(ctx, flag.CommandLine, os.Args[1:])
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "error:", err)
+		os.Exit(2)
+	}
+}
+
+// Run adds a backend's flags to flags, parses args, and serves until ctx ends.
+// The flags are --listen, and either --plaintext or --tls-cert-file and
+// --tls-key-file, with --tls-client-ca-file and --tls-client-name for mutual TLS.
+// The files are read again when they change.
+func (b *Backend) Run(ctx context.Context, flags *flag.FlagSet, args []string) error {
+	var t transport
+	address := flags.String("listen", ":9000", "`address` to serve gRPC on")
+	flags.BoolVar(&t.plaintext, "plaintext", false, "serve without TLS, behind a mesh sidecar or on loopback")
+	flags.StringVar(&t.certFile, "tls-cert-file", "", "PEM `file` with the serving certificate")
+	flags.StringVar(&t.keyFile, "tls-key-file", "", "PEM `file` with its private key")
+	flags.StringVar(&t.clientCAFile, "tls-client-ca-file", "", "PEM `file` with the CAs that a client's certificate must come from")
+	flags.Func("tls-client-name", "DNS `name` or SPIFFE ID that a client's certificate must hold; repeat it to accept several", func(name string) error {
+		if name == "" {
+			return errors.New("must not be empty")
+		}
+		t.clientNames = append(t.clientNames, name)
+		return nil
+	})
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	if flags.NArg() > 0 {
+		return fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	}
+	creds, err := t.credentials(b.logger())
+	if err != nil {
+		return err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", *address)
+	if err != nil {
+		return err
+	}
+	return b.Serve(ctx, listener, grpc.Creds(creds))
+}
+
+// transport is the operator's choice of how calls are secured.
+type transport struct {
+	plaintext                       bool
+	certFile, keyFile, clientCAFile string
+	clientNames                     []string
+}
+
+func (t transport) credentials(log *slog.Logger) (credentials.TransportCredentials, error) {
+	switch {
+	case t.plaintext && (t.certFile+t.keyFile+t.clientCAFile != "" || len(t.clientNames) > 0):
+		return nil, errors.New("--plaintext cannot be combined with a --tls flag")
+	case t.plaintext:
+		return insecure.NewCredentials(), nil
+	case t.certFile == "" || t.keyFile == "":
+		return nil, errors.New("give either --plaintext, or both --tls-cert-file and --tls-key-file")
+	case len(t.clientNames) > 0 && t.clientCAFile == "":
+		return nil, errors.New("--tls-client-name needs --tls-client-ca-file")
+	}
+	pair, err := tlsfiles.LoadKeyPair(t.certFile, t.keyFile, log)
+	if err != nil {
+		return nil, err
+	}
+	var clientCAs *tlsfiles.Authorities
+	if t.clientCAFile != "" {
+		if clientCAs, err = tlsfiles.LoadAuthorities(t.clientCAFile, log); err != nil {
+			return nil, err
+		}
+	}
+	return credentials.NewTLS(tlsfiles.ServerConfig(pair.Current, clientCAs, t.clientNames)), nil
+}

@@ -1,0 +1,85 @@
+package sdk
+
+import (
+	admissionv1 "k8s.io/api/admission/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/admitgate/admitgate/internal/rules"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+// Request is a Kubernetes AdmissionRequest. Handlers share it and must not change it.
+// Its JSON fields are empty when there is no such object; [Decode] reads them.
+type Request struct {
+	// UID identifies the review, not the object.
+	UID string
+	// Kind is the type of the objects, such as autoscaling/v1 Scale.
+	Kind metav1.GroupVersionKind
+	// Resource and SubResource are what is written to, such as deployments and scale.
+	Resource    metav1.GroupVersionResource
+	SubResource string
+	// These are what the client sent, before the apiserver converted it.
+	RequestKind        metav1.GroupVersionKind
+	RequestResource    metav1.GroupVersionResource
+	RequestSubResource string
+	// Name is empty when the apiserver has yet to generate it.
+	Name string
+	// Namespace is empty for cluster-scoped objects, but a Namespace has its own name here.
+	Namespace string
+	Operation admissionv1.Operation
+	UserInfo  authenticationv1.UserInfo
+	// DryRun means that nothing will be stored. The handler must have no side effect.
+	DryRun bool
+
+	// Object is the incoming object, with the changes of earlier mutators.
+	Object []byte
+	// OldObject is the stored object, on UPDATE and DELETE.
+	OldObject []byte
+	// Options are those of the operation, such as DeleteOptions.
+	Options []byte
+	// NamespaceObject is the metadata of the object's Namespace, with [IncludeNamespace].
+	NamespaceObject []byte
+	// Withheld is what the gateway took out of the objects.
+	Withheld []Include
+}
+
+func newRequest(in *backendv1.Request) *Request {
+	user := in.GetUserInfo()
+	request := &Request{
+		UID:                in.GetUid(),
+		Kind:               newKind(in.GetKind()),
+		Resource:           newResource(in.GetResource()),
+		SubResource:        in.GetSubResource(),
+		RequestKind:        newKind(in.GetRequestKind()),
+		RequestResource:    newResource(in.GetRequestResource()),
+		RequestSubResource: in.GetRequestSubResource(),
+		Name:               in.GetName(),
+		Namespace:          in.GetNamespace(),
+		Operation:          admissionv1.Operation(rules.OperationName(in.GetOperation())),
+		UserInfo:           authenticationv1.UserInfo{Username: user.GetUsername(), UID: user.GetUid(), Groups: user.GetGroups()},
+		DryRun:             in.GetDryRun(),
+		Object:             in.GetObject(),
+		OldObject:          in.GetOldObject(),
+		Options:            in.GetOptions(),
+		NamespaceObject:    in.GetNamespaceObject(),
+	}
+	if extra := user.GetExtra(); len(extra) > 0 {
+		request.UserInfo.Extra = make(map[string]authenticationv1.ExtraValue, len(extra))
+		for key, value := range extra {
+			request.UserInfo.Extra[key] = value.GetValues()
+		}
+	}
+	for _, content := range in.GetWithheld() {
+		request.Withheld = append(request.Withheld, Include(content))
+	}
+	return request
+}
+
+func newKind(in *backendv1.GroupVersionKind) metav1.GroupVersionKind {
+	return metav1.GroupVersionKind{Group: in.GetGroup(), Version: in.GetVersion(), Kind: in.GetKind()}
+}
+
+func newResource(in *backendv1.GroupVersionResource) metav1.GroupVersionResource {
+	return metav1.GroupVersionResource{Group: in.GetGroup(), Version: in.GetVersion(), Resource: in.GetResource()}
+}
