@@ -1,0 +1,42 @@
+// Command admitgate-backend runs one of the bundled backends.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/admitgate/admitgate/services/cel"
+	"github.com/admitgate/admitgate/services/envinjector"
+	"github.com/admitgate/admitgate/services/sdk"
+)
+
+const usage = `Usage: admitgate-backend NAME --listen ADDRESS (--plaintext | --tls-cert-file FILE --tls-key-file FILE)
+
+Backends:
+  cel           validates requests with CEL expressions
+  env-injector  adds environment variables to Deployments, StatefulSets and DaemonSets
+
+"admitgate-backend NAME --help" lists every flag.
+`
+
+func main() {
+	backends := map[string]func() *sdk.Backend{"cel": cel.New, "env-injector": envinjector.New}
+	if len(os.Args) < 2 {
+		fmt.Fprint(os.Stderr, usage)
+		os.Exit(2)
+	}
+	switch name := os.Args[1]; {
+	case backends[name] != nil:
+		// A new set also leaves out the flags that libraries have registered.
+		flag.CommandLine = flag.NewFlagSet("admitgate-backend "+name, flag.ExitOnError)
+		os.Args = slices.Delete(os.Args, 1, 2)
+		backends[name]().Main()
+	case slices.Contains([]string{"help", "-h", "-help", "--help"}, name):
+		fmt.Print(usage)
+	default:
+		fmt.Fprintf(os.Stderr, "error: %q is not a bundled backend\n\n%s", name, usage)
+		os.Exit(2)
+	}
+}
