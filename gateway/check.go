@@ -1,0 +1,81 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+
+	"github.com/admitgate/admitgate/gateway/internal/check"
+	"github.com/admitgate/admitgate/gateway/internal/config"
+	"github.com/admitgate/admitgate/gateway/internal/fleet"
+	"github.com/admitgate/admitgate/internal/manifest"
+	"github.com/admitgate/admitgate/internal/review"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+// CheckOptions are the flags and arguments of admitgate check.
+type CheckOptions struct {
+	Backends  string
+	Files     []string
+	Output    string
+	Namespace string
+	User      string
+	Groups    []string
+}
+
+// Check decides the objects in some files, prints the result, and reports
+// whether all were allowed. A fail-closed failure is an error, not a denial.
+func Check(ctx context.Context, options CheckOptions, stdin io.Reader, stdout io.Writer) (allowed bool, err error) {
+	if options.Output != "text" && options.Output != "json" {
+		return false, fmt.Errorf("--output must be text or json, not %q", options.Output)
+	}
+	configs, err := (&config.Files{Path: options.Backends}).Load()
+	if err != nil {
+		return false, err
+	}
+	if len(configs) == 0 {
+		return false, fmt.Errorf("%s holds no Backend", options.Backends)
+	}
+	var documents []manifest.Document
+	for _, name := range options.Files {
+		more, err := manifest.ReadFile(name, stdin)
+		if err != nil {
+			return false, err
+		}
+		documents = append(documents, more...)
+	}
+
+	state, stop := describeAll(ctx, configs)
+	defer stop()
+	if !state.Ready {
+		return false, errors.Join(state.Held, ctx.Err())
+	}
+	simulation := review.Simulation{Namespace: options.Namespace, User: &backendv1.UserInfo{Username: options.User, Groups: options.Groups}}
+	report, err := check.Run(ctx, state.Backends, simulation, documents)
+	if err != nil {
+		return false, err
+	}
+	write := report.WriteText
+	if options.Output == "json" {
+		write = report.WriteJSON
+	}
+	return report.Allowed, errors.Join(write(stdout), report.Err())
+}
+
+// describeAll connects to the backends, and returns once each has been asked to describe itself.
+func describeAll(ctx context.Context, configs []*config.AdmissionBackend) (state fleet.State, stop func()) {
+	settled := make(chan fleet.State, 1)
+	backends := fleet.New(fleet.Options{Dial: dial, Log: slog.New(slog.DiscardHandler), Publish: func(state fleet.State) {
+		if (state.Ready || state.Held != nil) && len(settled) == 0 {
+			settled <- state
+		}
+	}})
+	backends.Set(configs)
+	select {
+	case state = <-settled:
+	case <-ctx.Done():
+	}
+	return state, backends.Close
+}

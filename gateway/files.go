@@ -1,0 +1,75 @@
+package gateway
+
+import (
+	"context"
+	"sync"
+
+	"github.com/admitgate/admitgate/gateway/internal/config"
+	"github.com/admitgate/admitgate/gateway/internal/fleet"
+	"github.com/admitgate/admitgate/gateway/internal/match"
+)
+
+// fileSource feeds the fleet from --backends, and reports how each reload ends.
+type fileSource struct {
+	*server
+	files *config.Files
+
+	mu        sync.Mutex
+	wrong     bool // the files cannot be loaded
+	reloading bool // a reload has not taken effect yet
+	held      bool // and has been reported as a failure
+}
+
+func newFileSource(s *server) *fileSource {
+	files := &config.Files{Path: s.Backends}
+	if s.kube == nil {
+		files.Check = match.NameOnly
+	}
+	return &fileSource{server: s, files: files}
+}
+
+func (f *fileSource) start() error {
+	backends, err := f.files.Load()
+	if err != nil {
+		return err
+	}
+	if len(backends) == 0 {
+		f.log.Warn("no Backends: every request is allowed", "path", f.Backends)
+	}
+	f.fleet.Set(backends)
+	f.background(func(ctx context.Context) { f.files.Watch(ctx, f.changed) })
+	return nil
+}
+
+func (f *fileSource) changed(backends []*config.AdmissionBackend, err error) {
+	f.mu.Lock()
+	if f.wrong = err != nil; f.wrong {
+		f.refuse(err)
+		f.mu.Unlock()
+		return
+	}
+	f.reloading, f.held = true, false
+	f.mu.Unlock()
+	f.fleet.Set(backends)
+}
+
+func (f *fileSource) published(state fleet.State) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.metrics.SetConfigCurrent(!f.wrong && !state.Pending)
+	switch {
+	case f.reloading && !state.Pending:
+		f.reloading = false
+		f.metrics.Reloaded(true)
+		f.log.Info("Backends reloaded", "count", len(state.Backends))
+	case f.reloading && state.Held != nil && !f.held:
+		f.held = true
+		f.refuse(state.Held)
+	}
+}
+
+func (f *fileSource) refuse(err error) {
+	f.metrics.Reloaded(false)
+	f.metrics.SetConfigCurrent(false)
+	f.log.Error("reload failed: keeping the last good Backends", "cause", err)
+}

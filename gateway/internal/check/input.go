@@ -1,0 +1,91 @@
+package check
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/admitgate/admitgate/gateway/internal/cluster"
+	"github.com/admitgate/admitgate/internal/manifest"
+	"github.com/admitgate/admitgate/internal/review"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+const manifestNote = "Each manifest was checked as a CREATE, as it is written. An apiserver would first add defaults, " +
+	"run its own validation and admission, and make the Pods of a workload."
+
+// input is the documents of a check, which stand in for the cluster.
+type input struct {
+	simulation *review.Simulation
+	note       func(string)
+	objects    map[objectKey]*review.Review
+}
+
+type objectKey struct{ group, resource, namespace, name string }
+
+// read returns a review for each document.
+func (in *input) read(documents []manifest.Document) ([]*review.Review, error) {
+	for _, document := range documents {
+		in.simulation.Learn(document.Object)
+	}
+	in.objects = map[objectKey]*review.Review{}
+	reviews := make([]*review.Review, len(documents))
+	for i, document := range documents {
+		r, err := in.simulation.Review(document.Object)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", document.Source, err)
+		}
+		reviews[i] = r
+		if r.Object != nil && r.Request.GetSubResource() == "" {
+			in.objects[keyOf(r.Request)] = r
+		}
+		if document.Object.Get("kind").Text() != review.Kind {
+			in.note(manifestNote)
+			in.noteGuess(r.Request)
+		}
+	}
+	return reviews, nil
+}
+
+func keyOf(request *backendv1.Request) objectKey {
+	return objectKey{request.GetResource().GetGroup(), request.GetResource().GetResource(), request.GetNamespace(), request.GetName()}
+}
+
+func (in *input) noteGuess(request *backendv1.Request) {
+	kind := schema.GroupKind{Group: request.GetKind().GetGroup(), Kind: request.GetKind().GetKind()}
+	_, defined := in.simulation.Resources[kind]
+	if defined || !strings.Contains(kind.Group, ".") || strings.HasSuffix(kind.Group, ".k8s.io") {
+		return
+	}
+	scope := "namespaced"
+	if request.GetNamespace() == "" {
+		scope = "cluster-scoped"
+	}
+	in.note(fmt.Sprintf("%s was taken to be the %s resource %s. Add its CustomResourceDefinition to the input to be sure.",
+		kind, scope, request.GetResource().GetResource()))
+}
+
+// Namespace implements dispatch.Cluster.
+func (in *input) Namespace(_ context.Context, name string) (labels.Set, []byte, error) {
+	if r := in.objects[objectKey{"", "namespaces", name, name}]; r != nil {
+		return metadataOf(r)
+	}
+	in.note(fmt.Sprintf("The Namespace %s is not in the input, so it was taken to have no label but its name.", name))
+	m, err := cluster.NewMetadata("v1", "Namespace", metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelMetadataName: name}})
+	return m.Labels, m.JSON, err
+}
+
+func metadataOf(r *review.Review) (labels.Set, []byte, error) {
+	var object metav1.PartialObjectMetadata
+	if err := json.Unmarshal(r.Object.Bytes(), &object); err != nil {
+		return nil, nil, err
+	}
+	m, err := cluster.NewMetadata(object.APIVersion, object.Kind, object.ObjectMeta)
+	return m.Labels, m.JSON, err
+}

@@ -1,0 +1,111 @@
+// Package cluster reads from Kubernetes what a review does not hold.
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// Config returns the way to the cluster: kubeconfig if it is given, else the
+// Pod's own account, else nil. It never looks at ~/.kube/config or $KUBECONFIG.
+func Config(kubeconfig string) (*rest.Config, error) {
+	config, err := rest.InClusterConfig()
+	if kubeconfig != "" {
+		config, err = clientcmd.BuildConfigFromFlags("", kubeconfig)
+	}
+	if errors.Is(err, rest.ErrNotInCluster) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the cluster: %w", err)
+	}
+	// Reads are made on behalf of writes that the apiserver has already let in.
+	// client-go's own limit of 5 a second would only make them time out.
+	config.QPS = -1
+	config.UserAgent = "admitgate"
+	return config, nil
+}
+
+// Live reads from a cluster. It caches the metadata of Namespaces, and nothing else.
+type Live struct {
+	client     metadata.Interface
+	namespaces cache.SharedInformer
+}
+
+var namespaces = corev1.SchemeGroupVersion.WithResource("namespaces")
+
+// NewLive returns a reader whose cache is filled by Run.
+func NewLive(config *rest.Config) (*Live, error) {
+	client, err := metadata.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	informer := cache.NewSharedInformer(&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return client.Resource(namespaces).List(ctx, options)
+		},
+		WatchFuncWithContext: client.Resource(namespaces).Watch,
+	}, &metav1.PartialObjectMetadata{}, 0)
+	err = informer.SetTransform(func(object any) (any, error) {
+		if namespace, ok := object.(*metav1.PartialObjectMetadata); ok {
+			return NewMetadata("v1", "Namespace", namespace.ObjectMeta)
+		}
+		return object, nil
+	})
+	return &Live{client: client, namespaces: informer}, err
+}
+
+// Run keeps the cache current until ctx ends.
+func (l *Live) Run(ctx context.Context) {
+	l.namespaces.RunWithContext(ctx)
+}
+
+// Namespace reads from the cache, or live for a namespace that is newer than the cache.
+func (l *Live) Namespace(ctx context.Context, name string) (labels.Set, []byte, error) {
+	if cached, ok, _ := l.namespaces.GetStore().GetByKey(name); ok {
+		namespace := cached.(*Metadata)
+		return namespace.Labels, namespace.JSON, nil
+	}
+	live, err := l.client.Resource(namespaces).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, nil, err
+	}
+	namespace, err := NewMetadata("v1", "Namespace", live.ObjectMeta)
+	return namespace.Labels, namespace.JSON, err
+}
+
+// Metadata is an object's metadata, with the form in which a backend gets it.
+type Metadata struct {
+	metav1.PartialObjectMetadata
+	JSON []byte
+}
+
+// NewMetadata leaves out managedFields and the last-applied annotation, which
+// repeat the rest of the object.
+func NewMetadata(apiVersion, kind string, meta metav1.ObjectMeta) (*Metadata, error) {
+	meta.ManagedFields = nil
+	delete(meta.Annotations, corev1.LastAppliedConfigAnnotation)
+	m := &Metadata{PartialObjectMetadata: metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: apiVersion, Kind: kind}, ObjectMeta: meta}}
+	var err error
+	m.JSON, err = json.Marshal(m.PartialObjectMetadata)
+	return m, err
+}
+
+// None stands for the cluster of a gateway that has none.
+type None struct{}
+
+// Namespace knows the one label that every namespace has.
+func (None) Namespace(_ context.Context, name string) (labels.Set, []byte, error) {
+	return labels.Set{corev1.LabelMetadataName: name}, nil, nil
+}

@@ -1,0 +1,109 @@
+// Package config defines the AdmissionBackend, validates it, and reads it from files.
+package config
+
+import (
+	"time"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// The type of a Backend.
+const (
+	APIVersion = "admitgate.io/v1"
+	Kind       = "AdmissionBackend"
+)
+
+// The default and the largest timeout of a call. The apiserver gives a webhook 30 s at most.
+const (
+	DefaultTimeout = 2 * time.Second
+	MaxTimeout     = 30 * time.Second
+)
+
+// AdmissionBackend binds a validator or mutator to the requests that it decides.
+type AdmissionBackend struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec Spec `json:"spec"`
+}
+
+// Spec says where a backend is, what it sees, and what its answers count for.
+type Spec struct {
+	// grpc is the backend's gRPC server.
+	GRPC *GRPC `json:"grpc,omitempty"`
+	// params is any JSON, passed to the backend with every call.
+	Params *runtime.RawExtension `json:"params,omitempty"`
+	// roles overrides the roles that the backend describes.
+	Roles []Role `json:"roles,omitempty"`
+	// rules overrides the rules that the backend describes. With roles and
+	// rules both set, the gateway knows them while the backend is down.
+	Rules []registrationv1.RuleWithOperations `json:"rules,omitempty"`
+	// namespaceSelector narrows the rules, as in a webhook configuration.
+	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
+	// objectSelector narrows the rules, as in a webhook configuration.
+	ObjectSelector *metav1.LabelSelector `json:"objectSelector,omitempty"`
+	// exclude names those whose requests the backend never sees.
+	Exclude Exclude `json:"exclude,omitzero"`
+	// dedicated gives the backend a webhook of its own, /mutate/NAME or /validate/NAME.
+	Dedicated bool `json:"dedicated,omitempty"`
+	// failurePolicy says what a failed call does to the request: Fail, the
+	// default, refuses it. Outside Enforce mode a failure is always ignored.
+	FailurePolicy registrationv1.FailurePolicyType `json:"failurePolicy,omitempty"`
+	// timeout bounds one call, such as 500ms. The default is 2s, the limit 30s.
+	Timeout string `json:"timeout,omitempty"`
+	// mode says what the backend's answers count for. The default is Enforce.
+	Mode Mode `json:"mode,omitempty"`
+	// order places the backend among the others: lower first, then by name.
+	Order int32 `json:"order,omitempty"`
+	// include adds to the content that the backend asks for. SecretData can
+	// only be granted here.
+	Include []Include `json:"include,omitempty"`
+}
+
+// GRPC is the address of a gRPC backend.
+type GRPC struct {
+	// address is host:port.
+	Address string `json:"address"`
+	// plaintext turns TLS off, for a mesh sidecar or loopback.
+	Plaintext bool `json:"plaintext,omitempty"`
+}
+
+// Exclude lists requesters by their exact names.
+type Exclude struct {
+	// users are user names, such as system:serviceaccount:ci:deployer.
+	Users []string `json:"users,omitempty"`
+	// groups are group names, such as system:nodes.
+	Groups []string `json:"groups,omitempty"`
+}
+
+// Role is a part that a backend plays.
+type Role string
+
+// The roles.
+const (
+	Mutator   Role = "Mutator"
+	Validator Role = "Validator"
+)
+
+// Mode is what a backend's answers count for.
+type Mode string
+
+// The modes.
+const (
+	// Enforce lets a backend deny, patch and fail requests.
+	Enforce Mode = "Enforce"
+	// Warn turns what the backend would have done into a warning.
+	Warn Mode = "Warn"
+)
+
+// Include is content that a backend gets only on demand.
+type Include string
+
+// The includes.
+const (
+	ManagedFields Include = "ManagedFields"
+	SecretData    Include = "SecretData"
+	Namespace     Include = "Namespace"
+)

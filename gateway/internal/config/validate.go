@@ -1,0 +1,86 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/admitgate/admitgate/internal/rules"
+)
+
+// Validate returns all that is wrong with b, field by field, or nil.
+func (b *AdmissionBackend) Validate() error {
+	var errs field.ErrorList
+	// The name becomes part of a URL path, a webhook's name and audit annotation keys.
+	for _, problem := range validation.IsDNS1123Label(b.Name) {
+		errs = append(errs, field.Invalid(field.NewPath("metadata", "name"), b.Name, problem))
+	}
+	s, path := &b.Spec, field.NewPath("spec")
+	return slices.Concat(errs, s.validateEndpoint(path), s.validateScope(path), s.validatePolicy(path)).ToAggregate()
+}
+
+func (s *Spec) validateEndpoint(path *field.Path) field.ErrorList {
+	if s.GRPC == nil {
+		return field.ErrorList{field.Required(path.Child("grpc"), "")}
+	}
+	host, port, _ := net.SplitHostPort(s.GRPC.Address)
+	number, _ := strconv.ParseUint(port, 10, 32)
+	if host == "" || strings.ContainsAny(host, "/ ") || number == 0 || number > 65535 {
+		return field.ErrorList{field.Invalid(path.Child("grpc", "address"), s.GRPC.Address, "must be host:port, with no scheme")}
+	}
+	return nil
+}
+
+func (s *Spec) validateScope(path *field.Path) field.ErrorList {
+	errs := slices.Concat(
+		eachOneOf(path.Child("roles"), s.Roles, roles),
+		eachOneOf(path.Child("include"), s.Include, includes),
+		metavalidation.ValidateLabelSelector(s.NamespaceSelector, metavalidation.LabelSelectorValidationOptions{}, path.Child("namespaceSelector")),
+		metavalidation.ValidateLabelSelector(s.ObjectSelector, metavalidation.LabelSelectorValidationOptions{}, path.Child("objectSelector")),
+	)
+	for i, rule := range s.Rules {
+		if _, err := rules.FromAPI(rule); err != nil {
+			name, problem, _ := strings.Cut(err.Error(), ": ")
+			errs = append(errs, field.Invalid(path.Child("rules").Index(i).Child(name), field.OmitValueType{}, problem))
+		}
+	}
+	return errs
+}
+
+func (s *Spec) validatePolicy(path *field.Path) field.ErrorList {
+	errs := slices.Concat(
+		optionalOneOf(path.Child("failurePolicy"), s.FailurePolicy, registrationv1.Fail, registrationv1.Ignore),
+		optionalOneOf(path.Child("mode"), s.Mode, Enforce, Warn),
+	)
+	if timeout, err := time.ParseDuration(s.Timeout); s.Timeout != "" && (err != nil || timeout <= 0 || timeout > MaxTimeout) {
+		problem := fmt.Sprintf("must be a duration with a unit, such as 500ms or 2s, above 0 and at most %s", MaxTimeout)
+		errs = append(errs, field.Invalid(path.Child("timeout"), s.Timeout, problem))
+	}
+	return errs
+}
+
+func optionalOneOf[T ~string](path *field.Path, value T, allowed ...T) field.ErrorList {
+	if value == "" || slices.Contains(allowed, value) {
+		return nil
+	}
+	return field.ErrorList{field.NotSupported(path, value, allowed)}
+}
+
+func eachOneOf[T ~string, V any](path *field.Path, values []T, allowed map[T]V) field.ErrorList {
+	var errs field.ErrorList
+	for i, value := range values {
+		if _, ok := allowed[value]; !ok {
+			errs = append(errs, field.NotSupported(path.Index(i), value, slices.Sorted(maps.Keys(allowed))))
+		}
+	}
+	return errs
+}

@@ -1,0 +1,51 @@
+package dispatch
+
+import (
+	"time"
+
+	"github.com/admitgate/admitgate/gateway/internal/backend"
+)
+
+// allowance shares a review's time among mutators, which run one after the
+// other, so that hung fail-open ones cannot use up what a fail-closed one needs.
+type allowance struct {
+	left   time.Duration // of the review
+	closed time.Duration // the timeouts of the fail-closed mutators still to come
+	open   time.Duration // those of the fail-open ones
+	// floor is what the fail-open mutators may still use even if the
+	// fail-closed ones' timeouts add up to the whole review. Without it, a long
+	// chain would switch off healthy fail-open mutators.
+	floor time.Duration
+}
+
+func newAllowance(budget time.Duration, backends []*backend.Backend) allowance {
+	a := allowance{left: budget, floor: budget / 10}
+	for _, b := range backends {
+		if b.FailsClosed {
+			a.closed += b.Timeout
+		} else {
+			a.open += b.Timeout
+		}
+	}
+	return a
+}
+
+// take returns how long the next mutator may run.
+func (a *allowance) take(b *backend.Backend) time.Duration {
+	if b.FailsClosed {
+		a.closed -= b.Timeout
+		return b.Timeout
+	}
+	a.open -= b.Timeout
+	spare := max(a.left-a.closed, a.floor)
+	// It leaves the later fail-open mutators their timeouts, or at least half.
+	return min(b.Timeout, max(spare-a.open, spare/2))
+}
+
+// spend records how long that mutator's turn took.
+func (a *allowance) spend(b *backend.Backend, took time.Duration) {
+	a.left -= took
+	if !b.FailsClosed {
+		a.floor -= took
+	}
+}

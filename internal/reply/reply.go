@@ -1,0 +1,96 @@
+// Package reply judges whether what a backend sent is legal. Its errors hold
+// nothing that the backend wrote about an object, so they are safe to log.
+package reply
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/admitgate/admitgate/internal/jsondoc"
+	"github.com/admitgate/admitgate/internal/review"
+	"github.com/admitgate/admitgate/internal/rules"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+// The ways in which a reply can be illegal.
+var (
+	ErrNoVerdict = errors.New("the reply has neither allow nor deny")
+	ErrNoObject  = errors.New("the reply has a patch, but the request has no object")
+	ErrBadPatch  = errors.New("the patch does not apply")
+	ErrWithheld  = errors.New("the patch touches withheld content")
+	ErrIdentity  = errors.New("the patch changes the object's identity")
+)
+
+var identity = []jsondoc.Pointer{{"apiVersion"}, {"kind"}, {"metadata", "namespace"}, {"metadata", "uid"}}
+
+// Judge checks the reply to r of a backend with the given includes, and returns
+// the object as the reply leaves it. A denial is legal whatever comes with it.
+func Judge(r *review.Review, include review.Includes, verdict *backendv1.Verdict, patchJSON []byte) (*jsondoc.Value, error) {
+	if verdict.GetDeny() != nil {
+		return r.Object, nil
+	}
+	if verdict.GetAllow() == nil {
+		return nil, ErrNoVerdict
+	}
+	patch, err := jsondoc.ParsePatch(patchJSON)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%w: %w", ErrBadPatch, err)
+	case len(patch) == 0:
+		return r.Object, nil
+	case r.Object == nil || r.Request.GetOperation() == backendv1.Operation_OPERATION_DELETE:
+		return nil, ErrNoObject
+	}
+	for _, withheld := range r.Withheld(include) {
+		for i, o := range patch {
+			if overlap(o.Path, withheld) || o.HasFrom() && overlap(o.From, withheld) {
+				return nil, fmt.Errorf("%w: operation %d is at, below or above %s", ErrWithheld, i, withheld)
+			}
+		}
+	}
+	// The patch stays clear of all that was withheld, so it means the same for the whole object.
+	patched, err := r.Object.Apply(patch)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrBadPatch, err)
+	}
+	if patched.Kind() != jsondoc.Object {
+		return nil, fmt.Errorf("%w: the result is not an object", ErrIdentity)
+	}
+	for _, path := range identity {
+		if !jsondoc.Equal(r.Object.Get(path...), patched.Get(path...)) {
+			return nil, fmt.Errorf("%w: %s", ErrIdentity, path)
+		}
+	}
+	return patched, nil
+}
+
+func overlap(a, b jsondoc.Pointer) bool {
+	return a.Within(b) || b.Within(a)
+}
+
+// CheckDescription checks a reply to Describe. A role or an include from a
+// newer contract is an error: the backend would not get what it relies on.
+func CheckDescription(description *backendv1.DescribeResponse) error {
+	if len(description.GetRoles()) == 0 {
+		return errors.New("roles: must not be empty")
+	}
+	for _, role := range description.GetRoles() {
+		if role == 0 || backendv1.Role_name[int32(role)] == "" {
+			return fmt.Errorf("roles: %v is not a known role", role)
+		}
+	}
+	if len(description.GetRules()) == 0 {
+		return errors.New("rules: must not be empty")
+	}
+	for i, rule := range description.GetRules() {
+		if err := rules.Validate(rule); err != nil {
+			return fmt.Errorf("rules[%d].%w", i, err)
+		}
+	}
+	for _, include := range description.GetInclude() {
+		if include == 0 || backendv1.Include_name[int32(include)] == "" {
+			return fmt.Errorf("include: %v is not known to this version of admitgate", include)
+		}
+	}
+	return nil
+}
