@@ -26,10 +26,14 @@ func (v *Value) Apply(patch Patch) (*Value, error) {
 }
 
 // With returns the object v with one member set, or removed if value is nil.
-// Missing objects along the path are made, and other values there are replaced.
+// To set it, missing objects along the path are made, and other values there
+// are replaced. To remove what is not there changes nothing.
 func (v *Value) With(path Pointer, value *Value) *Value {
 	if len(path) == 0 {
 		return value
+	}
+	if value == nil && (v.Kind() != Object || v.Get(path...) == nil) {
+		return v
 	}
 	if v.Kind() != Object {
 		v = NewObject()
@@ -41,7 +45,8 @@ func (v *Value) With(path Pointer, value *Value) *Value {
 
 // clone returns a container with v's kids, which the caller may change.
 func (v *Value) clone() *Value {
-	kids := append(make([]kid, 0, len(v.open())+1), v.kids...)
+	kids := v.open()
+	kids = append(make([]kid, 0, len(kids)+1), kids...)
 	return &Value{kind: v.kind, opened: true, kids: kids, index: maps.Clone(v.index)}
 }
 

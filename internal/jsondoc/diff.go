@@ -37,12 +37,15 @@ func identical(a, b *Value) bool {
 
 // equalNumbers compares two different texts. Integers are never rounded.
 func equalNumbers(a, b []byte) bool {
-	if !bytes.ContainsAny(a, ".eE") && !bytes.ContainsAny(b, ".eE") {
-		return false
-	}
-	x, errX := strconv.ParseFloat(string(a), 64)
-	y, errY := strconv.ParseFloat(string(b), 64)
-	return errX == nil && errY == nil && x == y
+	x, okX := toFloat(a)
+	y, okY := toFloat(b)
+	return okX && okY && x == y
+}
+
+// toFloat refuses an integer that a float64 does not hold exactly.
+func toFloat(text []byte) (float64, bool) {
+	f, err := strconv.ParseFloat(string(text), 64)
+	return f, err == nil && (bytes.ContainsAny(text, ".eE") || strconv.FormatFloat(f, 'f', 0, 64) == string(text))
 }
 
 // Diff returns a short patch of adds, removes and replaces that turns a into

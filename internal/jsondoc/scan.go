@@ -45,19 +45,36 @@ func ParseOptional(data []byte) (*Value, error) {
 	return Parse(data)
 }
 
-// Salvage returns the string at a path in data that Parse may have refused, if
-// the string comes before the fault.
+// Salvage returns the string at a path of member names in data that Parse may
+// have refused, if the string comes before the fault.
 func Salvage(data []byte, path Pointer) string {
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(data), lenient...)
-	for {
-		token, err := decoder.ReadToken()
-		if err != nil {
+	for _, name := range path {
+		if !seekMember(decoder, name) {
 			return ""
 		}
-		depth := decoder.StackDepth()
-		_, read := decoder.StackIndex(depth)
-		if token.Kind() == '"' && depth == len(path) && read%2 == 0 && string(decoder.StackPointer()) == path.String() {
-			return token.String()
+	}
+	if token, err := decoder.ReadToken(); err == nil && token.Kind() == '"' {
+		return token.String()
+	}
+	return ""
+}
+
+// seekMember enters the next value and stops before that of its named member.
+func seekMember(decoder *jsontext.Decoder, name string) bool {
+	if token, err := decoder.ReadToken(); err != nil || token.Kind() != '{' {
+		return false
+	}
+	for {
+		token, err := decoder.ReadToken()
+		if err != nil || token.Kind() != '"' {
+			return false
+		}
+		if token.String() == name {
+			return true
+		}
+		if decoder.SkipValue() != nil {
+			return false
 		}
 	}
 }
