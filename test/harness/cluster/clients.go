@@ -1,0 +1,61 @@
+package cluster
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/admitgate/admitgate/test/harness"
+)
+
+// Command returns a program, such as kubectl, helm or kube-controller-manager,
+// from beside kube-apiserver or else from PATH. It knows only this cluster, and
+// has a private home.
+func (c *Cluster) Command(name string, args ...string) harness.Command {
+	path := filepath.Join(os.Getenv(assetsVariable), name)
+	if _, err := os.Stat(path); err != nil {
+		path = name
+	}
+	return harness.Command{Path: path, Args: args, Env: []string{
+		"HOME=" + c.home, "KUBECONFIG=" + c.Kubeconfig,
+		"XDG_CACHE_HOME=", "XDG_CONFIG_HOME=", "XDG_DATA_HOME=", "KUBERNETES_SERVICE_HOST=",
+	}}
+}
+
+// Kubectl runs kubectl as an administrator.
+func (c *Cluster) Kubectl(t harness.T, args ...string) harness.Result {
+	t.Helper()
+	return c.Command("kubectl", args...).Run(t)
+}
+
+// KubectlWith runs kubectl on a manifest: it adds "-f -" to the arguments.
+func (c *Cluster) KubectlWith(t harness.T, manifest string, args ...string) harness.Result {
+	t.Helper()
+	command := c.Command("kubectl", append(args, "-f", "-")...)
+	command.Stdin = manifest
+	return command.Run(t)
+}
+
+// Helm runs helm as an administrator.
+func (c *Cluster) Helm(t harness.T, args ...string) harness.Result {
+	t.Helper()
+	return c.Command("helm", args...).Run(t)
+}
+
+// KubeconfigFor returns the path of a kubeconfig with the token, and so with
+// only the rights, of an existing ServiceAccount.
+func (c *Cluster) KubeconfigFor(t harness.T, namespace, serviceAccount string) string {
+	t.Helper()
+	token := c.Kubectl(t, "create", "token", serviceAccount, "--namespace", namespace).OK(t)
+	config, err := clientcmd.LoadFromFile(c.Kubeconfig)
+	harness.Check(t, err)
+	for user := range config.AuthInfos {
+		config.AuthInfos[user] = &clientcmdapi.AuthInfo{Token: strings.TrimSpace(token)}
+	}
+	path := filepath.Join(t.TempDir(), "kubeconfig")
+	harness.Check(t, clientcmd.WriteToFile(*config, path))
+	return path
+}

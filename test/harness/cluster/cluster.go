@@ -1,0 +1,144 @@
+// Package cluster runs a real etcd and kube-apiserver, and kubectl and helm
+// against them. There is no kubelet, so no Pod runs.
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"github.com/admitgate/admitgate/test/harness"
+)
+
+const assetsVariable = "KUBEBUILDER_ASSETS"
+
+// Cluster is a running control plane, with RBAC and ServiceAccount tokens. Its
+// Services get addresses on loopback, where a local process can listen.
+type Cluster struct {
+	Config     *rest.Config // an administrator's
+	Kubeconfig string       // the path of a file with the same rights
+
+	environment *envtest.Environment
+	home        string
+}
+
+// Start runs a control plane for one test. The flags are more arguments for
+// kube-apiserver, each as "--name=value".
+func Start(t testing.TB, flags ...string) *Cluster {
+	t.Helper()
+	requireAssets(t)
+	c, err := start(flags)
+	harness.Check(t, err)
+	t.Cleanup(func() { harness.Check(t, c.stop()) })
+	return c
+}
+
+// Shared is a control plane for all the tests of a package, which starts when
+// the first one asks for it. TestMain must call its Run.
+type Shared struct {
+	// Flags are as for Start.
+	Flags []string
+
+	once    sync.Once
+	cluster *Cluster
+	err     error
+}
+
+// Get returns the control plane.
+func (s *Shared) Get(t testing.TB) *Cluster {
+	t.Helper()
+	requireAssets(t)
+	s.once.Do(func() { s.cluster, s.err = start(s.Flags) })
+	harness.Check(t, s.err)
+	return s.cluster
+}
+
+// Run runs the tests, stops the control plane, and returns the exit code.
+func (s *Shared) Run(m *testing.M) int {
+	code := m.Run()
+	if s.cluster != nil {
+		if err := s.cluster.stop(); err != nil {
+			fmt.Fprintln(os.Stderr, "stopping the control plane:", err)
+			return 1
+		}
+	}
+	return code
+}
+
+// warnOfSkip writes to the terminal if there is one, because `go test ./...`
+// hides all that a passing package prints.
+var warnOfSkip = sync.OnceFunc(func() {
+	out := os.Stderr
+	if terminal, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0); err == nil {
+		defer terminal.Close()
+		out = terminal
+	}
+	fmt.Fprintf(out, "\n*** SKIPPING every test that needs kube-apiserver: %s is not set. Run `make test`. ***\n\n", assetsVariable)
+})
+
+func requireAssets(t testing.TB) {
+	t.Helper()
+	if os.Getenv(assetsVariable) != "" {
+		return
+	}
+	if os.Getenv("CI") == "true" {
+		t.Fatalf("%s is not set, and with CI=true no test may be skipped: run `make test`", assetsVariable)
+	}
+	warnOfSkip()
+	t.Skipf("%s is not set", assetsVariable)
+}
+
+func start(flags []string) (*Cluster, error) {
+	home, err := os.MkdirTemp("", "admitgate-cluster-")
+	if err != nil {
+		return nil, err
+	}
+	log := &harness.Log{}
+	etcd := &envtest.Etcd{Path: tethered(home, "etcd"), Out: log, Err: log}
+	apiserver := &envtest.APIServer{Path: tethered(home, "kube-apiserver"), Out: log, Err: log}
+	for _, flag := range append([]string{
+		"--service-cluster-ip-range=127.96.0.0/16",
+		// So that it needs no address but loopback, which Endpoints cannot hold.
+		"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
+	}, flags...) {
+		name, value, _ := strings.Cut(strings.TrimPrefix(flag, "--"), "=")
+		apiserver.Configure().Set(name, value)
+	}
+	c := &Cluster{home: home, Kubeconfig: filepath.Join(home, "kubeconfig"), environment: &envtest.Environment{
+		ControlPlane:             envtest.ControlPlane{Etcd: etcd, APIServer: apiserver},
+		UseExistingCluster:       new(false), // whatever USE_EXISTING_CLUSTER says
+		ControlPlaneStartTimeout: harness.Patience,
+		ControlPlaneStopTimeout:  harness.Patience,
+	}}
+	if c.Config, err = c.environment.Start(); err == nil {
+		err = os.WriteFile(c.Kubeconfig, c.environment.KubeConfig, 0o600)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("starting the control plane: %w\n%s", err, log), c.stop())
+	}
+	return c, nil
+}
+
+func (c *Cluster) stop() error {
+	return errors.Join(c.environment.Stop(), os.RemoveAll(c.home))
+}
+
+// tethered returns a path that runs a program of the control plane. Envtest
+// leaves its children running when a test panics or is interrupted, so where
+// util-linux's setpriv can prevent that, the path is a script that uses it.
+func tethered(dir, name string) string {
+	script := filepath.Join(dir, name)
+	text := fmt.Sprintf("#!/bin/sh\nexec setpriv --pdeathsig KILL \"$%s/%s\" \"$@\"\n", assetsVariable, name)
+	if exec.Command("setpriv", "--pdeathsig", "KILL", "true").Run() != nil || os.WriteFile(script, []byte(text), 0o700) != nil {
+		return filepath.Join(os.Getenv(assetsVariable), name)
+	}
+	return script
+}

@@ -1,0 +1,172 @@
+package harness
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+	admissionv1 "k8s.io/api/admission/v1"
+)
+
+// GatewayOptions says how to run `admitgate serve`.
+type GatewayOptions struct {
+	// Backends is the content of a file for --backends; empty for no such flag.
+	Backends string
+	// Args are more arguments. A flag here, as two words, replaces its default.
+	Args []string
+	// Env is added to the environment.
+	Env []string
+	// CA issues the certificate in --cert-dir. By default it is a new one.
+	CA *CA
+	// NoCertDir leaves --cert-dir out.
+	NoCertDir bool
+	// Unready returns once the gateway listens, whether or not it is ready.
+	Unready bool
+}
+
+// Gateway is a running `admitgate serve`.
+type Gateway struct {
+	*Process
+	Address        string // of the webhook server
+	MetricsAddress string
+	BackendsFile   string
+	CertDir        string
+	CA             *CA
+	Client         *http.Client // trusts CA, and speaks HTTP/1.1 as kube-apiserver does
+}
+
+// StartGateway runs the gateway and waits until it is ready.
+func StartGateway(t T, options GatewayOptions) *Gateway {
+	t.Helper()
+	g := &Gateway{CA: options.CA}
+	if g.CA == nil {
+		g.CA = NewCA(t)
+	}
+	defaults := [][]string{{"--listen", AnyPort}, {"--metrics-listen", AnyPort}, {"--shutdown-delay", "0s"}}
+	if !options.NoCertDir {
+		g.CertDir = g.CA.Issue(t, t.TempDir())
+		defaults = append(defaults, []string{"--cert-dir", g.CertDir})
+	}
+	if options.Backends != "" {
+		g.BackendsFile = WriteFile(t, filepath.Join(t.TempDir(), "backends.yaml"), options.Backends)
+		defaults = append(defaults, []string{"--backends", g.BackendsFile})
+	}
+	defaults = slices.DeleteFunc(defaults, func(flag []string) bool { return slices.Contains(options.Args, flag[0]) })
+	g.Process = Command{
+		Path: Binary(t, "cmd/admitgate"),
+		Args: slices.Concat([]string{"serve"}, slices.Concat(defaults...), options.Args),
+		// If the tests run in a Pod, the gateway must not find that Pod's cluster.
+		Env: append([]string{"KUBERNETES_SERVICE_HOST="}, options.Env...),
+	}.Start(t)
+	g.Address = g.listening(t, "--listen", "server", "webhook")
+	g.MetricsAddress = g.listening(t, "--metrics-listen", "server", "metrics")
+	g.Client = &http.Client{Timeout: Patience, Transport: &http.Transport{TLSClientConfig: g.CA.ClientConfig(), MaxIdleConnsPerHost: 64}}
+	t.Cleanup(g.Client.CloseIdleConnections)
+	if !options.Unready {
+		g.WaitReady(t)
+	}
+	return g
+}
+
+// Get returns a page of the metrics server. Any status but 200 is an error.
+func (g *Gateway) Get(path string) ([]byte, error) {
+	return readOK(g.Client.Get("http://" + g.MetricsAddress + path)) //nolint:bodyclose // readOK closes it.
+}
+
+// WaitReady waits for /readyz.
+func (g *Gateway) WaitReady(t T) {
+	t.Helper()
+	Eventually(t, func() error {
+		if g.hasExited() {
+			t.Fatalf("the gateway ended before it was ready")
+		}
+		_, err := g.Get("/readyz")
+		return err
+	})
+}
+
+// TryReview posts a review to a path such as "/mutate". Anything but a response
+// is an error. Unlike Review, any goroutine may call it.
+func (g *Gateway) TryReview(path string, review []byte) (*admissionv1.AdmissionResponse, error) {
+	body, err := readOK(g.Client.Post("https://"+g.Address+path, "application/json", bytes.NewReader(review))) //nolint:bodyclose // readOK closes it.
+	if err != nil {
+		return nil, err
+	}
+	var reply admissionv1.AdmissionReview
+	if err := json.Unmarshal(body, &reply); err != nil {
+		return nil, err
+	}
+	if reply.Response == nil {
+		return nil, fmt.Errorf("the reply has no response: %.200s", body)
+	}
+	return reply.Response, nil
+}
+
+// Review posts a review to a path such as "/mutate", and returns the response.
+func (g *Gateway) Review(t T, path string, review []byte) *admissionv1.AdmissionResponse {
+	t.Helper()
+	response, err := g.TryReview(path, review)
+	Check(t, err)
+	return response
+}
+
+// Metric returns the sum of a metric's series that have the given labels, which
+// are names and values in turn. A histogram gives its number of observations.
+func (g *Gateway) Metric(t T, name string, labels ...string) float64 {
+	t.Helper()
+	page, err := g.Get("/metrics")
+	Check(t, err)
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(bytes.NewReader(page))
+	Check(t, err)
+	sum := 0.0
+	for _, series := range families[name].GetMetric() {
+		values := map[string]string{}
+		for _, label := range series.GetLabel() {
+			values[label.GetName()] = label.GetValue()
+		}
+		if hasPairs(func(name string) string { return values[name] }, labels) {
+			sum += series.GetCounter().GetValue() + series.GetGauge().GetValue() + float64(series.GetHistogram().GetSampleCount())
+		}
+	}
+	return sum
+}
+
+// WaitMetric waits until Metric is at least the given value.
+func (g *Gateway) WaitMetric(t T, atLeast float64, name string, labels ...string) {
+	t.Helper()
+	Eventually(t, func() error {
+		if got := g.Metric(t, name, labels...); got < atLeast {
+			return fmt.Errorf("%s%q is %v, want at least %v", name, labels, got, atLeast)
+		}
+		return nil
+	})
+}
+
+// Captured returns a review from testdata/reviews, such as "pod-create".
+func Captured(t T, name string) []byte {
+	t.Helper()
+	review, err := os.ReadFile(Path(t, "testdata/reviews/"+name+".json"))
+	Check(t, err)
+	return review
+}
+
+func readOK(response *http.Response, err error) ([]byte, error) {
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s", response.Status, strings.TrimSpace(string(body)))
+	}
+	return body, err
+}
