@@ -1,0 +1,56 @@
+version: "2"
+
+linters:
+  default: standard
+  enable: [bodyclose, depguard, errorlint, misspell, nolintlint, revive, unconvert]
+  exclusions:
+    presets: [std-error-handling]
+  settings:
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    # Imports point one way: cmd -> gateway | services -> internal -> proto.
+    depguard:
+      rules:
+        product:
+          files: ["!$test", "!${config-path}/test/**"]
+          deny:
+            - {pkg: github.com/admitgate/admitgate/test, desc: only tests use the harness}
+        gateway:
+          files: ["${config-path}/gateway/**"]
+          deny:
+            - {pkg: github.com/admitgate/admitgate/services, desc: the gateway knows a backend only by the contract}
+            - &cmd {pkg: github.com/admitgate/admitgate/cmd, desc: nothing imports a command}
+        services:
+          files: ["${config-path}/services/**"]
+          deny:
+            - &gateway {pkg: github.com/admitgate/admitgate/gateway, desc: only commands import the gateway}
+            - *cmd
+        bundled-backends:
+          files:
+            - ${config-path}/services/**
+            - "!${config-path}/services/sdk/**"
+            - "!${config-path}/services/contract/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/admitgate/admitgate/internal, desc: a bundled backend uses only what any backend can}
+        internal:
+          files: ["${config-path}/internal/**", "${config-path}/proto/**"]
+          deny:
+            - {pkg: github.com/admitgate/admitgate/services, desc: shared code lies below its users}
+            - *gateway
+            - *cmd
+        proto:
+          files: ["${config-path}/proto/**"]
+          deny:
+            - {pkg: github.com/admitgate/admitgate/internal, desc: the contract stands alone}
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/admitgate/admitgate]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

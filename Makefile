@@ -1,0 +1,68 @@
+# `make` lists the targets. A file in hack/*.mk adds a tool, or a step: it gives
+# `generate`, `lint` or `test` one more prerequisite.
+
+SHELL := bash
+.SHELLFLAGS := -eu -o pipefail -c
+.DELETE_ON_ERROR:
+.NOTPARALLEL:
+.DEFAULT_GOAL := help
+MAKEFLAGS += --warn-undefined-variables --no-builtin-rules --no-print-directory
+
+export CGO_ENABLED := 0
+
+# Other files build on tools.mk, so it comes first.
+include hack/tools.mk $(filter-out hack/tools.mk,$(sort $(wildcard hack/*.mk)))
+
+# More flags for `go test`, such as TESTFLAGS='-v -run Reload'.
+TESTFLAGS ?=
+# The race detector needs a C compiler. Without one, pass RACE=.
+RACE ?= -race
+
+.PHONY: help
+help: ## List the targets
+	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sort | awk -F ':.*## ' '{printf "  %-18s %s\n", $$1, $$2}'
+
+.PHONY: build
+build: ## Build the programs into bin/
+	go build -o bin/ ./cmd/...
+
+.PHONY: demo
+demo: ## Run the gateway and its backends on loopback, and show three reviews
+	@go run ./test/demo
+
+.PHONY: test
+test: test-unit test-e2e ## Run every test, installing what they need into .tools/
+
+.PHONY: test-unit
+test-unit: ## Run the tests that need only Go, under the race detector
+	CGO_ENABLED=$(if $(RACE),1,0) go test -count=1 $(RACE) $(TESTFLAGS) $$(go list ./... | grep -v "^$$(go list -m)/test/")
+
+.PHONY: test-e2e
+test-e2e: build control-plane ## Run the end-to-end tests, with a real kube-apiserver
+	go test -count=1 -timeout 20m $(TESTFLAGS) ./test/...
+
+.PHONY: lint
+lint: lint-go lint-tidy lint-generated ## Run every linter and check
+
+.PHONY: lint-go
+lint-go: $(GOLANGCI_LINT)
+	go vet ./...
+	$(GOLANGCI_LINT) run --allow-parallel-runners ./...
+
+.PHONY: lint-tidy
+lint-tidy:
+	go mod tidy -diff
+
+# It compares the tree before and after, so uncommitted work does not trip it.
+.PHONY: lint-generated
+lint-generated:
+	@sums() { git ls-files -z --cached --others --exclude-standard | { xargs -0 cksum 2>/dev/null || true; } | sort -k 3; }; \
+	before=$$(sums); $(MAKE) generate; \
+	diff <(echo "$$before") <(sums) || { echo 'These generated files were stale. They are now up to date: commit them.' >&2; exit 1; }
+
+.PHONY: generate
+generate: ## Regenerate all generated files
+
+.PHONY: clean
+clean: ## Remove bin/ and .tools/
+	rm -rf bin .tools
