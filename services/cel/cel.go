@@ -70,15 +70,14 @@ func (p policy) validate(ctx context.Context, request *sdk.Request) (sdk.Verdict
 		switch holds, err := v.holds(ctx, in); {
 		case err != nil:
 			failures = append(failures, fmt.Errorf("validation %q: %w", v.Name, err))
+			// For a reply that denies. The error may quote a value that the client cannot read.
+			verdict = verdict.WithWarning("the validation %q could not be evaluated", v.Name)
 		case !holds:
 			verdict, fired = verdict.And(v.deny(ctx, in)), append(fired, v.Name)
 		}
 	}
 	if len(fired) == 0 {
 		return verdict, errors.Join(failures...)
-	}
-	for _, failure := range failures {
-		verdict = verdict.WithWarning("%v", failure)
 	}
 	return verdict.WithAuditAnnotation("validations", strings.Join(fired, ",")), nil
 }

@@ -1,0 +1,231 @@
+package cel
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	celgo "github.com/google/cel-go/cel"
+	"github.com/google/go-cmp/cmp"
+	"google.golang.org/grpc"
+	grpccodes "google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/prototext"
+	"google.golang.org/protobuf/testing/protocmp"
+
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+	"github.com/admitgate/admitgate/services/sdk"
+)
+
+type fields = map[string]any
+
+func rulesFor(resource string) []fields {
+	return []fields{{"apiGroups": []string{""}, "apiVersions": []string{"v1"}, "resources": []string{resource}, "operations": []string{"*"}}}
+}
+
+// paramsOf gives each validation a name and rules for Pods, unless it has its own.
+func paramsOf(t *testing.T, validations ...fields) []byte {
+	t.Helper()
+	for i, v := range validations {
+		for key, value := range (fields{"name": fmt.Sprint("v", i), "matchRules": rulesFor("pods")}) {
+			if _, ok := v[key]; !ok {
+				v[key] = value
+			}
+		}
+	}
+	data, err := json.Marshal(fields{"validations": validations})
+	must(t, err)
+	return data
+}
+
+func createPod() *backendv1.Request {
+	return &backendv1.Request{
+		Kind:      &backendv1.GroupVersionKind{Version: "v1", Kind: "Pod"},
+		Resource:  &backendv1.GroupVersionResource{Version: "v1", Resource: "pods"},
+		Operation: backendv1.Operation_OPERATION_CREATE, Name: "web", Namespace: "shop",
+		UserInfo: &backendv1.UserInfo{Username: "dev", Groups: []string{"team"}, Extra: map[string]*backendv1.ExtraValue{"k": {Values: []string{"v"}}}},
+		Object:   []byte(`{"spec":{"n":9007199254740993,"cpu":"500m","list":[` + strings.Repeat("1,", 199) + `1]}}`),
+		Options:  []byte(`{"fieldManager":"kubectl"}`), NamespaceObject: []byte(`{"metadata":{"name":"shop"}}`),
+	}
+}
+
+const costly = "object.spec.list.all(a, object.spec.list.all(b, object.spec.list.all(c, a == c)))"
+
+func TestVariablesAndLibraries(t *testing.T) {
+	client := backendv1.NewValidatorServiceClient(serve(t))
+	for _, expression := range []string{
+		"type(object.spec.n) == int && object.spec.n - 9007199254740992 == 1",
+		"quantity(object.spec.cpu).isLessThan(quantity('1')) && cidr('10.0.0.0/8').containsIP('10.1.1.1') && object.spec.list.sum() == 200",
+		"oldObject == null && namespaceObject.metadata.name == request.namespace",
+		"request.operation == 'CREATE' && request.name == 'web' && !request.dryRun && request.options.fieldManager == 'kubectl'",
+		"request.kind.kind == 'Pod' && request.resource.group == '' && !has(request.subResource)",
+		"request.userInfo.username == 'dev' && 'team' in request.userInfo.groups && request.userInfo.extra['k'] == ['v']",
+	} {
+		params := paramsOf(t, fields{"expression": expression}, fields{"expression": "!(" + expression + ")", "message": "negated"})
+		reply, err := client.Validate(t.Context(), &backendv1.ValidateRequest{Request: createPod(), Params: params})
+		if err != nil || reply.GetVerdict().GetDeny().GetMessage() != "negated" {
+			t.Errorf("%s: got %v, %v", expression, reply, err)
+		}
+	}
+}
+
+func TestVerdicts(t *testing.T) {
+	client := backendv1.NewValidatorServiceClient(serve(t))
+	denied := func(message, names string) string {
+		return fmt.Sprintf(`deny {message: %q code: 403 reason: "Forbidden"} audit_annotations {key: "validations" value: %q}`, message, names)
+	}
+	for name, c := range map[string]struct {
+		validations   []fields
+		want, failure string
+	}{
+		"only matching validations run": {[]fields{{"expression": "true"}, {"expression": "false", "matchRules": rulesFor("secrets")}}, "allow {}", ""},
+		"none matches":                  {[]fields{{"expression": "false", "matchRules": rulesFor("secrets")}}, "allow {}", ""},
+		"all that fire are reported": {
+			[]fields{{"expression": "false", "messageExpression": "'no ' + request.name"}, {"expression": "true"}, {"expression": "false"}},
+			denied(`no web; failed the validation "v2"`, "v0,v2"), "",
+		},
+		"Invalid": {
+			[]fields{{"expression": "false", "message": "no", "reason": "Invalid", "field": "spec.n"}},
+			`deny {message: "no" code: 422 reason: "Invalid" details {name: "web" kind: "Pod" causes {reason: "FieldValueInvalid" message: "no" field: "spec.n"}}}
+			audit_annotations {key: "validations" value: "v0"}`, "",
+		},
+		"a broken messageExpression": {[]fields{{"expression": "false", "messageExpression": "object.absent", "message": "no"}}, denied("no", "v0"), ""},
+		"a failure hides no denial": {
+			[]fields{{"expression": "object.absent"}, {"expression": "false", "message": "no"}},
+			denied("no", "v1") + ` warnings: "the validation \"v0\" could not be evaluated"`, "",
+		},
+		"a missing field": {[]fields{{"expression": "true"}, {"expression": "object.absent"}}, "", `validation "v1": no such key: absent`},
+		"no bool":         {[]fields{{"expression": "object.spec.cpu"}}, "", "gave a string, not a bool"},
+		"too costly":      {[]fields{{"expression": costly}}, "", "cost limit exceeded"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			reply, err := client.Validate(t.Context(), &backendv1.ValidateRequest{Request: createPod(), Params: paramsOf(t, c.validations...)})
+			if c.failure != "" {
+				if err == nil || !strings.Contains(err.Error(), c.failure) {
+					t.Errorf("got %v, %v", reply, err)
+				}
+				return
+			}
+			must(t, err)
+			var want backendv1.Verdict
+			must(t, prototext.Unmarshal([]byte(c.want), &want))
+			if diff := cmp.Diff(&want, reply.GetVerdict(), protocmp.Transform()); diff != "" {
+				t.Error(diff)
+			}
+		})
+	}
+}
+
+func TestEvaluationStopsWhenTimeIsUp(t *testing.T) {
+	env, err := newEnvironment()
+	must(t, err)
+	v, err := compile(env, costly, celgo.BoolType)
+	must(t, err)
+	ctx, cancel := context.WithDeadline(t.Context(), time.Now())
+	defer cancel()
+	if _, err := evaluate[bool](ctx, v, newInput(&sdk.Request{Object: createPod().GetObject()})); err == nil || !strings.Contains(err.Error(), "interrupted") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestDescribe(t *testing.T) {
+	client := backendv1.NewBackendServiceClient(serve(t))
+	for _, c := range []struct {
+		validation fields
+		namespace  bool
+	}{
+		{fields{"expression": "object.namespaceObject == 'namespaceObject'"}, false},
+		{fields{"expression": "has(namespaceObject.metadata.labels)"}, true},
+		{fields{"expression": "true", "messageExpression": "namespaceObject.metadata.name"}, true},
+	} {
+		params := paramsOf(t, c.validation, fields{"expression": "true"}, fields{"expression": "true", "matchRules": rulesFor("secrets")})
+		got, err := client.Describe(t.Context(), &backendv1.DescribeRequest{Params: params})
+		must(t, err)
+		var resources []string
+		for _, rule := range got.GetRules() {
+			resources = append(resources, rule.GetResources()...)
+		}
+		if !slices.Equal(resources, []string{"pods", "secrets"}) || slices.Contains(got.GetInclude(), backendv1.Include_INCLUDE_NAMESPACE) != c.namespace {
+			t.Errorf("%v: got %v", c.validation, got)
+		}
+	}
+	for want, validations := range map[string][]fields{
+		"validations: must not be empty":      nil,
+		"[0].name: is required":               {{"expression": "true", "name": ""}},
+		`[1].name: "v0" is given twice`:       {{"expression": "true"}, {"expression": "true", "name": "v0"}},
+		"[0].matchRules: must not be empty":   {{"expression": "true", "matchRules": nil}},
+		"[0].matchRules: rule 0: resources":   {{"expression": "true", "matchRules": rulesFor("Pod")}},
+		"[0].expression: is required":         {{}},
+		"[0].expression: ERROR":               {{"expression": "1 +"}},
+		"undefined field 'user'":              {{"expression": "request.user == ''"}},
+		"[0].expression: must give a bool":    {{"expression": "1"}},
+		"[0].messageExpression: must give a":  {{"expression": "true", "messageExpression": "1"}},
+		"[0].reason":                          {{"expression": "true", "reason": "Nope"}},
+		`unknown field "validations[0].mesg"`: {{"expression": "true", "mesg": ""}},
+	} {
+		_, err := client.Describe(t.Context(), &backendv1.DescribeRequest{Params: paramsOf(t, validations...)})
+		if status.Code(err) != grpccodes.InvalidArgument || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestOnlyTheRemovalOfFinalizersIsLetGo(t *testing.T) {
+	client := backendv1.NewValidatorServiceClient(serve(t))
+	const deleting, both = `"deletionTimestamp":"2026-01-01T00:00:00Z"`, `,"finalizers":["a","b"]`
+	object := func(metadata, spec string) string { return `{"metadata":{` + metadata + `},"spec":{` + spec + `}}` }
+	old := object(deleting+both, ``)
+	for name, c := range map[string]struct {
+		kind, old, new string
+		allowed        bool
+	}{
+		"one removed":           {"Pod", old, object(deleting+`,"finalizers":["b"]`, ``), true},
+		"all removed":           {"Pod", old, object(deleting+`,"managedFields":[{}]`, ``), true},
+		"a Namespace's own":     {"Namespace", object(deleting, `"finalizers":["kubernetes"]`), object(deleting, ``), true},
+		"another kind's spec":   {"Pod", object(deleting, `"finalizers":["kubernetes"]`), object(deleting, ``), false},
+		"none removed":          {"Pod", old, old, false},
+		"one added":             {"Pod", old, object(deleting+`,"finalizers":["c"]`, ``), false},
+		"the spec changes too":  {"Pod", old, object(deleting, `"x":1`), false},
+		"a label changes too":   {"Pod", old, object(deleting+`,"labels":{"a":"b"}`, ``), false},
+		"not being deleted":     {"Pod", object(`"name":"x"`+both, deleting), object(`"name":"x"`, deleting), false},
+		"only the new one says": {"Pod", object(`"name":"x"`+both, ``), object(`"name":"x",`+deleting, ``), false},
+		"values are withheld":   {"Secret", old, object(deleting, ``), false},
+	} {
+		request := createPod()
+		request.Kind.Kind, request.Operation = c.kind, backendv1.Operation_OPERATION_UPDATE
+		request.OldObject, request.Object = []byte(c.old), []byte(c.new)
+		request.Withheld = []backendv1.Include{backendv1.Include_INCLUDE_SECRET_DATA}
+		reply, err := client.Validate(t.Context(), &backendv1.ValidateRequest{Request: request, Params: paramsOf(t, fields{"expression": "false"})})
+		if err != nil || (reply.GetVerdict().GetAllow() != nil) != c.allowed {
+			t.Errorf("%s: got %v, %v", name, reply, err)
+		}
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func serve(t *testing.T) *grpc.ClientConn {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	must(t, err)
+	backend, done := New(), make(chan error)
+	backend.Logger = slog.New(slog.DiscardHandler)
+	go func() { done <- backend.Serve(t.Context(), listener) }()
+	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	must(t, err)
+	t.Cleanup(func() { must(t, errors.Join(conn.Close(), <-done)) })
+	return conn
+}

@@ -1,0 +1,90 @@
+package envinjector_test
+
+import (
+	"errors"
+	"log/slog"
+	"net"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+	"github.com/admitgate/admitgate/services/envinjector"
+)
+
+func TestInjection(t *testing.T) {
+	const (
+		workload = `{"spec":{"template":{"spec":{"initContainers":[{"name":"init"}],"containers":[
+			{"name":"web","future":1,"env":[{"name":"B"}]},{"name":"own","env":[{"name":"A","value":"off"}]}]}}}}`
+		env     = `"env":[{"name":"A","value":"on"}]`
+		intoWeb = `{"op":"add","path":"/spec/template/spec/containers/0/env/1","value":{"name":"A","value":"on"}}`
+		intoAll = `[{"op":"add","path":"/spec/template/spec/initContainers/0/env","value":[{"name":"A","value":"on"}]},` + intoWeb + `]`
+	)
+	client := backendv1.NewMutatorServiceClient(serve(t))
+	for _, c := range []struct {
+		kind, params, want string
+		warnings           int
+	}{
+		{"Deployment", env, intoAll, 0},
+		{"StatefulSet", env, intoAll, 0},
+		{"DaemonSet", env, intoAll, 0},
+		{"Deployment", env + `,"containers":["web","absent"]`, "[" + intoWeb + "]", 0},
+		{"Deployment", env + `,"containers":["own"]`, "", 0},
+		{"Deployment", `"env":[]`, "", 0},
+		{"ReplicaSet", env, "", 1},
+	} {
+		reply, err := client.Mutate(t.Context(), &backendv1.MutateRequest{Params: []byte("{" + c.params + "}"), Request: &backendv1.Request{
+			Kind:      &backendv1.GroupVersionKind{Group: "apps", Version: "v1", Kind: c.kind},
+			Resource:  &backendv1.GroupVersionResource{Group: "apps", Version: "v1", Resource: strings.ToLower(c.kind) + "s"},
+			Operation: backendv1.Operation_OPERATION_UPDATE, Object: []byte(workload),
+		}})
+		must(t, err)
+		if v := reply.GetVerdict(); v.GetAllow() == nil || len(v.GetWarnings()) != c.warnings || string(reply.GetPatch()) != c.want {
+			t.Errorf("%s with %s: got %v, want the patch %s", c.kind, c.params, reply, c.want)
+		}
+	}
+}
+
+func TestBadParams(t *testing.T) {
+	client := backendv1.NewBackendServiceClient(serve(t))
+	for params, want := range map[string]string{
+		``:                                                  "params.env: is required",
+		`{"env":[{"value":"x"}]}`:                           "params.env[0].name",
+		`{"env":[{"name":"A=B"}]}`:                          "params.env[0].name",
+		`{"env":[{"name":"A"},{"name":"A"}]}`:               "given twice",
+		`{"env":[{"name":"A","value":true}]}`:               "of type string",
+		`{"env":[{"name":"A","vaule":"x"}]}`:                `unknown field "env[0].vaule"`,
+		`{"env":[{"name":"A","valueFrom":{}}]}`:             "names no source",
+		`{"env":[{"name":"A","value":"x","valueFrom":{}}]}`: "both value and valueFrom",
+		`{"env":[],"containers":["*"]}`:                     "params.containers[0]",
+	} {
+		_, err := client.Describe(t.Context(), &backendv1.DescribeRequest{Params: []byte(params)})
+		if status.Code(err) != codes.InvalidArgument || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %s", params, err, want)
+		}
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func serve(t *testing.T) *grpc.ClientConn {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	must(t, err)
+	backend, done := envinjector.New(), make(chan error)
+	backend.Logger = slog.New(slog.DiscardHandler)
+	go func() { done <- backend.Serve(t.Context(), listener) }()
+	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	must(t, err)
+	t.Cleanup(func() { must(t, errors.Join(conn.Close(), <-done)) })
+	return conn
+}
