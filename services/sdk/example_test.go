@@ -84,10 +84,10 @@ func ExampleNewWithParams() {
 	})
 
 	createPod(backend, `{"registry": "images.example"}`, `{"spec": {"containers": [{"image": "web"}]}}`)
-	createPod(backend, `{"registy": "images.example"}`, `{}`)
+	createPod(backend, `{"mirror": "images.example"}`, `{}`)
 	// Output:
 	// 422 spec.containers[0].image: Invalid value: "web": must come from images.example
-	// rpc error: code = InvalidArgument desc = params: unknown field "registy"
+	// rpc error: code = InvalidArgument desc = params: unknown field "mirror"
 }
 
 // The stored object is decoded only by a handler that wants it. A handler is a
