@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -85,7 +86,7 @@ func split(text []byte) ([]*jsondoc.Value, error) {
 		if err != nil {
 			return values, err
 		}
-		texts, err := toJSON(chunk)
+		texts, err := toJSON(bytes.TrimPrefix(chunk, []byte("---")))
 		if err != nil {
 			return values, err
 		}
@@ -106,6 +107,7 @@ func split(text []byte) ([]*jsondoc.Value, error) {
 func toJSON(chunk []byte) ([][]byte, error) {
 	var texts [][]byte
 	for decoder := jsontext.NewDecoder(bytes.NewReader(chunk)); ; {
+		end := decoder.InputOffset()
 		text, err := decoder.ReadValue()
 		switch {
 		case err == nil && text.Kind() == '{':
@@ -113,13 +115,15 @@ func toJSON(chunk []byte) ([][]byte, error) {
 		case len(texts) == 0:
 			text, err := yaml.YAMLToJSONStrict(chunk)
 			return [][]byte{text}, err
-		case errors.Is(err, io.EOF):
+		case onlyComments.Match(chunk[end:]):
 			return texts, nil
 		default:
 			return nil, fmt.Errorf("what follows JSON object %d is not a JSON object", len(texts))
 		}
 	}
 }
+
+var onlyComments = regexp.MustCompile(`^(\s|#.*)*$`)
 
 func flatten(documents []Document, source string, value *jsondoc.Value) ([]Document, error) {
 	if value.Kind() != jsondoc.Object {

@@ -1,0 +1,29 @@
+package backend
+
+import (
+	"bytes"
+	"testing"
+
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/proto"
+
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+func TestADenialWithInvalidUTF8IsStillADenial(t *testing.T) {
+	reply := func(text string) *backendv1.MutateResponse {
+		return &backendv1.MutateResponse{Patch: []byte{0xff}, Verdict: &backendv1.Verdict{
+			Result:   &backendv1.Verdict_Deny{Deny: &backendv1.Deny{Message: text, Code: 422}},
+			Warnings: []string{text}, AuditAnnotations: map[string]string{text: text},
+		}}
+	}
+	wire, _ := proto.Marshal(reply("cut #"))
+	wire = bytes.ReplaceAll(wire, []byte("cut #"), []byte("cut \xed"))
+	got := &backendv1.MutateResponse{}
+	if err := newCodec().Unmarshal(mem.BufferSlice{mem.SliceBuffer(wire)}, got); err != nil || !proto.Equal(got, reply("cut \uFFFD")) {
+		t.Errorf("got %v, %v", got, err)
+	}
+	if err := newCodec().Unmarshal(mem.BufferSlice{mem.SliceBuffer(wire[:len(wire)-1])}, got); err == nil {
+		t.Error("a truncated reply was accepted")
+	}
+}
