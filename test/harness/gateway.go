@@ -78,7 +78,7 @@ func StartGateway(t T, options GatewayOptions) *Gateway {
 
 // Get returns a page of the metrics server. Any status but 200 is an error.
 func (g *Gateway) Get(path string) ([]byte, error) {
-	return readOK(g.Client.Get("http://" + g.MetricsAddress + path)) //nolint:bodyclose // readOK closes it.
+	return readOK(g.Client.Get("http://" + g.MetricsAddress + path))
 }
 
 // WaitReady waits for /readyz.
@@ -96,7 +96,7 @@ func (g *Gateway) WaitReady(t T) {
 // TryReview posts a review to a path such as "/mutate". Anything but a response
 // is an error. Unlike Review, any goroutine may call it.
 func (g *Gateway) TryReview(path string, review []byte) (*admissionv1.AdmissionResponse, error) {
-	body, err := readOK(g.Client.Post("https://"+g.Address+path, "application/json", bytes.NewReader(review))) //nolint:bodyclose // readOK closes it.
+	body, err := readOK(g.Client.Post("https://"+g.Address+path, "application/json", bytes.NewReader(review)))
 	if err != nil {
 		return nil, err
 	}

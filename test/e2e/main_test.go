@@ -1,0 +1,107 @@
+// Package e2e tests the built programs as separate processes, most of them
+// behind a real kube-apiserver.
+package e2e
+
+import (
+	"encoding/base64"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/test/harness/cluster"
+)
+
+// The tests run side by side on one control plane. One that registers webhooks
+// for more than its own namespaces needs cluster.Start.
+var (
+	shared   cluster.Shared
+	auditLog string
+)
+
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "admitgate-audit-")
+	if err != nil {
+		panic(err)
+	}
+	auditLog = filepath.Join(dir, "audit.log")
+	shared.Flags = []string{"--audit-policy-file=testdata/audit-policy.yaml", "--audit-log-path=" + auditLog}
+	code := shared.Run(m)
+	_ = os.RemoveAll(dir)
+	os.Exit(code)
+}
+
+// patient is the timeout of a backend that should answer, even on a busy machine.
+const patient = "timeout: 20s"
+
+// only selects the objects that configMap makes under that name.
+func only(name string) string {
+	return "objectSelector: {matchLabels: {case: " + name + "}}"
+}
+
+func configMap(namespace, name string) string {
+	return fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {namespace: %s, name: %s, labels: {case: %[2]s}}}", namespace, name)
+}
+
+// behindAPIServer starts a gateway, and has the shared control plane call it in
+// the given AdmissionReview version. It makes the first of the namespaces, and
+// sends the gateway the writes to all of them.
+func behindAPIServer(t *testing.T, options harness.GatewayOptions, version string, namespaces ...string) (*cluster.Cluster, *harness.Gateway) {
+	t.Helper()
+	c, name, probe := shared.Get(t), namespaces[0], harness.StartScripted(t)
+	c.Kubectl(t, "create", "namespace", name).OK(t)
+	options.Backends += probe.Manifest("probe-mutate", patient, only("probe"), "params: {roles: [Mutator], warnings: [reached]}") +
+		probe.Manifest("probe-validate", patient, only("probe"), "params: {warnings: [reached]}")
+	g := harness.StartGateway(t, options)
+
+	var webhooks string
+	for kind, path := range map[string]string{"Mutating": "mutate", "Validating": "validate"} {
+		webhooks += fmt.Sprintf(`---
+apiVersion: admissionregistration.k8s.io/v1
+kind: %sWebhookConfiguration
+metadata: {name: %s}
+webhooks:
+  - name: %s.admitgate.io
+    clientConfig: {url: "https://%s/%[3]s", caBundle: %[5]s}
+    admissionReviewVersions: [%s]
+    namespaceSelector: {matchExpressions: [{key: kubernetes.io/metadata.name, operator: In, values: [%s]}]}
+    rules: [{apiGroups: ["*"], apiVersions: ["*"], resources: ["*/*"], operations: ["*"]}]
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 30
+`, kind, name, path, g.Address, base64.StdEncoding.EncodeToString(g.CA.PEM), version, strings.Join(namespaces, ", "))
+	}
+	c.KubectlWith(t, webhooks, "create").OK(t)
+	t.Cleanup(func() { c.KubectlWith(t, webhooks, "delete").OK(t) })
+	harness.Eventually(t, func() error {
+		return lacks(c.KubectlWith(t, configMap(name, "probe"), "create", "--dry-run=server").Stderr, "probe-mutate: reached", "probe-validate: reached")
+	})
+	return c, g
+}
+
+// lacks returns an error unless text holds all the parts.
+func lacks(text string, parts ...string) error {
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			return fmt.Errorf("%q is missing from:\n%.5000s", part, text)
+		}
+	}
+	return nil
+}
+
+func wantText(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	if err := lacks(text, parts...); err != nil {
+		t.Error(err)
+	}
+}
+
+// wantRefusal checks that a command failed, and said all the parts.
+func wantRefusal(t *testing.T, result harness.Result, parts ...string) {
+	t.Helper()
+	if result.Code == 0 {
+		t.Fatalf("admitted: %s%s", result.Stdout, result.Stderr)
+	}
+	wantText(t, result.Stderr, parts...)
+}
