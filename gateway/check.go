@@ -23,6 +23,7 @@ type CheckOptions struct {
 	Namespace string
 	User      string
 	Groups    []string
+	Dial      DialOptions
 }
 
 // Check decides the objects in some files, prints the result, and reports
@@ -47,7 +48,12 @@ func Check(ctx context.Context, options CheckOptions, stdin io.Reader, stdout io
 		documents = append(documents, more...)
 	}
 
-	state, stop := describeAll(ctx, configs)
+	log := slog.New(slog.DiscardHandler)
+	dial, err := newDialer(options.Dial, nil, "", log)
+	if err != nil {
+		return false, err
+	}
+	state, stop := describeAll(ctx, fleet.Options{Dial: dial, Log: log}, configs)
 	defer stop()
 	if !state.Ready {
 		return false, errors.Join(state.Held, ctx.Err())
@@ -65,13 +71,14 @@ func Check(ctx context.Context, options CheckOptions, stdin io.Reader, stdout io
 }
 
 // describeAll connects to the backends, and returns once each has been asked to describe itself.
-func describeAll(ctx context.Context, configs []*config.AdmissionBackend) (state fleet.State, stop func()) {
+func describeAll(ctx context.Context, options fleet.Options, configs []*config.AdmissionBackend) (state fleet.State, stop func()) {
 	settled := make(chan fleet.State, 1)
-	backends := fleet.New(fleet.Options{Dial: dial, Log: slog.New(slog.DiscardHandler), Publish: func(state fleet.State) {
+	options.Publish = func(state fleet.State) {
 		if (state.Ready || state.Held != nil) && len(settled) == 0 {
 			settled <- state
 		}
-	}})
+	}
+	backends := fleet.New(options)
 	backends.Set(configs)
 	select {
 	case state = <-settled:

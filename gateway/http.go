@@ -13,7 +13,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/admitgate/admitgate/gateway/internal/config"
-	"github.com/admitgate/admitgate/gateway/internal/webhook"
 )
 
 // listen opens a port, and logs it so that port 0 is usable.
@@ -57,9 +56,7 @@ func (s *server) serveHTTP(name, address string, handler http.Handler, tlsConfig
 
 // serveWebhooks adds the HTTPS server, and returns the function that drains it.
 func (s *server) serveWebhooks(tlsConfig *tls.Config) (drain func() error, err error) {
-	handler := webhook.NewHandler(webhook.Options{
-		Decider: s.dispatcher, MaxReviewBytes: s.MaxReviewBytes, Decided: s.decided, Rejected: s.metrics.Rejected,
-	})
+	handler := s.traceReviews(s.webhookHandler())
 	httpServer, err := s.serveHTTP("webhook", s.Listen, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Closing a connection after a reply is safe. Closing an idle one races with the next call.
 		if s.draining.Load() {
@@ -93,7 +90,7 @@ func (s *server) ready() error {
 	case s.draining.Load():
 		return errors.New("shutting down")
 	case state != nil && state.Ready:
-		return nil
+		return s.certificateReady()
 	case state != nil && state.Held != nil:
 		return fmt.Errorf("the rules of a fail-closed backend are not known: %w", state.Held)
 	default:

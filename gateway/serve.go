@@ -5,9 +5,8 @@ package gateway
 import (
 	"context"
 	"errors"
-	"fmt"
+	"io"
 	"log/slog"
-	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -16,93 +15,91 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
 
-	"github.com/admitgate/admitgate/gateway/internal/backend"
 	"github.com/admitgate/admitgate/gateway/internal/cluster"
-	"github.com/admitgate/admitgate/gateway/internal/config"
-	"github.com/admitgate/admitgate/gateway/internal/dispatch"
 	"github.com/admitgate/admitgate/gateway/internal/fleet"
 	"github.com/admitgate/admitgate/gateway/internal/metrics"
-	"github.com/admitgate/admitgate/internal/tlsfiles"
 )
-
-// maxReviewLimit leaves room, within the contract's 128 MiB, for params and for what mutators add.
-const maxReviewLimit = 64 << 20
 
 // ServeOptions are the flags of admitgate serve.
 type ServeOptions struct {
-	Backends       string
-	Listen         string
-	MetricsListen  string
-	CertDir        string
-	Kubeconfig     string
-	MaxReviewBytes int64
-	ShutdownDelay  time.Duration
+	Backends      string
+	Listen        string
+	MetricsListen string
+	Kubeconfig    string
+	ShutdownDelay time.Duration
+
+	Admission    AdmissionOptions
+	Cluster      ClusterOptions
+	Certificates CertificateOptions
+	Dial         DialOptions
+	Observe      ObserveOptions
 }
 
 // server is a running gateway.
 type server struct {
 	ServeOptions
-	log        *slog.Logger
-	registry   *prometheus.Registry
-	metrics    *metrics.Metrics
-	kube       *rest.Config // nil without a cluster
-	dispatcher *dispatch.Dispatcher
-	fleet      *fleet.Fleet
+	log      *slog.Logger
+	registry *prometheus.Registry
+	metrics  *metrics.Metrics
+	kube     *rest.Config // nil without a cluster
+	fleet    *fleet.Fleet
 
 	state    atomic.Pointer[fleet.State] // nil until there are Backends
 	draining atomic.Bool
 	// tasks run until the last review has been answered. An error stops the gateway.
 	tasks []func(context.Context) error
+	// leaderTasks run on one replica at a time, until it loses the lead.
+	leaderTasks []func(context.Context)
+
+	admission
+	certificates
+	observers
 }
 
-// Serve runs the gateway until ctx ends, and then drains it.
-func Serve(ctx context.Context, options ServeOptions, log *slog.Logger) error {
-	if options.MaxReviewBytes <= 0 || options.MaxReviewBytes > maxReviewLimit {
-		return fmt.Errorf("--max-review-bytes must be above 0 and at most %d", maxReviewLimit)
-	}
-	s := &server{ServeOptions: options, log: log, registry: prometheus.NewRegistry()}
+// Serve runs the gateway until ctx ends, and then drains it. Its log goes to logs.
+func Serve(ctx context.Context, options ServeOptions, logs io.Writer) (err error) {
+	s := &server{ServeOptions: options, registry: prometheus.NewRegistry()}
 	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s.metrics = metrics.New(s.registry)
-	if err := s.connect(); err != nil {
+	flush, err := s.observe(logs)
+	if err != nil {
 		return err
 	}
-	if s.Backends == "" || s.CertDir == "" {
-		return errors.New("--backends and --cert-dir are required")
+	defer flush()
+	if s.kube, err = cluster.Config(s.Kubeconfig); err != nil {
+		return err
 	}
-	pair, err := tlsfiles.LoadKeyPair(filepath.Join(s.CertDir, "tls.crt"), filepath.Join(s.CertDir, "tls.key"), log)
+	if err := s.setUpAdmission(ctx); err != nil {
+		return err
+	}
+	tlsConfig, err := s.setUpCertificates()
 	if err != nil {
-		return fmt.Errorf("--cert-dir: %w", err)
+		return err
+	}
+	dial, err := newDialer(s.Dial, s.kube, s.Cluster.Namespace, s.log)
+	if err != nil {
+		return err
+	}
+	if s.Backends == "" {
+		return errors.New("--backends is required")
 	}
 
 	files := newFileSource(s)
-	s.fleet = fleet.New(fleet.Options{Dial: dial, Log: log, Publish: func(state fleet.State) {
+	s.fleet = fleet.New(fleet.Options{Dial: s.traceCalls(s.guardCalls(dial)), Log: s.log, Publish: func(state fleet.State) {
 		s.route(state)
 		files.published(state)
 	}})
 	defer s.fleet.Close()
-	if err := files.start(); err != nil {
-		return err
+	for _, start := range []func() error{files.start, s.elect, s.serveMetrics, s.serveAPI} {
+		if err := start(); err != nil {
+			return err
+		}
 	}
-	if err := s.serveMetrics(); err != nil {
-		return err
-	}
-	drain, err := s.serveWebhooks(tlsfiles.ServerConfig(pair.Current, nil, nil))
+	drain, err := s.serveWebhooks(tlsConfig)
 	if err != nil {
 		return err
 	}
 	return s.run(ctx, drain)
-}
-
-// connect finds the cluster, if there is one, and makes the dispatcher that reads from it.
-func (s *server) connect() (err error) {
-	if s.kube, err = cluster.Config(s.Kubeconfig); s.kube == nil {
-		s.dispatcher = dispatch.New(cluster.None{})
-		return err
-	}
-	live, err := cluster.NewLive(s.kube)
-	s.dispatcher = dispatch.New(live)
-	s.background(live.Run)
-	return err
 }
 
 // background adds a task that cannot fail.
@@ -115,7 +112,7 @@ func (s *server) background(task func(context.Context)) {
 
 // route puts a state of the fleet in force.
 func (s *server) route(state fleet.State) {
-	s.dispatcher.SetBackends(state.Backends)
+	s.setBackends(state.Backends)
 	s.metrics.SetBackends(state.Backends)
 	s.state.Store(&state)
 }
@@ -135,19 +132,4 @@ func (s *server) run(ctx context.Context, drain func() error) error {
 	err := drain()
 	stop()
 	return errors.Join(err, tasks.Wait())
-}
-
-// decided is where a review is counted and logged.
-func (s *server) decided(_ context.Context, result *dispatch.Result) {
-	s.metrics.Decided(result)
-	for i := range result.Outcomes {
-		if o := &result.Outcomes[i]; o.Failure != nil {
-			s.log.Warn("backend call failed", "backend", o.Backend, "phase", result.Route.Phase(), "uid", result.Review.Request.GetUid(),
-				"cause", o.Failure.Cause, "reason", o.Failure.Reason, "failOpen", !o.FailsClosed)
-		}
-	}
-}
-
-func dial(c *config.AdmissionBackend) (backend.Client, error) {
-	return backend.DialGRPC(&c.Spec, nil)
 }

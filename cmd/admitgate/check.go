@@ -35,5 +35,6 @@ includes the failure of a fail-closed backend.`,
 	flags.StringVarP(&options.Namespace, "namespace", "n", "default", "namespace of manifests that name none")
 	flags.StringVar(&options.User, "as", "admitgate-check", "user who creates the manifests")
 	flags.StringSliceVar(&options.Groups, "as-group", []string{"system:authenticated"}, "that user's groups")
+	dialFlags(flags, &options.Dial)
 	return command
 }

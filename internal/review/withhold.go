@@ -13,6 +13,7 @@ const (
 	ManagedFields Includes = 1 << backendv1.Include_INCLUDE_MANAGED_FIELDS
 	SecretData    Includes = 1 << backendv1.Include_INCLUDE_SECRET_DATA
 	Namespace     Includes = 1 << backendv1.Include_INCLUDE_NAMESPACE
+	Parent        Includes = 1 << backendv1.Include_INCLUDE_PARENT
 )
 
 // IncludesOf returns the set of the listed values, which must be known ones.

@@ -11,6 +11,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/config"
 	"github.com/admitgate/admitgate/gateway/internal/match"
 	"github.com/admitgate/admitgate/gateway/internal/verdict"
+	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/review"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
@@ -57,6 +58,8 @@ type Backend struct {
 	Rules   []*backendv1.Rule
 	Include review.Includes
 	Matcher *match.Matcher
+	// Writable is where a mutator may write; empty for anywhere.
+	Writable []jsondoc.Pointer
 
 	// Problem is why the backend is not ready, or nil.
 	Problem error
@@ -70,7 +73,7 @@ func New(c *config.AdmissionBackend, description *backendv1.DescribeResponse, ca
 	b := &Backend{
 		Policy: verdict.Policy{Backend: c.Name, Mode: spec.EffectiveMode(), FailsClosed: spec.FailsClosed()},
 		Config: c, Caller: caller, Timeout: spec.CallTimeout(), Shared: !spec.IsDedicated(), Dedicated: spec.IsDedicated(),
-		Description: description, Roles: overrides.GetRoles(), Rules: overrides.GetRules(),
+		Description: description, Roles: overrides.GetRoles(), Rules: overrides.GetRules(), Writable: spec.Mutation.Pointers(),
 	}
 	if len(b.Roles) == 0 {
 		b.Roles = description.GetRoles()

@@ -3,6 +3,7 @@ package check
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -73,19 +74,29 @@ func (in *input) noteGuess(request *backendv1.Request) {
 
 // Namespace implements dispatch.Cluster.
 func (in *input) Namespace(_ context.Context, name string) (labels.Set, []byte, error) {
-	if r := in.objects[objectKey{"", "namespaces", name, name}]; r != nil {
-		return metadataOf(r)
+	meta, found, err := in.metadata(objectKey{"", "namespaces", name, name})
+	if !found {
+		in.note(fmt.Sprintf("The Namespace %s is not in the input, so it was taken to have no label but its name.", name))
+		meta = metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelMetadataName: name}}
 	}
-	in.note(fmt.Sprintf("The Namespace %s is not in the input, so it was taken to have no label but its name.", name))
-	m, err := cluster.NewMetadata("v1", "Namespace", metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelMetadataName: name}})
-	return m.Labels, m.JSON, err
+	namespace, encodeErr := cluster.NewMetadata("v1", "Namespace", meta)
+	return namespace.Labels, namespace.JSON, errors.Join(err, encodeErr)
 }
 
-func metadataOf(r *review.Review) (labels.Set, []byte, error) {
-	var object metav1.PartialObjectMetadata
-	if err := json.Unmarshal(r.Object.Bytes(), &object); err != nil {
-		return nil, nil, err
+// Parent implements dispatch.Cluster.
+func (in *input) Parent(_ context.Context, request *backendv1.Request) (labels.Set, []byte, error) {
+	meta, found, err := in.metadata(keyOf(request))
+	if !found {
+		return nil, nil, fmt.Errorf("add %s/%s to the input", request.GetResource().GetResource(), request.GetName())
 	}
-	m, err := cluster.NewMetadata(object.APIVersion, object.Kind, object.ObjectMeta)
-	return m.Labels, m.JSON, err
+	parent, encodeErr := cluster.NewParent(meta)
+	return parent.Labels, parent.JSON, errors.Join(err, encodeErr)
+}
+
+func (in *input) metadata(key objectKey) (meta metav1.ObjectMeta, found bool, err error) {
+	r, found := in.objects[key]
+	if found {
+		err = json.Unmarshal(r.Object.Get("metadata").Bytes(), &meta)
+	}
+	return meta, found, err
 }

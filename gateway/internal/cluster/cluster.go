@@ -11,10 +11,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/admitgate/admitgate/internal/rules"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
 // Config returns the way to the cluster: kubeconfig if it is given, else the
@@ -85,6 +89,22 @@ func (l *Live) Namespace(ctx context.Context, name string) (labels.Set, []byte, 
 	return namespace.Labels, namespace.JSON, err
 }
 
+// Parent reads live, and shares no read: one that began before the review
+// arrived could miss a change that the apiserver has already seen.
+func (l *Live) Parent(ctx context.Context, request *backendv1.Request) (labels.Set, []byte, error) {
+	r, namespace := request.GetResource(), ""
+	if rules.Namespaced(request) {
+		namespace = request.GetNamespace()
+	}
+	resource := schema.GroupVersionResource{Group: r.GetGroup(), Version: r.GetVersion(), Resource: r.GetResource()}
+	live, err := l.client.Resource(resource).Namespace(namespace).Get(ctx, request.GetName(), metav1.GetOptions{})
+	if err != nil {
+		return nil, nil, err
+	}
+	parent, err := NewParent(live.ObjectMeta)
+	return parent.Labels, parent.JSON, err
+}
+
 // Metadata is an object's metadata, with the form in which a backend gets it.
 type Metadata struct {
 	metav1.PartialObjectMetadata
@@ -102,10 +122,20 @@ func NewMetadata(apiVersion, kind string, meta metav1.ObjectMeta) (*Metadata, er
 	return m, err
 }
 
+// NewParent returns the metadata of a subresource's parent.
+func NewParent(meta metav1.ObjectMeta) (*Metadata, error) {
+	return NewMetadata(metav1.SchemeGroupVersion.String(), "PartialObjectMetadata", meta)
+}
+
 // None stands for the cluster of a gateway that has none.
 type None struct{}
 
 // Namespace knows the one label that every namespace has.
 func (None) Namespace(_ context.Context, name string) (labels.Set, []byte, error) {
 	return labels.Set{corev1.LabelMetadataName: name}, nil, nil
+}
+
+// Parent cannot be known.
+func (None) Parent(context.Context, *backendv1.Request) (labels.Set, []byte, error) {
+	return nil, nil, errors.New("the gateway has no cluster (--kubeconfig)")
 }

@@ -19,6 +19,7 @@ var (
 		ManagedFields: backendv1.Include_INCLUDE_MANAGED_FIELDS,
 		SecretData:    backendv1.Include_INCLUDE_SECRET_DATA,
 		Namespace:     backendv1.Include_INCLUDE_NAMESPACE,
+		Parent:        backendv1.Include_INCLUDE_PARENT,
 	}
 )
 

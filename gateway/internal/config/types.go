@@ -31,8 +31,8 @@ type AdmissionBackend struct {
 
 // Spec says where a backend is, what it sees, and what its answers count for.
 type Spec struct {
-	// grpc is the backend's gRPC server.
-	GRPC *GRPC `json:"grpc,omitempty"`
+	Endpoint `json:",inline"`
+
 	// params is any JSON, passed to the backend with every call.
 	Params *runtime.RawExtension `json:"params,omitempty"`
 	// roles overrides the roles that the backend describes.
@@ -60,14 +60,8 @@ type Spec struct {
 	// include adds to the content that the backend asks for. SecretData can
 	// only be granted here.
 	Include []Include `json:"include,omitempty"`
-}
-
-// GRPC is the address of a gRPC backend.
-type GRPC struct {
-	// address is host:port.
-	Address string `json:"address"`
-	// plaintext turns TLS off, for a mesh sidecar or loopback.
-	Plaintext bool `json:"plaintext,omitempty"`
+	// mutation says how the gateway treats the backend's patches.
+	Mutation Mutation `json:"mutation,omitzero"`
 }
 
 // Exclude lists requesters by their exact names.
@@ -96,6 +90,8 @@ const (
 	Enforce Mode = "Enforce"
 	// Warn turns what the backend would have done into a warning.
 	Warn Mode = "Warn"
+	// Audit calls the backend after the review is answered, and only reports the outcome.
+	Audit Mode = "Audit"
 )
 
 // Include is content that a backend gets only on demand.
@@ -106,4 +102,5 @@ const (
 	ManagedFields Include = "ManagedFields"
 	SecretData    Include = "SecretData"
 	Namespace     Include = "Namespace"
+	Parent        Include = "Parent"
 )

@@ -3,9 +3,7 @@ package config
 import (
 	"fmt"
 	"maps"
-	"net"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -25,19 +23,7 @@ func (b *AdmissionBackend) Validate() error {
 		errs = append(errs, field.Invalid(field.NewPath("metadata", "name"), b.Name, problem))
 	}
 	s, path := &b.Spec, field.NewPath("spec")
-	return slices.Concat(errs, s.validateEndpoint(path), s.validateScope(path), s.validatePolicy(path)).ToAggregate()
-}
-
-func (s *Spec) validateEndpoint(path *field.Path) field.ErrorList {
-	if s.GRPC == nil {
-		return field.ErrorList{field.Required(path.Child("grpc"), "")}
-	}
-	host, port, _ := net.SplitHostPort(s.GRPC.Address)
-	number, _ := strconv.ParseUint(port, 10, 32)
-	if host == "" || strings.ContainsAny(host, "/ ") || number == 0 || number > 65535 {
-		return field.ErrorList{field.Invalid(path.Child("grpc", "address"), s.GRPC.Address, "must be host:port, with no scheme")}
-	}
-	return nil
+	return slices.Concat(errs, s.Endpoint.validate(path), s.validateScope(path), s.validatePolicy(path), s.Mutation.validate(path.Child("mutation"))).ToAggregate()
 }
 
 func (s *Spec) validateScope(path *field.Path) field.ErrorList {
@@ -59,7 +45,7 @@ func (s *Spec) validateScope(path *field.Path) field.ErrorList {
 func (s *Spec) validatePolicy(path *field.Path) field.ErrorList {
 	errs := slices.Concat(
 		optionalOneOf(path.Child("failurePolicy"), s.FailurePolicy, registrationv1.Fail, registrationv1.Ignore),
-		optionalOneOf(path.Child("mode"), s.Mode, Enforce, Warn),
+		optionalOneOf(path.Child("mode"), s.Mode, Enforce, Warn, Audit),
 	)
 	if timeout, err := time.ParseDuration(s.Timeout); s.Timeout != "" && (err != nil || timeout <= 0 || timeout > MaxTimeout) {
 		problem := fmt.Sprintf("must be a duration with a unit, such as 500ms or 2s, above 0 and at most %s", MaxTimeout)

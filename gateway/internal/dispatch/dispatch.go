@@ -52,6 +52,9 @@ type Result struct {
 	Object *jsondoc.Value
 	Patch  jsondoc.Patch
 	Took   time.Duration
+	// Audited marks the result of a call in Audit mode. It has that one outcome,
+	// and the Decision with which the review had already been answered.
+	Audited bool
 	// Skipped is filled in by Simulate alone.
 	Skipped []Skipped
 }

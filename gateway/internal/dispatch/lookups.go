@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/admitgate/admitgate/internal/review"
@@ -21,7 +22,14 @@ const lookupShare = 4
 type Cluster interface {
 	// Namespace returns a namespace's labels, and its metadata as a JSON object if more than labels is known.
 	Namespace(ctx context.Context, name string) (labels.Set, []byte, error)
+	// Parent returns the labels and the metadata of the object that a subresource request is about, as they are now.
+	Parent(ctx context.Context, request *backendv1.Request) (labels.Set, []byte, error)
 }
+
+// errScaleTargetGone skips a backend. A scale is a compare-and-swap on its
+// parent, so it cannot succeed now, and the client gets the apiserver's own 404.
+// That holds for no other subresource: a Pod can appear after the read.
+var errScaleTargetGone = errors.New("the object to scale is gone")
 
 // lookups makes each read at most once for a review, and only on demand.
 type lookups struct {
@@ -30,7 +38,7 @@ type lookups struct {
 	request *backendv1.Request
 	timeout time.Duration
 
-	namespace *found
+	namespace, parent *found
 }
 
 // found is the result of a read.
@@ -59,6 +67,22 @@ func (l *lookups) readNamespace() *found {
 	return l.namespace
 }
 
+func (l *lookups) readParent() *found {
+	if l.parent == nil {
+		l.parent = l.read("parent", func(ctx context.Context) (labels.Set, []byte, error) { return l.cluster.Parent(ctx, l.request) })
+		if apierrors.IsNotFound(l.parent.err) && l.request.GetSubResource() == "scale" {
+			l.parent.err = errScaleTargetGone
+		}
+	}
+	return l.parent
+}
+
+// ParentLabels implements match.Lookups.
+func (l *lookups) ParentLabels() (labels.Labels, error) {
+	parent := l.readParent()
+	return parent.labels, parent.err
+}
+
 // NamespaceLabels implements match.Lookups.
 func (l *lookups) NamespaceLabels() (labels.Labels, error) {
 	namespace := l.readNamespace()
@@ -75,6 +99,11 @@ func (l *lookups) addTo(request *backendv1.Request, include review.Includes) err
 		if request.NamespaceObject = namespace.json; namespace.json == nil {
 			return errors.New("the backend needs the Namespace, but the gateway has no cluster (--kubeconfig)")
 		}
+	}
+	if include.Has(review.Parent) && request.GetSubResource() != "" {
+		parent := l.readParent()
+		request.Parent = parent.json
+		return parent.err
 	}
 	return nil
 }

@@ -2,8 +2,11 @@ package dispatch
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/admitgate/admitgate/gateway/internal/backend"
 	"github.com/admitgate/admitgate/gateway/internal/match"
@@ -114,7 +117,7 @@ func (r *run) validate(backends []*backend.Backend) {
 
 // prepare returns b's call for the object as it stands, or nil if b's selectors skip it.
 func (r *run) prepare(b *backend.Backend) *call {
-	skip, err := b.Matcher.Selects(r.review, &r.lookups)
+	skip, err := b.Matcher.Selects(r.review, b.Include, &r.lookups)
 	if skip != "" {
 		r.skip(b, skip)
 		return nil
@@ -124,10 +127,13 @@ func (r *run) prepare(b *backend.Backend) *call {
 		c.request, err = r.request(b.Include)
 	}
 	switch {
+	case errors.Is(err, errScaleTargetGone):
+		r.skip(b, match.Skip(errScaleTargetGone.Error()))
+		return nil
 	case b.Blocked:
 		c.failure = &verdict.Failure{Cause: verdict.NotReady, Reason: b.Problem.Error()}
 	case err != nil:
-		c.failure = &verdict.Failure{Cause: verdict.Lookup, Reason: err.Error()}
+		c.failure = &verdict.Failure{Cause: verdict.Lookup, Reason: err.Error(), NotFound: apierrors.IsNotFound(err)}
 	}
 	return c
 }
@@ -159,7 +165,7 @@ func (r *run) send(c *call, timeout time.Duration) {
 // judge returns the outcome of a finished call, and the object as its reply leaves it.
 func (c *call) judge(r *review.Review) (verdict.Outcome, *jsondoc.Value) {
 	b := c.backend
-	outcome := verdict.Outcome{Policy: b.Policy, Took: c.took, Failure: c.failure}
+	outcome := verdict.Outcome{Policy: b.Policy, Took: c.took, Failure: c.failure, SawSecrets: b.Include.Has(review.SecretData) && r.HoldsSecrets()}
 	if c.failure != nil {
 		if r.HoldsSecrets() { // the apiserver logs a refusal's message
 			c.failure.Quote = ""

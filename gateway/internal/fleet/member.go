@@ -45,7 +45,7 @@ type link struct {
 
 // sameLink reports whether two versions of a Backend can share a link.
 func sameLink(a, b *config.Spec) bool {
-	return reflect.DeepEqual(a.GRPC, b.GRPC) && reflect.DeepEqual(a.Params, b.Params) && a.Pinned() == b.Pinned()
+	return reflect.DeepEqual(a.Endpoint, b.Endpoint) && reflect.DeepEqual(a.Params, b.Params) && a.Pinned() == b.Pinned()
 }
 
 func (l *link) asked() bool {

@@ -30,6 +30,8 @@ const (
 // Lookups reads what a review does not hold. A Matcher asks only when it must.
 type Lookups interface {
 	NamespaceLabels() (labels.Labels, error)
+	// ParentLabels returns those of the object that a subresource belongs to.
+	ParentLabels() (labels.Labels, error)
 }
 
 // Matcher holds one backend's rules, selectors and exclusions.
@@ -67,10 +69,23 @@ func (m *Matcher) Covers(request *backendv1.Request) Skip {
 }
 
 // Selects is the rest of matching: the selectors, on the object as it stands.
-func (m *Matcher) Selects(r *review.Review, lookups Lookups) (Skip, error) {
-	if m.objects != nil && !m.selectsObject(r) {
+// For a backend that includes Parent, a subresource is selected by its parent.
+func (m *Matcher) Selects(r *review.Review, include review.Includes, lookups Lookups) (Skip, error) {
+	byParent := m.objects != nil && include.Has(review.Parent) && r.Request.GetSubResource() != ""
+	if m.objects != nil && !byParent && !m.selectsObject(r) {
 		return ObjectSelector, nil
 	}
+	if skip, err := m.selectsNamespace(r, lookups); skip != "" || err != nil || !byParent {
+		return skip, err
+	}
+	parent, err := lookups.ParentLabels()
+	if err == nil && !m.objects.Matches(parent) {
+		return ObjectSelector, nil
+	}
+	return "", err
+}
+
+func (m *Matcher) selectsNamespace(r *review.Review, lookups Lookups) (Skip, error) {
 	isNamespace := r.Request.GetResource().GetResource() == "namespaces"
 	if m.namespaces == nil || r.Request.GetNamespace() == "" && !isNamespace {
 		return "", nil

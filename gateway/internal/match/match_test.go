@@ -33,6 +33,10 @@ type storedNamespace labels.Set
 
 func (s storedNamespace) NamespaceLabels() (labels.Labels, error) { return labels.Set(s), nil }
 
+func (storedNamespace) ParentLabels() (labels.Labels, error) {
+	panic("no backend here includes Parent")
+}
+
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
 func randomLabels(random *rand.Rand) map[string]string {
@@ -98,7 +102,7 @@ func TestSelectorsAgreeWithTheAPIServer(t *testing.T) {
 				Namespace: inNamespace, Operation: rules.ParseOperation(string(operation)),
 			},
 			Object: document(t, newObject), OldObject: document(t, oldObject),
-		}, storedNamespace(stored))
+		}, 0, storedNamespace(stored))
 		if seen[skip]++; err != nil || (skip == "") != (namespaceMatches && objectMatches) {
 			t.Fatalf("%+v with %+v: got %q, %v; the apiserver says namespace %v, object %v", attributes, spec, skip, err, namespaceMatches, objectMatches)
 		}

@@ -70,10 +70,11 @@ func failed(failures []*Outcome) *metav1.Status {
 	for i, o := range failures {
 		messages[i] = o.Backend + ": failed closed: " + o.Message()
 	}
-	return &metav1.Status{
-		Status: metav1.StatusFailure, Code: http.StatusServiceUnavailable, Reason: metav1.StatusReasonServiceUnavailable,
-		Message: strings.Join(messages, "; "),
+	status := &metav1.Status{Status: metav1.StatusFailure, Code: http.StatusNotFound, Reason: metav1.StatusReasonNotFound, Message: strings.Join(messages, "; ")}
+	if slices.ContainsFunc(failures, func(o *Outcome) bool { return !o.Failure.NotFound }) {
+		status.Code, status.Reason = http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable
 	}
+	return status
 }
 
 func denied(denials []*Outcome) *metav1.Status {

@@ -26,6 +26,9 @@ type Outcome struct {
 	// values may be secret: only its paths are fit to show.
 	Changes jsondoc.Patch
 	Took    time.Duration
+	// SawSecrets is set if the backend was given secret values. What it wrote
+	// may then repeat them, and is for the requester alone.
+	SawSecrets bool
 }
 
 // Result is an outcome in one word.
@@ -81,6 +84,8 @@ type Failure struct {
 	// Quote is the backend's error text. It may repeat parts of the object, so
 	// it goes to the requester and nowhere else.
 	Quote string
+	// NotFound is set if the cause is an object that does not exist.
+	NotFound bool
 }
 
 // Error returns what is safe to log.

@@ -23,7 +23,8 @@ func (f Func) Call(ctx context.Context, _ backendv1.Role, request *backendv1.Req
 
 // Config returns a Backend whose spec has the given YAML fields. It panics if they are wrong.
 func Config(name, fields string) *config.AdmissionBackend {
-	c := &config.AdmissionBackend{Spec: config.Spec{GRPC: &config.GRPC{Address: "127.0.0.1:9000", Plaintext: true}}}
+	c := &config.AdmissionBackend{}
+	c.Spec.GRPC = &config.GRPC{Address: "127.0.0.1:9000", Plaintext: true}
 	c.Name = name
 	if err := yaml.UnmarshalStrict([]byte("{"+fields+"}"), &c.Spec); err != nil {
 		panic(err)

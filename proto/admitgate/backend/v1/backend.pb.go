@@ -212,6 +212,8 @@ const (
 	Include_INCLUDE_SECRET_DATA Include = 2
 	// Request.namespace_object.
 	Include_INCLUDE_NAMESPACE Include = 3
+	// Request.parent. The operator's objectSelector then applies to the parent.
+	Include_INCLUDE_PARENT Include = 4
 )
 
 // Enum value maps for Include.
@@ -221,12 +223,14 @@ var (
 		1: "INCLUDE_MANAGED_FIELDS",
 		2: "INCLUDE_SECRET_DATA",
 		3: "INCLUDE_NAMESPACE",
+		4: "INCLUDE_PARENT",
 	}
 	Include_value = map[string]int32{
 		"INCLUDE_UNSPECIFIED":    0,
 		"INCLUDE_MANAGED_FIELDS": 1,
 		"INCLUDE_SECRET_DATA":    2,
 		"INCLUDE_NAMESPACE":      3,
+		"INCLUDE_PARENT":         4,
 	}
 )
 
@@ -255,6 +259,63 @@ func (x Include) Number() protoreflect.EnumNumber {
 // Deprecated: Use Include.Descriptor instead.
 func (Include) EnumDescriptor() ([]byte, []int) {
 	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{3}
+}
+
+// Severity is how much a finding matters.
+type Severity int32
+
+const (
+	// Counts as a warning.
+	Severity_SEVERITY_UNSPECIFIED Severity = 0
+	// Worth a record.
+	Severity_SEVERITY_INFO Severity = 1
+	// Worth a look.
+	Severity_SEVERITY_WARNING Severity = 2
+	// Worth a page.
+	Severity_SEVERITY_CRITICAL Severity = 3
+)
+
+// Enum value maps for Severity.
+var (
+	Severity_name = map[int32]string{
+		0: "SEVERITY_UNSPECIFIED",
+		1: "SEVERITY_INFO",
+		2: "SEVERITY_WARNING",
+		3: "SEVERITY_CRITICAL",
+	}
+	Severity_value = map[string]int32{
+		"SEVERITY_UNSPECIFIED": 0,
+		"SEVERITY_INFO":        1,
+		"SEVERITY_WARNING":     2,
+		"SEVERITY_CRITICAL":    3,
+	}
+)
+
+func (x Severity) Enum() *Severity {
+	p := new(Severity)
+	*p = x
+	return p
+}
+
+func (x Severity) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Severity) Descriptor() protoreflect.EnumDescriptor {
+	return file_admitgate_backend_v1_backend_proto_enumTypes[4].Descriptor()
+}
+
+func (Severity) Type() protoreflect.EnumType {
+	return &file_admitgate_backend_v1_backend_proto_enumTypes[4]
+}
+
+func (x Severity) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Severity.Descriptor instead.
+func (Severity) EnumDescriptor() ([]byte, []int) {
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{4}
 }
 
 // DescribeRequest asks about one binding of the backend.
@@ -708,8 +769,12 @@ type Request struct {
 	// With INCLUDE_NAMESPACE, the request's Namespace as JSON, with apiVersion,
 	// kind and metadata only. Empty for cluster-scoped objects and Namespaces.
 	NamespaceObject []byte `protobuf:"bytes,17,opt,name=namespace_object,json=namespaceObject,proto3" json:"namespace_object,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// With INCLUDE_PARENT, and for a subresource only: the object that it belongs
+	// to, as the JSON of a PartialObjectMetadata, read after the review arrived.
+	// Judge it as it is, and do not compare its resourceVersion with the object's.
+	Parent        []byte `protobuf:"bytes,18,opt,name=parent,proto3" json:"parent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Request) Reset() {
@@ -857,6 +922,13 @@ func (x *Request) GetWithheld() []Include {
 func (x *Request) GetNamespaceObject() []byte {
 	if x != nil {
 		return x.NamespaceObject
+	}
+	return nil
+}
+
+func (x *Request) GetParent() []byte {
+	if x != nil {
+		return x.Parent
 	}
 	return nil
 }
@@ -1123,8 +1195,11 @@ type Verdict struct {
 	Warnings []string `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// Written to the apiserver's audit log, each key after the backend's name.
 	AuditAnnotations map[string]string `protobuf:"bytes,4,rep,name=audit_annotations,json=auditAnnotations,proto3" json:"audit_annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// What the operator should be alerted to, beside an allow or a denial. A
+	// denial without findings counts as one.
+	Findings      []*Finding `protobuf:"bytes,5,rep,name=findings,proto3" json:"findings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Verdict) Reset() {
@@ -1196,6 +1271,13 @@ func (x *Verdict) GetAuditAnnotations() map[string]string {
 	return nil
 }
 
+func (x *Verdict) GetFindings() []*Finding {
+	if x != nil {
+		return x.Findings
+	}
+	return nil
+}
+
 type isVerdict_Result interface {
 	isVerdict_Result()
 }
@@ -1214,6 +1296,79 @@ func (*Verdict_Allow) isVerdict_Result() {}
 
 func (*Verdict_Deny) isVerdict_Result() {}
 
+// Finding is one thing that a backend noticed in a request.
+type Finding struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of the rule that fired, the same each time, such as "privileged".
+	Rule string `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
+	// How much it matters.
+	Severity Severity `protobuf:"varint,2,opt,name=severity,proto3,enum=admitgate.backend.v1.Severity" json:"severity,omitempty"`
+	// What was noticed, for a person. It is sent to alerting systems.
+	Message string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	// Where, such as "spec.containers[0].image"; may be empty.
+	Field         string `protobuf:"bytes,4,opt,name=field,proto3" json:"field,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Finding) Reset() {
+	*x = Finding{}
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Finding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Finding) ProtoMessage() {}
+
+func (x *Finding) ProtoReflect() protoreflect.Message {
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Finding.ProtoReflect.Descriptor instead.
+func (*Finding) Descriptor() ([]byte, []int) {
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Finding) GetRule() string {
+	if x != nil {
+		return x.Rule
+	}
+	return ""
+}
+
+func (x *Finding) GetSeverity() Severity {
+	if x != nil {
+		return x.Severity
+	}
+	return Severity_SEVERITY_UNSPECIFIED
+}
+
+func (x *Finding) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *Finding) GetField() string {
+	if x != nil {
+		return x.Field
+	}
+	return ""
+}
+
 // Allow admits a request, as far as this backend is concerned.
 type Allow struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1223,7 +1378,7 @@ type Allow struct {
 
 func (x *Allow) Reset() {
 	*x = Allow{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[13]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1235,7 +1390,7 @@ func (x *Allow) String() string {
 func (*Allow) ProtoMessage() {}
 
 func (x *Allow) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[13]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1248,7 +1403,7 @@ func (x *Allow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Allow.ProtoReflect.Descriptor instead.
 func (*Allow) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{13}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{14}
 }
 
 // Deny refuses a request. Its fields reach the client as a Kubernetes Status.
@@ -1268,7 +1423,7 @@ type Deny struct {
 
 func (x *Deny) Reset() {
 	*x = Deny{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[14]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1280,7 +1435,7 @@ func (x *Deny) String() string {
 func (*Deny) ProtoMessage() {}
 
 func (x *Deny) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[14]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1293,7 +1448,7 @@ func (x *Deny) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deny.ProtoReflect.Descriptor instead.
 func (*Deny) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{14}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Deny) GetMessage() string {
@@ -1345,7 +1500,7 @@ type StatusDetails struct {
 
 func (x *StatusDetails) Reset() {
 	*x = StatusDetails{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[15]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1357,7 +1512,7 @@ func (x *StatusDetails) String() string {
 func (*StatusDetails) ProtoMessage() {}
 
 func (x *StatusDetails) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[15]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1370,7 +1525,7 @@ func (x *StatusDetails) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusDetails.ProtoReflect.Descriptor instead.
 func (*StatusDetails) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{15}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *StatusDetails) GetName() string {
@@ -1430,7 +1585,7 @@ type StatusCause struct {
 
 func (x *StatusCause) Reset() {
 	*x = StatusCause{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[16]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1442,7 +1597,7 @@ func (x *StatusCause) String() string {
 func (*StatusCause) ProtoMessage() {}
 
 func (x *StatusCause) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[16]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1455,7 +1610,7 @@ func (x *StatusCause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusCause.ProtoReflect.Descriptor instead.
 func (*StatusCause) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{16}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *StatusCause) GetReason() string {
@@ -1509,7 +1664,7 @@ const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\x06params\x18\x02 \x01(\fR\x06params\"_\n" +
 	"\x0eMutateResponse\x127\n" +
 	"\averdict\x18\x01 \x01(\v2\x1d.admitgate.backend.v1.VerdictR\averdict\x12\x14\n" +
-	"\x05patch\x18\x02 \x01(\fR\x05patch\"\x94\x06\n" +
+	"\x05patch\x18\x02 \x01(\fR\x05patch\"\xac\x06\n" +
 	"\aRequest\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12:\n" +
 	"\x04kind\x18\x02 \x01(\v2&.admitgate.backend.v1.GroupVersionKindR\x04kind\x12F\n" +
@@ -1529,7 +1684,8 @@ const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\adry_run\x18\x0e \x01(\bR\x06dryRun\x12\x18\n" +
 	"\aoptions\x18\x0f \x01(\fR\aoptions\x129\n" +
 	"\bwithheld\x18\x10 \x03(\x0e2\x1d.admitgate.backend.v1.IncludeR\bwithheld\x12)\n" +
-	"\x10namespace_object\x18\x11 \x01(\fR\x0fnamespaceObject\"V\n" +
+	"\x10namespace_object\x18\x11 \x01(\fR\x0fnamespaceObject\x12\x16\n" +
+	"\x06parent\x18\x12 \x01(\fR\x06parent\"V\n" +
 	"\x10GroupVersionKind\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
@@ -1549,16 +1705,22 @@ const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2 .admitgate.backend.v1.ExtraValueR\x05value:\x028\x01\"$\n" +
 	"\n" +
 	"ExtraValue\x12\x16\n" +
-	"\x06values\x18\x01 \x03(\tR\x06values\"\xbd\x02\n" +
+	"\x06values\x18\x01 \x03(\tR\x06values\"\xf8\x02\n" +
 	"\aVerdict\x123\n" +
 	"\x05allow\x18\x01 \x01(\v2\x1b.admitgate.backend.v1.AllowH\x00R\x05allow\x120\n" +
 	"\x04deny\x18\x02 \x01(\v2\x1a.admitgate.backend.v1.DenyH\x00R\x04deny\x12\x1a\n" +
 	"\bwarnings\x18\x03 \x03(\tR\bwarnings\x12`\n" +
-	"\x11audit_annotations\x18\x04 \x03(\v23.admitgate.backend.v1.Verdict.AuditAnnotationsEntryR\x10auditAnnotations\x1aC\n" +
+	"\x11audit_annotations\x18\x04 \x03(\v23.admitgate.backend.v1.Verdict.AuditAnnotationsEntryR\x10auditAnnotations\x129\n" +
+	"\bfindings\x18\x05 \x03(\v2\x1d.admitgate.backend.v1.FindingR\bfindings\x1aC\n" +
 	"\x15AuditAnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\b\n" +
-	"\x06result\"\a\n" +
+	"\x06result\"\x89\x01\n" +
+	"\aFinding\x12\x12\n" +
+	"\x04rule\x18\x01 \x01(\tR\x04rule\x12:\n" +
+	"\bseverity\x18\x02 \x01(\x0e2\x1e.admitgate.backend.v1.SeverityR\bseverity\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\x12\x14\n" +
+	"\x05field\x18\x04 \x01(\tR\x05field\"\a\n" +
 	"\x05Allow\"\x8b\x01\n" +
 	"\x04Deny\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x12\n" +
@@ -1589,12 +1751,18 @@ const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\x05Scope\x12\x15\n" +
 	"\x11SCOPE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSCOPE_CLUSTER\x10\x01\x12\x14\n" +
-	"\x10SCOPE_NAMESPACED\x10\x02*n\n" +
+	"\x10SCOPE_NAMESPACED\x10\x02*\x82\x01\n" +
 	"\aInclude\x12\x17\n" +
 	"\x13INCLUDE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16INCLUDE_MANAGED_FIELDS\x10\x01\x12\x17\n" +
 	"\x13INCLUDE_SECRET_DATA\x10\x02\x12\x15\n" +
-	"\x11INCLUDE_NAMESPACE\x10\x032k\n" +
+	"\x11INCLUDE_NAMESPACE\x10\x03\x12\x12\n" +
+	"\x0eINCLUDE_PARENT\x10\x04*d\n" +
+	"\bSeverity\x12\x18\n" +
+	"\x14SEVERITY_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rSEVERITY_INFO\x10\x01\x12\x14\n" +
+	"\x10SEVERITY_WARNING\x10\x02\x12\x15\n" +
+	"\x11SEVERITY_CRITICAL\x10\x032k\n" +
 	"\x0eBackendService\x12Y\n" +
 	"\bDescribe\x12%.admitgate.backend.v1.DescribeRequest\x1a&.admitgate.backend.v1.DescribeResponse2m\n" +
 	"\x10ValidatorService\x12Y\n" +
@@ -1614,68 +1782,72 @@ func file_admitgate_backend_v1_backend_proto_rawDescGZIP() []byte {
 	return file_admitgate_backend_v1_backend_proto_rawDescData
 }
 
-var file_admitgate_backend_v1_backend_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_admitgate_backend_v1_backend_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_admitgate_backend_v1_backend_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_admitgate_backend_v1_backend_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_admitgate_backend_v1_backend_proto_goTypes = []any{
 	(Role)(0),                    // 0: admitgate.backend.v1.Role
 	(Operation)(0),               // 1: admitgate.backend.v1.Operation
 	(Scope)(0),                   // 2: admitgate.backend.v1.Scope
 	(Include)(0),                 // 3: admitgate.backend.v1.Include
-	(*DescribeRequest)(nil),      // 4: admitgate.backend.v1.DescribeRequest
-	(*DescribeResponse)(nil),     // 5: admitgate.backend.v1.DescribeResponse
-	(*Rule)(nil),                 // 6: admitgate.backend.v1.Rule
-	(*ValidateRequest)(nil),      // 7: admitgate.backend.v1.ValidateRequest
-	(*ValidateResponse)(nil),     // 8: admitgate.backend.v1.ValidateResponse
-	(*MutateRequest)(nil),        // 9: admitgate.backend.v1.MutateRequest
-	(*MutateResponse)(nil),       // 10: admitgate.backend.v1.MutateResponse
-	(*Request)(nil),              // 11: admitgate.backend.v1.Request
-	(*GroupVersionKind)(nil),     // 12: admitgate.backend.v1.GroupVersionKind
-	(*GroupVersionResource)(nil), // 13: admitgate.backend.v1.GroupVersionResource
-	(*UserInfo)(nil),             // 14: admitgate.backend.v1.UserInfo
-	(*ExtraValue)(nil),           // 15: admitgate.backend.v1.ExtraValue
-	(*Verdict)(nil),              // 16: admitgate.backend.v1.Verdict
-	(*Allow)(nil),                // 17: admitgate.backend.v1.Allow
-	(*Deny)(nil),                 // 18: admitgate.backend.v1.Deny
-	(*StatusDetails)(nil),        // 19: admitgate.backend.v1.StatusDetails
-	(*StatusCause)(nil),          // 20: admitgate.backend.v1.StatusCause
-	nil,                          // 21: admitgate.backend.v1.UserInfo.ExtraEntry
-	nil,                          // 22: admitgate.backend.v1.Verdict.AuditAnnotationsEntry
+	(Severity)(0),                // 4: admitgate.backend.v1.Severity
+	(*DescribeRequest)(nil),      // 5: admitgate.backend.v1.DescribeRequest
+	(*DescribeResponse)(nil),     // 6: admitgate.backend.v1.DescribeResponse
+	(*Rule)(nil),                 // 7: admitgate.backend.v1.Rule
+	(*ValidateRequest)(nil),      // 8: admitgate.backend.v1.ValidateRequest
+	(*ValidateResponse)(nil),     // 9: admitgate.backend.v1.ValidateResponse
+	(*MutateRequest)(nil),        // 10: admitgate.backend.v1.MutateRequest
+	(*MutateResponse)(nil),       // 11: admitgate.backend.v1.MutateResponse
+	(*Request)(nil),              // 12: admitgate.backend.v1.Request
+	(*GroupVersionKind)(nil),     // 13: admitgate.backend.v1.GroupVersionKind
+	(*GroupVersionResource)(nil), // 14: admitgate.backend.v1.GroupVersionResource
+	(*UserInfo)(nil),             // 15: admitgate.backend.v1.UserInfo
+	(*ExtraValue)(nil),           // 16: admitgate.backend.v1.ExtraValue
+	(*Verdict)(nil),              // 17: admitgate.backend.v1.Verdict
+	(*Finding)(nil),              // 18: admitgate.backend.v1.Finding
+	(*Allow)(nil),                // 19: admitgate.backend.v1.Allow
+	(*Deny)(nil),                 // 20: admitgate.backend.v1.Deny
+	(*StatusDetails)(nil),        // 21: admitgate.backend.v1.StatusDetails
+	(*StatusCause)(nil),          // 22: admitgate.backend.v1.StatusCause
+	nil,                          // 23: admitgate.backend.v1.UserInfo.ExtraEntry
+	nil,                          // 24: admitgate.backend.v1.Verdict.AuditAnnotationsEntry
 }
 var file_admitgate_backend_v1_backend_proto_depIdxs = []int32{
 	0,  // 0: admitgate.backend.v1.DescribeResponse.roles:type_name -> admitgate.backend.v1.Role
-	6,  // 1: admitgate.backend.v1.DescribeResponse.rules:type_name -> admitgate.backend.v1.Rule
+	7,  // 1: admitgate.backend.v1.DescribeResponse.rules:type_name -> admitgate.backend.v1.Rule
 	3,  // 2: admitgate.backend.v1.DescribeResponse.include:type_name -> admitgate.backend.v1.Include
 	1,  // 3: admitgate.backend.v1.Rule.operations:type_name -> admitgate.backend.v1.Operation
 	2,  // 4: admitgate.backend.v1.Rule.scope:type_name -> admitgate.backend.v1.Scope
-	11, // 5: admitgate.backend.v1.ValidateRequest.request:type_name -> admitgate.backend.v1.Request
-	16, // 6: admitgate.backend.v1.ValidateResponse.verdict:type_name -> admitgate.backend.v1.Verdict
-	11, // 7: admitgate.backend.v1.MutateRequest.request:type_name -> admitgate.backend.v1.Request
-	16, // 8: admitgate.backend.v1.MutateResponse.verdict:type_name -> admitgate.backend.v1.Verdict
-	12, // 9: admitgate.backend.v1.Request.kind:type_name -> admitgate.backend.v1.GroupVersionKind
-	13, // 10: admitgate.backend.v1.Request.resource:type_name -> admitgate.backend.v1.GroupVersionResource
-	12, // 11: admitgate.backend.v1.Request.request_kind:type_name -> admitgate.backend.v1.GroupVersionKind
-	13, // 12: admitgate.backend.v1.Request.request_resource:type_name -> admitgate.backend.v1.GroupVersionResource
+	12, // 5: admitgate.backend.v1.ValidateRequest.request:type_name -> admitgate.backend.v1.Request
+	17, // 6: admitgate.backend.v1.ValidateResponse.verdict:type_name -> admitgate.backend.v1.Verdict
+	12, // 7: admitgate.backend.v1.MutateRequest.request:type_name -> admitgate.backend.v1.Request
+	17, // 8: admitgate.backend.v1.MutateResponse.verdict:type_name -> admitgate.backend.v1.Verdict
+	13, // 9: admitgate.backend.v1.Request.kind:type_name -> admitgate.backend.v1.GroupVersionKind
+	14, // 10: admitgate.backend.v1.Request.resource:type_name -> admitgate.backend.v1.GroupVersionResource
+	13, // 11: admitgate.backend.v1.Request.request_kind:type_name -> admitgate.backend.v1.GroupVersionKind
+	14, // 12: admitgate.backend.v1.Request.request_resource:type_name -> admitgate.backend.v1.GroupVersionResource
 	1,  // 13: admitgate.backend.v1.Request.operation:type_name -> admitgate.backend.v1.Operation
-	14, // 14: admitgate.backend.v1.Request.user_info:type_name -> admitgate.backend.v1.UserInfo
+	15, // 14: admitgate.backend.v1.Request.user_info:type_name -> admitgate.backend.v1.UserInfo
 	3,  // 15: admitgate.backend.v1.Request.withheld:type_name -> admitgate.backend.v1.Include
-	21, // 16: admitgate.backend.v1.UserInfo.extra:type_name -> admitgate.backend.v1.UserInfo.ExtraEntry
-	17, // 17: admitgate.backend.v1.Verdict.allow:type_name -> admitgate.backend.v1.Allow
-	18, // 18: admitgate.backend.v1.Verdict.deny:type_name -> admitgate.backend.v1.Deny
-	22, // 19: admitgate.backend.v1.Verdict.audit_annotations:type_name -> admitgate.backend.v1.Verdict.AuditAnnotationsEntry
-	19, // 20: admitgate.backend.v1.Deny.details:type_name -> admitgate.backend.v1.StatusDetails
-	20, // 21: admitgate.backend.v1.StatusDetails.causes:type_name -> admitgate.backend.v1.StatusCause
-	15, // 22: admitgate.backend.v1.UserInfo.ExtraEntry.value:type_name -> admitgate.backend.v1.ExtraValue
-	4,  // 23: admitgate.backend.v1.BackendService.Describe:input_type -> admitgate.backend.v1.DescribeRequest
-	7,  // 24: admitgate.backend.v1.ValidatorService.Validate:input_type -> admitgate.backend.v1.ValidateRequest
-	9,  // 25: admitgate.backend.v1.MutatorService.Mutate:input_type -> admitgate.backend.v1.MutateRequest
-	5,  // 26: admitgate.backend.v1.BackendService.Describe:output_type -> admitgate.backend.v1.DescribeResponse
-	8,  // 27: admitgate.backend.v1.ValidatorService.Validate:output_type -> admitgate.backend.v1.ValidateResponse
-	10, // 28: admitgate.backend.v1.MutatorService.Mutate:output_type -> admitgate.backend.v1.MutateResponse
-	26, // [26:29] is the sub-list for method output_type
-	23, // [23:26] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	23, // 16: admitgate.backend.v1.UserInfo.extra:type_name -> admitgate.backend.v1.UserInfo.ExtraEntry
+	19, // 17: admitgate.backend.v1.Verdict.allow:type_name -> admitgate.backend.v1.Allow
+	20, // 18: admitgate.backend.v1.Verdict.deny:type_name -> admitgate.backend.v1.Deny
+	24, // 19: admitgate.backend.v1.Verdict.audit_annotations:type_name -> admitgate.backend.v1.Verdict.AuditAnnotationsEntry
+	18, // 20: admitgate.backend.v1.Verdict.findings:type_name -> admitgate.backend.v1.Finding
+	4,  // 21: admitgate.backend.v1.Finding.severity:type_name -> admitgate.backend.v1.Severity
+	21, // 22: admitgate.backend.v1.Deny.details:type_name -> admitgate.backend.v1.StatusDetails
+	22, // 23: admitgate.backend.v1.StatusDetails.causes:type_name -> admitgate.backend.v1.StatusCause
+	16, // 24: admitgate.backend.v1.UserInfo.ExtraEntry.value:type_name -> admitgate.backend.v1.ExtraValue
+	5,  // 25: admitgate.backend.v1.BackendService.Describe:input_type -> admitgate.backend.v1.DescribeRequest
+	8,  // 26: admitgate.backend.v1.ValidatorService.Validate:input_type -> admitgate.backend.v1.ValidateRequest
+	10, // 27: admitgate.backend.v1.MutatorService.Mutate:input_type -> admitgate.backend.v1.MutateRequest
+	6,  // 28: admitgate.backend.v1.BackendService.Describe:output_type -> admitgate.backend.v1.DescribeResponse
+	9,  // 29: admitgate.backend.v1.ValidatorService.Validate:output_type -> admitgate.backend.v1.ValidateResponse
+	11, // 30: admitgate.backend.v1.MutatorService.Mutate:output_type -> admitgate.backend.v1.MutateResponse
+	28, // [28:31] is the sub-list for method output_type
+	25, // [25:28] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_admitgate_backend_v1_backend_proto_init() }
@@ -1692,8 +1864,8 @@ func file_admitgate_backend_v1_backend_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_admitgate_backend_v1_backend_proto_rawDesc), len(file_admitgate_backend_v1_backend_proto_rawDesc)),
-			NumEnums:      4,
-			NumMessages:   19,
+			NumEnums:      5,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   3,
 		},
