@@ -6,13 +6,20 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/admitgate/admitgate/internal/tlsfiles"
 )
 
 // CertificateOptions say where the serving certificate and its CA come from.
 type CertificateOptions struct {
-	Dir string
+	Dir               string
+	Secret            string
+	Validity          time.Duration
+	Overlap           time.Duration
+	CABundleConfigMap string
+	ClientCAFile      string
+	ClientNames       []string
 }
 
 // certificates is the part of the server that the apiserver trusts.

@@ -54,7 +54,7 @@ func LoadAuthorities(file string, log *slog.Logger) (*Authorities, error) {
 func (a *Authorities) Current() *x509.CertPool { return a.current() }
 
 func parseKeyPair(contents [][]byte) (*tls.Certificate, error) {
-	if _, err := parseCertificates(contents[0]); err != nil {
+	if _, err := ParseCertificates(contents[0]); err != nil {
 		return nil, err
 	}
 	pair, err := tls.X509KeyPair(contents[0], contents[1])
@@ -62,7 +62,7 @@ func parseKeyPair(contents [][]byte) (*tls.Certificate, error) {
 }
 
 func parseAuthorities(contents [][]byte) (*x509.CertPool, error) {
-	certificates, err := parseCertificates(contents[0])
+	certificates, err := ParseCertificates(contents[0])
 	pool := x509.NewCertPool()
 	for _, certificate := range certificates {
 		pool.AddCert(certificate)
@@ -70,9 +70,9 @@ func parseAuthorities(contents [][]byte) (*x509.CertPool, error) {
 	return pool, err
 }
 
-// parseCertificates refuses a file that stops inside a block. The standard
+// ParseCertificates refuses PEM that stops inside a block. The standard
 // library would take the blocks before it for the whole chain or bundle.
-func parseCertificates(data []byte) ([]*x509.Certificate, error) {
+func ParseCertificates(data []byte) ([]*x509.Certificate, error) {
 	var certificates []*x509.Certificate
 	block, rest := pem.Decode(data)
 	for ; block != nil; block, rest = pem.Decode(rest) {
