@@ -15,11 +15,19 @@ import (
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
+// The defaults of CheckOptions, which are those of the API too.
+const (
+	DefaultCheckNamespace = check.DefaultNamespace
+	DefaultCheckUser      = check.DefaultUser
+	DefaultCheckGroup     = check.DefaultGroup
+)
+
 // CheckOptions are the flags and arguments of admitgate check.
 type CheckOptions struct {
 	Backends  string
 	Files     []string
 	Output    string
+	Explain   bool
 	Namespace string
 	User      string
 	Groups    []string
@@ -66,6 +74,8 @@ func Check(ctx context.Context, options CheckOptions, stdin io.Reader, stdout io
 	write := report.WriteText
 	if options.Output == "json" {
 		write = report.WriteJSON
+	} else if options.Explain {
+		write = report.WriteExplanation
 	}
 	return report.Allowed, errors.Join(write(stdout), report.Err())
 }

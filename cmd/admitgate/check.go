@@ -32,9 +32,10 @@ includes the failure of a fail-closed backend.`,
 	flags := command.Flags()
 	flags.StringVar(&options.Backends, "backends", "", "file or folder of AdmissionBackends")
 	flags.StringVarP(&options.Output, "output", "o", "text", "text or json")
-	flags.StringVarP(&options.Namespace, "namespace", "n", "default", "namespace of manifests that name none")
-	flags.StringVar(&options.User, "as", "admitgate-check", "user who creates the manifests")
-	flags.StringSliceVar(&options.Groups, "as-group", []string{"system:authenticated"}, "that user's groups")
+	flags.BoolVar(&options.Explain, "explain", false, "show every step: who was skipped and why, and each patch, finding and time")
+	flags.StringVarP(&options.Namespace, "namespace", "n", gateway.DefaultCheckNamespace, "namespace of manifests that name none")
+	flags.StringVar(&options.User, "as", gateway.DefaultCheckUser, "user who creates the manifests")
+	flags.StringSliceVar(&options.Groups, "as-group", []string{gateway.DefaultCheckGroup}, "that user's groups")
 	dialFlags(flags, &options.Dial)
 	return command
 }

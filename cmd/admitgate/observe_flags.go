@@ -6,4 +6,10 @@ import (
 	"github.com/admitgate/admitgate/gateway"
 )
 
-func observeFlags(*pflag.FlagSet, *gateway.ObserveOptions) {}
+func observeFlags(flags *pflag.FlagSet, options *gateway.ObserveOptions) {
+	flags.StringArrayVar(&options.AlertmanagerURLs, "alertmanager-url", nil, "Alertmanager that gets every finding; repeat it for each replica")
+	flags.StringArrayVar(&options.AlertURLs, "alert-url", nil, "URL that gets every finding in a JSON POST; repeat it for more")
+	flags.StringVar(&options.DecisionLog, "decision-log", "notable", "which decisions to log: all, notable or none")
+	flags.StringVar(&options.OTLPEndpoint, "otlp-endpoint", "", "OTLP gRPC collector for traces: host:port in plaintext, or https://host:port")
+	flags.StringVar(&options.APIListen, "api-listen", gateway.DefaultAPIAddress, "address of the gRPC and HTTP API, which has no authentication; empty for none")
+}

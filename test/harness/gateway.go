@@ -37,6 +37,7 @@ type Gateway struct {
 	*Process
 	Address        string // of the webhook server
 	MetricsAddress string
+	APIAddress     string
 	BackendsFile   string
 	CertDir        string
 	CA             *CA
@@ -50,7 +51,7 @@ func StartGateway(t T, options GatewayOptions) *Gateway {
 	if g.CA == nil {
 		g.CA = NewCA(t)
 	}
-	defaults := [][]string{{"--listen", AnyPort}, {"--metrics-listen", AnyPort}, {"--shutdown-delay", "0s"}}
+	defaults := [][]string{{"--listen", AnyPort}, {"--metrics-listen", AnyPort}, {"--api-listen", AnyPort}, {"--shutdown-delay", "0s"}}
 	if !options.NoCertDir {
 		g.CertDir = g.CA.Issue(t, t.TempDir())
 		defaults = append(defaults, []string{"--cert-dir", g.CertDir})
@@ -68,6 +69,9 @@ func StartGateway(t T, options GatewayOptions) *Gateway {
 	}.Start(t)
 	g.Address = g.listening(t, "--listen", "server", "webhook")
 	g.MetricsAddress = g.listening(t, "--metrics-listen", "server", "metrics")
+	if i := slices.Index(options.Args, "--api-listen"); i < 0 || options.Args[i+1] != "" {
+		g.APIAddress = g.listening(t, "--api-listen", "server", "api")
+	}
 	g.Client = &http.Client{Timeout: Patience, Transport: &http.Transport{TLSClientConfig: g.CA.ClientConfig(), MaxIdleConnsPerHost: 64}}
 	t.Cleanup(g.Client.CloseIdleConnections)
 	if !options.Unready {

@@ -21,11 +21,15 @@ import (
 const manifestNote = "Each manifest was checked as a CREATE, as it is written. An apiserver would first add defaults, " +
 	"run its own validation and admission, and make the Pods of a workload."
 
-// input is the documents of a check, which stand in for the cluster.
+// input is the documents of a check, which can stand in for the cluster, and the report on them.
 type input struct {
-	simulation *review.Simulation
-	note       func(string)
+	*Report
+	simulation review.Simulation
 	objects    map[objectKey]*review.Review
+}
+
+func newInput(simulation review.Simulation) *input {
+	return &input{Report: &Report{Allowed: true}, simulation: simulation, objects: map[objectKey]*review.Review{}}
 }
 
 type objectKey struct{ group, resource, namespace, name string }
@@ -35,7 +39,6 @@ func (in *input) read(documents []manifest.Document) ([]*review.Review, error) {
 	for _, document := range documents {
 		in.simulation.Learn(document.Object)
 	}
-	in.objects = map[objectKey]*review.Review{}
 	reviews := make([]*review.Review, len(documents))
 	for i, document := range documents {
 		r, err := in.simulation.Review(document.Object)

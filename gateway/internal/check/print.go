@@ -3,41 +3,46 @@ package check
 import (
 	"bufio"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"path"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/pmezard/go-difflib/difflib"
 	"sigs.k8s.io/yaml"
 
 	"github.com/admitgate/admitgate/gateway/internal/verdict"
+	gatewayv1 "github.com/admitgate/admitgate/proto/admitgate/gateway/v1"
 )
 
 // maxLine bounds a printed line that holds text from the input.
 const maxLine = 16 << 10
 
-// WriteJSON writes the report for a program.
+// WriteJSON writes the report for a program, as the API does over HTTP.
 func (r *Report) WriteJSON(w io.Writer) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(r)
+	return EncodeJSON(w, r.Response(), jsontext.WithIndent("  "))
 }
 
 // WriteText writes the report for a person.
 func (r *Report) WriteText(w io.Writer) error {
+	return r.write(w, (*Item).calls)
+}
+
+// WriteExplanation writes the report for a person, step by step.
+func (r *Report) WriteExplanation(w io.Writer) error {
+	return r.write(w, (*Item).steps)
+}
+
+// lineFunc writes one line.
+type lineFunc func(indent, text string)
+
+func (r *Report) write(w io.Writer, body func(*Item, lineFunc)) error {
 	out := bufio.NewWriter(w)
 	line := func(indent, text string) { _, _ = fmt.Fprintln(out, indent+verdict.Line(text, maxLine)) }
 	for _, item := range r.Items {
 		line("", item.headline())
-		if len(item.Calls) == 0 {
-			line("  ", "no backend matches")
-		}
-		for _, call := range item.Calls {
-			line("  ", call.String())
-		}
+		body(&item, line)
 		for _, cause := range item.causes() {
 			line("  ", cause)
 		}
@@ -54,13 +59,45 @@ func (r *Report) WriteText(w io.Writer) error {
 	return out.Flush()
 }
 
+func (item *Item) calls(line lineFunc) {
+	if len(item.Calls) == 0 {
+		line("  ", "no backend matches")
+	}
+	for _, call := range item.Calls {
+		line("  ", summary(call, ""))
+	}
+}
+
+func (item *Item) steps(line lineFunc) {
+	for _, phase := range []string{"mutate", "validate"} {
+		line("  ", phase+":")
+		for _, call := range item.Calls {
+			if call.GetPhase() != phase {
+				continue
+			}
+			line("    ", summary(call, fmt.Sprintf(" [%s, %.1f ms]", call.GetMode(), call.GetMilliseconds())))
+			for _, o := range call.GetPatch() {
+				line("      ", fmt.Sprint(o.GetOp(), " ", o.GetPath(), " ", o.GetValue()))
+			}
+			for _, f := range call.GetFindings() {
+				line("      ", fmt.Sprintf("finding %s (%s): %s", f.GetRule(), f.GetSeverity(), strings.TrimPrefix(f.GetField()+": "+f.GetMessage(), ": ")))
+			}
+		}
+		for _, skip := range item.Skipped {
+			if skip.GetPhase() == phase {
+				line("    ", skip.GetBackend()+": skipped: "+skip.GetReason())
+			}
+		}
+	}
+}
+
 func (item *Item) headline() string {
 	word := "ALLOWED"
 	switch {
 	case item.failed:
 		word = "FAILED"
 	case !item.Allowed:
-		word = fmt.Sprintf("DENIED (%s)", strings.TrimSpace(fmt.Sprint(item.Status.Code, " ", item.Status.Reason)))
+		word = fmt.Sprintf("DENIED (%s)", strings.TrimSpace(fmt.Sprint(item.refusal.Code, " ", item.refusal.Reason)))
 	}
 	name := path.Join(item.Namespace, cmp.Or(item.Name, "(no name)"))
 	return fmt.Sprintf("%s %s %s %s (%s)", word, item.Operation, item.Kind, name, item.Source)
@@ -68,11 +105,11 @@ func (item *Item) headline() string {
 
 // causes returns the faults that the denials name, but for those that only repeat a message.
 func (item *Item) causes() []string {
-	if item.Status == nil || item.Status.Details == nil {
+	if item.refusal == nil || item.refusal.Details == nil {
 		return nil
 	}
 	var lines []string
-	for _, cause := range item.Status.Details.Causes {
+	for _, cause := range item.refusal.Details.Causes {
 		if cause.Type != verdict.MessageCause {
 			lines = append(lines, "cause: "+strings.TrimPrefix(cause.Field+": "+cause.Message, ": "))
 		}
@@ -80,9 +117,9 @@ func (item *Item) causes() []string {
 	return lines
 }
 
-func (c Call) String() string {
-	text := fmt.Sprintf("%s: %s", c.Backend, c.Outcome)
-	if !c.Enforced && c.Outcome != verdict.Allowed {
+func summary(c *gatewayv1.Call, remark string) string {
+	text := c.Backend + remark + ": " + c.Outcome
+	if !c.Enforced && c.Outcome != string(verdict.Allowed) {
 		text += " (not enforced)"
 	}
 	if detail := cmp.Or(c.Message, strings.Join(c.Paths, ", ")); detail != "" {
@@ -93,11 +130,11 @@ func (c Call) String() string {
 
 // writeDiff writes the mutation as a unified diff of YAML, which escapes control characters.
 func (item *Item) writeDiff(w io.Writer) error {
-	if item.Object == nil {
+	if item.Object == "" {
 		return nil
 	}
 	var sides [2][]string
-	for i, object := range [][]byte{item.original, item.Object} {
+	for i, object := range [][]byte{item.original, []byte(item.Object)} {
 		text, err := yaml.JSONToYAML(object)
 		if err != nil {
 			return err

@@ -1,0 +1,54 @@
+package check
+
+import (
+	"bytes"
+	"errors"
+	"io"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+)
+
+// holdsJSON names the string fields of the API whose content is JSON.
+var holdsJSON = map[string]bool{"status": true, "object": true, "value": true}
+
+// EncodeJSON writes a message of the API as protojson would, but with objects
+// in place and digit for digit, and without empty strings.
+func EncodeJSON(w io.Writer, message proto.Message, options ...jsontext.Options) error {
+	text, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(message)
+	if err != nil {
+		return err
+	}
+	in, out := jsontext.NewDecoder(bytes.NewReader(text)), jsontext.NewEncoder(w, append(options, jsontext.AllowDuplicateNames(true))...)
+	for err == nil {
+		if kind, length := in.StackIndex(in.StackDepth()); kind == '{' && length%2 == 0 && in.PeekKind() == '"' {
+			err = copyName(in, out)
+			continue
+		}
+		var token jsontext.Token
+		if token, err = in.ReadToken(); err == nil {
+			err = out.WriteToken(token)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+// copyName copies the name of a member, and its value too if that is a string.
+func copyName(in *jsontext.Decoder, out *jsontext.Encoder) error {
+	token, err := in.ReadToken()
+	name := token.Clone()
+	if err != nil || in.PeekKind() != '"' {
+		return errors.Join(err, out.WriteToken(name))
+	}
+	switch token, err = in.ReadToken(); {
+	case err != nil || token.String() == "":
+		return err
+	case holdsJSON[name.String()]:
+		return errors.Join(out.WriteToken(name), out.WriteValue(jsontext.Value(token.String())))
+	}
+	return errors.Join(out.WriteToken(name), out.WriteToken(token))
+}

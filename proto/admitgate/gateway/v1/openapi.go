@@ -1,0 +1,8 @@
+package gatewayv1
+
+import _ "embed" // for go:embed
+
+// OpenAPI is the generated OpenAPI 2.0 document of the HTTP/JSON routes.
+//
+//go:embed gateway.swagger.json
+var OpenAPI string
