@@ -13,6 +13,7 @@ import (
 type fileSource struct {
 	*server
 	files *config.Files
+	fleet *fleet.Fleet
 
 	mu        sync.Mutex
 	wrong     bool // the files cannot be loaded
@@ -20,12 +21,17 @@ type fileSource struct {
 	held      bool // and has been reported as a failure
 }
 
-func newFileSource(s *server) *fileSource {
-	files := &config.Files{Path: s.Backends}
+func newFileSource(s *server, options fleet.Options, publish func(fleet.State)) *fileSource {
+	f := &fileSource{server: s, files: &config.Files{Path: s.Backends}}
 	if s.kube == nil {
-		files.Check = match.NameOnly
+		f.files.Check = match.NameOnly
 	}
-	return &fileSource{server: s, files: files}
+	options.Publish = func(state fleet.State) {
+		publish(state)
+		f.published(state)
+	}
+	f.fleet = fleet.New(options)
+	return f
 }
 
 func (f *fileSource) start() error {

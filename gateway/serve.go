@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
 
+	"github.com/admitgate/admitgate/gateway/internal/backend"
 	"github.com/admitgate/admitgate/gateway/internal/cluster"
 	"github.com/admitgate/admitgate/gateway/internal/fleet"
 	"github.com/admitgate/admitgate/gateway/internal/metrics"
@@ -42,7 +44,6 @@ type server struct {
 	registry *prometheus.Registry
 	metrics  *metrics.Metrics
 	kube     *rest.Config // nil without a cluster
-	fleet    *fleet.Fleet
 
 	state    atomic.Pointer[fleet.State] // nil until there are Backends
 	draining atomic.Bool
@@ -69,6 +70,9 @@ func Serve(ctx context.Context, options ServeOptions, logs io.Writer) (err error
 	if s.kube, err = cluster.Config(s.Kubeconfig); err != nil {
 		return err
 	}
+	if err := s.checkClusterOptions(); err != nil {
+		return err
+	}
 	if err := s.setUpAdmission(ctx); err != nil {
 		return err
 	}
@@ -80,17 +84,12 @@ func Serve(ctx context.Context, options ServeOptions, logs io.Writer) (err error
 	if err != nil {
 		return err
 	}
-	if s.Backends == "" {
-		return errors.New("--backends is required")
+	startBackends, closeBackends, err := s.setUpBackends(fleet.Options{Dial: s.traceCalls(s.guardCalls(dial)), Log: s.log})
+	if err != nil {
+		return err
 	}
-
-	files := newFileSource(s)
-	s.fleet = fleet.New(fleet.Options{Dial: s.traceCalls(s.guardCalls(dial)), Log: s.log, Publish: func(state fleet.State) {
-		s.route(state)
-		files.published(state)
-	}})
-	defer s.fleet.Close()
-	for _, start := range []func() error{files.start, s.elect, s.serveMetrics, s.serveAPI} {
+	defer closeBackends()
+	for _, start := range []func() error{startBackends, s.elect, s.serveMetrics, s.serveAPI} {
 		if err := start(); err != nil {
 			return err
 		}
@@ -110,9 +109,9 @@ func (s *server) background(task func(context.Context)) {
 	})
 }
 
-// route puts a state of the fleet in force.
-func (s *server) route(state fleet.State) {
-	s.setBackends(state.Backends)
+// route puts a state of the fleet in force. The vacant backends only keep routes open.
+func (s *server) route(state fleet.State, vacant []*backend.Backend) {
+	s.setBackends(slices.Concat(state.Backends, vacant))
 	s.metrics.SetBackends(state.Backends)
 	s.state.Store(&state)
 }

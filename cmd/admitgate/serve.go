@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/admitgate/admitgate/gateway"
 )
@@ -19,16 +20,31 @@ func serveCommand() *cobra.Command {
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&options.Backends, "backends", "", "file or folder of AdmissionBackends, reloaded on change")
+	flags.StringVar(&options.Backends, "backends", "", "file or folder of AdmissionBackends, reloaded on change (default: the cluster's)")
 	flags.StringVar(&options.Listen, "listen", ":8443", "address of the HTTPS webhooks")
 	flags.StringVar(&options.MetricsListen, "metrics-listen", ":9090", "address of /metrics, /healthz and /readyz")
 	flags.StringVar(&options.Kubeconfig, "kubeconfig", "", "the cluster to use when not running in a Pod")
 	flags.DurationVar(&options.ShutdownDelay, "shutdown-delay", 3*time.Second, "how long to keep serving, unready, after SIGTERM")
-	flags.StringVar(&options.Cluster.Namespace, "namespace", "admitgate", "the gateway's own namespace")
-	flags.StringVar(&options.Cluster.RegistrationName, "registration-name", "admitgate", "name of the webhook configurations and the Lease")
+	clusterFlags(flags, &options.Cluster)
 	admissionFlags(flags, &options.Admission)
 	certificateFlags(flags, &options.Certificates)
 	dialFlags(flags, &options.Dial)
 	observeFlags(flags, &options.Observe)
 	return command
+}
+
+func clusterFlags(flags *pflag.FlagSet, options *gateway.ClusterOptions) {
+	flags.StringVar(&options.Namespace, "namespace", "admitgate", "the gateway's own namespace")
+	flags.StringVar(&options.BackendSelector, "backend-selector", "", "serve only the cluster's Backends with these labels")
+	flags.BoolVar(&options.Register, "register", false, "write the webhook configurations")
+	flags.StringVar(&options.RegisterURL, "register-url", "", "register this URL, and no Service")
+	flags.StringVar(&options.RegistrationName, "registration-name", "admitgate", "name of the webhook configurations and the Lease")
+	flags.StringSliceVar(&options.ExemptNamespaces, "exempt-namespaces", []string{"kube-system", "kube-node-lease"},
+		"namespaces that the registration leaves out, besides --namespace")
+	flags.StringVar(&options.OwnerClusterRole, "owner-cluster-role", "", "the ClusterRole whose deletion removes what --register makes")
+	flags.StringVar(&options.ServiceName, "service-name", "", "the gateway's Service (default: --registration-name)")
+	flags.Int32Var(&options.ServicePort, "service-port", 443, "the Service's port")
+	flags.BoolVar(&options.ManageService, "manage-service", true, "with --register, write the Service; false if something else owns it")
+	flags.StringToStringVar(&options.ServiceSelector, "service-selector", map[string]string{"app.kubernetes.io/name": "admitgate"},
+		"labels of the gateway's Pods, for a Service that it writes")
 }

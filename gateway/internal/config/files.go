@@ -129,10 +129,15 @@ func decode(object *jsondoc.Value) (*AdmissionBackend, error) {
 	if timeout := object.Get("spec", "timeout"); timeout.Kind() == jsondoc.Number {
 		object = object.With(jsondoc.Pointer{"spec", "timeout"}, jsondoc.NewString(string(timeout.Bytes())))
 	}
+	return Decode(object.Bytes())
+}
+
+// Decode reads and validates a Backend. With an error it returns as much as could be read.
+func Decode(data []byte) (*AdmissionBackend, error) {
 	backend := &AdmissionBackend{}
-	unknown, err := strictjson.UnmarshalStrict(object.Bytes(), backend)
+	unknown, err := strictjson.UnmarshalStrict(data, backend)
 	if err = errors.Join(append(unknown, err)...); err != nil {
-		return nil, err
+		return backend, err
 	}
 	return backend, backend.Validate()
 }

@@ -6,7 +6,6 @@ import (
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 
-	"github.com/admitgate/admitgate/internal/rules"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
@@ -37,7 +36,7 @@ func (s *Spec) FailsClosed() bool {
 
 // IsDedicated reports whether the backend asks for a webhook of its own.
 func (s *Spec) IsDedicated() bool {
-	return s.Dedicated
+	return s.Dedicated || s.IncludeExempt || len(s.MatchConditions) > 0
 }
 
 // CallTimeout returns the timeout.
@@ -61,16 +60,5 @@ func (s *Spec) Pinned() bool {
 
 // Overrides returns the roles, rules and includes that the Spec itself names.
 func (s *Spec) Overrides() *backendv1.DescribeResponse {
-	out := &backendv1.DescribeResponse{}
-	for _, role := range s.Roles {
-		out.Roles = append(out.Roles, roles[role])
-	}
-	for _, in := range s.Rules {
-		rule, _ := rules.FromAPI(in)
-		out.Rules = append(out.Rules, rule)
-	}
-	for _, include := range s.Include {
-		out.Include = append(out.Include, includes[include])
-	}
-	return out
+	return (&Description{Roles: s.Roles, Rules: s.Rules, Include: s.Include}).Proto()
 }

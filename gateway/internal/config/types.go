@@ -1,4 +1,7 @@
 // Package config defines the AdmissionBackend, validates it, and reads it from files.
+//
+// +groupName=admitgate.io
+// +versionName=v1
 package config
 
 import (
@@ -15,6 +18,12 @@ const (
 	Kind       = "AdmissionBackend"
 )
 
+// Where a cluster serves Backends.
+const (
+	Group    = "admitgate.io"
+	Resource = "admissionbackends"
+)
+
 // The default and the largest timeout of a call. The apiserver gives a webhook 30 s at most.
 const (
 	DefaultTimeout = 2 * time.Second
@@ -22,36 +31,67 @@ const (
 )
 
 // AdmissionBackend binds a validator or mutator to the requests that it decides.
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,categories=admitgate
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Roles,type=string,JSONPath=`.status.roles`
+// +kubebuilder:printcolumn:name=Mode,type=string,JSONPath=`.status.mode`
+// +kubebuilder:printcolumn:name=Failure Policy,type=string,JSONPath=`.status.failurePolicy`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=Entry,type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Registered")].reason`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 63 && !self.metadata.name.contains('.')",message="metadata.name must be a DNS label: at most 63 characters, and no dot"
 type AdmissionBackend struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	Spec Spec `json:"spec"`
+	// +optional
+	Status Status `json:"status,omitzero"`
 }
 
 // Spec says where a backend is, what it sees, and what its answers count for.
+// +kubebuilder:validation:XValidation:rule="!self.?includeExempt.orValue(false) || self.?mode.orValue('Enforce') != 'Enforce' || self.?failurePolicy.orValue('Fail') == 'Ignore'",message="includeExempt is not for a fail-closed backend, which could lock the cluster",fieldPath=".includeExempt"
 type Spec struct {
 	Endpoint `json:",inline"`
 
 	// params is any JSON, passed to the backend with every call.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:pruning:PreserveUnknownFields
 	Params *runtime.RawExtension `json:"params,omitempty"`
 	// roles overrides the roles that the backend describes.
 	Roles []Role `json:"roles,omitempty"`
 	// rules overrides the rules that the backend describes. With roles and
 	// rules both set, the gateway knows them while the backend is down.
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:XValidation:rule="[self.?apiGroups, self.?apiVersions, self.?resources].all(list, list.orValue([]).size() > 0)",message="apiGroups, apiVersions and resources must not be empty"
+	// +kubebuilder:validation:items:XValidation:rule="self.?operations.orValue([]).size() > 0",message="operations must not be empty"
 	Rules []registrationv1.RuleWithOperations `json:"rules,omitempty"`
 	// namespaceSelector narrows the rules, as in a webhook configuration.
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 	// objectSelector narrows the rules, as in a webhook configuration.
 	ObjectSelector *metav1.LabelSelector `json:"objectSelector,omitempty"`
 	// exclude names those whose requests the backend never sees.
+	// +optional
 	Exclude Exclude `json:"exclude,omitzero"`
+	// matchConditions are CEL, which the apiserver evaluates. They imply dedicated.
+	// +kubebuilder:validation:MaxItems=63
+	// +listType=map
+	// +listMapKey=name
+	MatchConditions []registrationv1.MatchCondition `json:"matchConditions,omitempty"`
+	// includeExempt lets it see the exempt namespaces too. It implies dedicated,
+	// and is not for a fail-closed backend.
+	IncludeExempt bool `json:"includeExempt,omitempty"`
 	// dedicated gives the backend a webhook of its own, /mutate/NAME or /validate/NAME.
 	Dedicated bool `json:"dedicated,omitempty"`
 	// failurePolicy says what a failed call does to the request: Fail, the
 	// default, refuses it. Outside Enforce mode a failure is always ignored.
+	// +kubebuilder:validation:Enum=Fail;Ignore
 	FailurePolicy registrationv1.FailurePolicyType `json:"failurePolicy,omitempty"`
 	// timeout bounds one call, such as 500ms. The default is 2s, the limit 30s.
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]*[.]?[0-9]+(ns|us|µs|ms|s|m|h))+$') && duration(self) > duration('0s') && duration(self) <= duration('30s')",message="must be a duration with a unit, such as 500ms or 2s, above 0 and at most 30s"
 	Timeout string `json:"timeout,omitempty"`
 	// mode says what the backend's answers count for. The default is Enforce.
 	Mode Mode `json:"mode,omitempty"`
@@ -61,6 +101,7 @@ type Spec struct {
 	// only be granted here.
 	Include []Include `json:"include,omitempty"`
 	// mutation says how the gateway treats the backend's patches.
+	// +optional
 	Mutation Mutation `json:"mutation,omitzero"`
 }
 
@@ -73,6 +114,7 @@ type Exclude struct {
 }
 
 // Role is a part that a backend plays.
+// +kubebuilder:validation:Enum=Mutator;Validator
 type Role string
 
 // The roles.
@@ -82,6 +124,7 @@ const (
 )
 
 // Mode is what a backend's answers count for.
+// +kubebuilder:validation:Enum=Enforce;Warn;Audit
 type Mode string
 
 // The modes.
@@ -95,6 +138,7 @@ const (
 )
 
 // Include is content that a backend gets only on demand.
+// +kubebuilder:validation:Enum=ManagedFields;SecretData;Namespace;Parent
 type Include string
 
 // The includes.

@@ -23,7 +23,7 @@ func (b *AdmissionBackend) Validate() error {
 		errs = append(errs, field.Invalid(field.NewPath("metadata", "name"), b.Name, problem))
 	}
 	s, path := &b.Spec, field.NewPath("spec")
-	return slices.Concat(errs, s.Endpoint.validate(path), s.validateScope(path), s.validatePolicy(path), s.Mutation.validate(path.Child("mutation"))).ToAggregate()
+	return slices.Concat(errs, s.Endpoint.validate(path), s.validateScope(path), s.validateConditions(path.Child("matchConditions")), s.validatePolicy(path), s.Mutation.validate(path.Child("mutation"))).ToAggregate()
 }
 
 func (s *Spec) validateScope(path *field.Path) field.ErrorList {
@@ -42,11 +42,36 @@ func (s *Spec) validateScope(path *field.Path) field.ErrorList {
 	return errs
 }
 
+// maxConditions leaves one of the apiserver's 64 to the gateway.
+const maxConditions = 63
+
+// validateConditions leaves the expressions to the apiserver, whose CEL it is.
+func (s *Spec) validateConditions(path *field.Path) (errs field.ErrorList) {
+	if len(s.MatchConditions) > maxConditions {
+		return field.ErrorList{field.TooMany(path, len(s.MatchConditions), maxConditions)}
+	}
+	for i, condition := range s.MatchConditions {
+		for _, problem := range validation.IsQualifiedName(condition.Name) {
+			errs = append(errs, field.Invalid(path.Index(i).Child("name"), condition.Name, problem))
+		}
+		if slices.ContainsFunc(s.MatchConditions[:i], func(c registrationv1.MatchCondition) bool { return c.Name == condition.Name }) {
+			errs = append(errs, field.Duplicate(path.Index(i).Child("name"), condition.Name))
+		}
+		if strings.TrimSpace(condition.Expression) == "" {
+			errs = append(errs, field.Required(path.Index(i).Child("expression"), ""))
+		}
+	}
+	return errs
+}
+
 func (s *Spec) validatePolicy(path *field.Path) field.ErrorList {
 	errs := slices.Concat(
 		optionalOneOf(path.Child("failurePolicy"), s.FailurePolicy, registrationv1.Fail, registrationv1.Ignore),
 		optionalOneOf(path.Child("mode"), s.Mode, Enforce, Warn, Audit),
 	)
+	if s.IncludeExempt && s.FailsClosed() {
+		errs = append(errs, field.Forbidden(path.Child("includeExempt"), "not for a fail-closed backend, which could lock the cluster"))
+	}
 	if timeout, err := time.ParseDuration(s.Timeout); s.Timeout != "" && (err != nil || timeout <= 0 || timeout > MaxTimeout) {
 		problem := fmt.Sprintf("must be a duration with a unit, such as 500ms or 2s, above 0 and at most %s", MaxTimeout)
 		errs = append(errs, field.Invalid(path.Child("timeout"), s.Timeout, problem))

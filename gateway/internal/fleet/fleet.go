@@ -43,6 +43,7 @@ type Fleet struct {
 	ctx     context.Context
 	stop    context.CancelFunc
 	links   sync.WaitGroup
+	news    func() // is called, under the lock, when a link has learnt something
 
 	mu             sync.Mutex
 	active, wanted map[string]*member
@@ -52,7 +53,9 @@ type Fleet struct {
 // New returns an empty fleet, which publishes nothing before the first Set.
 func New(options Options) *Fleet {
 	ctx, stop := context.WithCancel(context.Background())
-	return &Fleet{options: options, ctx: ctx, stop: stop}
+	f := &Fleet{options: options, ctx: ctx, stop: stop}
+	f.news = f.advance
+	return f
 }
 
 // Close ends every connection.

@@ -54,7 +54,11 @@ func (l *link) asked() bool {
 
 // backend returns the member as it stands.
 func (m *member) backend() *backend.Backend {
-	b := backend.New(m.config, m.description, m.client)
+	return m.describedAs(m.description)
+}
+
+func (m *member) describedAs(description *backendv1.DescribeResponse) *backend.Backend {
+	b := backend.New(m.config, description, m.client)
 	if b.Problem == nil {
 		// Until it has described itself, a call might lack what it needs included.
 		b.Problem, b.Blocked = m.problem, !m.described
@@ -109,6 +113,6 @@ func (f *Fleet) describe(ctx context.Context, name string, l *link) bool {
 	} else {
 		f.options.Log.Warn("backend not ready", "backend", name, "cause", err)
 	}
-	f.advance()
+	f.news()
 	return err == nil
 }

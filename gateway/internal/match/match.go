@@ -37,6 +37,8 @@ type Lookups interface {
 // Matcher holds one backend's rules, selectors and exclusions.
 type Matcher struct {
 	rules      []*backendv1.Rule
+	exemptions bool // see WithExemptions
+	named      []*backendv1.Rule
 	exclude    config.Exclude
 	namespaces labels.Selector // nil selects everything
 	objects    labels.Selector
@@ -57,7 +59,7 @@ func selector(in *metav1.LabelSelector) labels.Selector {
 
 // Covers is the part of matching that no mutator can change: rules and exclusions.
 func (m *Matcher) Covers(request *backendv1.Request) Skip {
-	if !rules.MatchAny(m.rules, request) {
+	if !rules.MatchAny(m.rulesFor(request), request) {
 		return Rules
 	}
 	user := request.GetUserInfo()

@@ -1,0 +1,81 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"github.com/admitgate/admitgate/gateway/internal/backend"
+	"github.com/admitgate/admitgate/gateway/internal/config"
+	"github.com/admitgate/admitgate/gateway/internal/control"
+	"github.com/admitgate/admitgate/gateway/internal/fleet"
+	"github.com/admitgate/admitgate/gateway/internal/register"
+	"github.com/admitgate/admitgate/gateway/internal/store"
+	"github.com/admitgate/admitgate/gateway/internal/watch"
+)
+
+// askTimeout bounds a question to the apiserver that holds up a change of routes.
+const askTimeout = 5 * time.Second
+
+// setUpBackends leads the Backends, from files or from the cluster, to the routes and the registration.
+func (s *server) setUpBackends(options fleet.Options) (start func() error, stop func(), err error) {
+	if s.Backends != "" && !s.Cluster.Register {
+		files := newFileSource(s, options, func(state fleet.State) { s.route(state, nil) })
+		return files.start, files.fleet.Close, nil
+	}
+	client, err := dynamic.NewForConfig(s.kube)
+	if err != nil {
+		return nil, nil, err
+	}
+	c := &control.Controller{
+		Name: s.Cluster.RegistrationName, Log: s.log, Wake: watch.NewSignal(), Published: watch.NewSignal(), Publish: s.route, CABundle: s.caBundle,
+	}
+	s.background(c.Run)
+	s.leaderTasks = append(s.leaderTasks, c.Lead)
+	if s.Cluster.Register {
+		impatient := rest.CopyConfig(s.kube)
+		impatient.Timeout = askTimeout
+		versions, err := discovery.NewDiscoveryClientForConfig(impatient)
+		if err != nil {
+			return nil, nil, err
+		}
+		c.Router = register.NewRouter(register.New(s.registerOptions(), client, s.log, c.Wake.Notify), versions)
+		s.background(c.Router.Run)
+	}
+	if s.Backends != "" {
+		files := s.registeredFiles(c, options)
+		return files.start, files.fleet.Close, nil
+	}
+	c.Store, c.Roster = store.New(client, s.Cluster.BackendSelector, s.log, c.Wake.Notify), fleet.NewRoster(options, c.Wake.Notify)
+	c.Publish = func(state fleet.State, vacant []*backend.Backend) {
+		s.route(state, vacant)
+		s.metrics.SetConfigCurrent(!state.Pending)
+	}
+	s.background(c.Store.Run)
+	return func() error { return nil }, c.Roster.Close, nil
+}
+
+// registeredFiles feeds the controller from --backends. A file with an entry
+// that the apiserver refuses is a wrong file, so none of it takes effect.
+func (s *server) registeredFiles(c *control.Controller, options fleet.Options) *fileSource {
+	var latest atomic.Pointer[fleet.State]
+	c.Files = latest.Load
+	files := newFileSource(s, options, func(state fleet.State) {
+		latest.Store(&state)
+		c.Wake.Notify()
+	})
+	files.files.Check = func(b *config.AdmissionBackend) error {
+		ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
+		defer cancel()
+		if err := c.Router.Try(ctx, backend.New(b, nil, nil)); errors.Is(err, register.ErrEntryRefused) {
+			return err
+		}
+		return nil // the controller tries again
+	}
+	return files
+}

@@ -1,0 +1,168 @@
+// Package control runs the two loops of a gateway in a cluster. On every
+// replica one turns Backends into routes; on the leader the other writes.
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/admitgate/admitgate/gateway/internal/backend"
+	"github.com/admitgate/admitgate/gateway/internal/fleet"
+	"github.com/admitgate/admitgate/gateway/internal/register"
+	"github.com/admitgate/admitgate/gateway/internal/store"
+	"github.com/admitgate/admitgate/gateway/internal/watch"
+)
+
+const (
+	// stepTimeout bounds what one pass of a loop asks of the apiserver.
+	stepTimeout = 10 * time.Second
+	retryEvery  = time.Second
+	// moveEvery is the pause while a backend changes its entry.
+	moveEvery = 100 * time.Millisecond
+)
+
+// Controller needs a Store and a Roster, or Files and a Router, or all but Files.
+type Controller struct {
+	// Name is the gateway's registration name.
+	Name string
+	Log  *slog.Logger
+	// Wake must be told of all news from the parts below.
+	Wake watch.Signal
+
+	Store  *store.Store
+	Roster *fleet.Roster
+	// Files returns the state of a fleet that is fed from files, or nil.
+	Files func() *fleet.State
+
+	Router   *register.Router
+	CABundle func() ([]byte, error)
+
+	// Publish puts a state in force. The vacant backends only keep routes open.
+	Publish func(state fleet.State, vacant []*backend.Backend)
+	// Published wakes the leader's loop.
+	Published watch.Signal
+
+	latest atomic.Pointer[snapshot] // nil until the gateway is ready
+	logged map[string]string
+}
+
+// snapshot is what a replica routes by.
+type snapshot struct {
+	standings []fleet.Standing
+	routes    register.Routes
+}
+
+// Run keeps the routes current until ctx ends.
+func (c *Controller) Run(ctx context.Context) {
+	for pause := time.Duration(0); c.Wake.Wait(ctx, pause); {
+		pause = c.step(ctx)
+	}
+}
+
+func (c *Controller) step(ctx context.Context) (pause time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	vet := func(*backend.Backend) error { return nil }
+	if c.Router != nil {
+		vet = func(b *backend.Backend) error { return c.Router.Vet(ctx, b) }
+	}
+	source := c.fromCluster
+	if c.Files != nil {
+		source = c.fromFiles
+	}
+	standings, state := source(vet)
+	if state == nil {
+		return retryEvery
+	}
+
+	next, names, held := &snapshot{standings: standings}, map[string]bool{}, map[string]string{}
+	pause, state.Backends = register.DiscoverEvery, nil
+	for _, s := range standings {
+		if names[s.Latest.Name] = true; s.InForce != nil {
+			state.Backends = append(state.Backends, s.InForce)
+		}
+		if s.Held != nil && !s.Asking {
+			if held[s.Latest.Name] = s.Held.Error(); held[s.Latest.Name] != c.logged[s.Latest.Name] {
+				c.Log.Error("Backend not applied", "backend", s.Latest.Name, "keepsLastGood", s.InForce != nil, "cause", s.Held)
+			}
+			state.Pending, state.Held = true, errors.Join(state.Held, fmt.Errorf("backend %s: %w", s.Latest.Name, s.Held))
+		}
+		if errors.Is(s.Held, register.ErrUntried) {
+			pause = retryEvery
+		}
+	}
+	c.logged = held
+	slices.SortFunc(state.Backends, backend.Compare)
+	if c.Router != nil {
+		c.Router.Retain(names)
+		var err error
+		if next.routes, err = c.Router.Route(state.Backends); err != nil {
+			if !errors.Is(err, register.ErrNotRead) {
+				c.Log.Error("cannot plan the registration", "cause", err)
+			}
+			return retryEvery
+		}
+		if state.Backends = next.routes.Backends; next.routes.Moving {
+			pause = moveEvery
+		}
+	}
+	c.Publish(*state, next.routes.Vacant)
+	if state.Ready {
+		c.latest.Store(next)
+		c.Published.Notify()
+	}
+	return pause
+}
+
+// fromCluster has no state until each backend has been asked once: a replica
+// that served before that would refuse what healthy fail-closed backends allow.
+func (c *Controller) fromCluster(vet fleet.Vet) ([]fleet.Standing, *fleet.State) {
+	if !c.Store.Synced() {
+		return nil, nil
+	}
+	standings := c.Store.Backends()
+	c.Roster.Step(standings, vet)
+	if c.latest.Load() == nil && slices.ContainsFunc(standings, func(s fleet.Standing) bool { return s.Asking }) {
+		return nil, nil
+	}
+	return standings, &fleet.State{Ready: true}
+}
+
+// fromFiles vets what the fleet has put in force. A backend that fails keeps
+// its last good scope. If it fails closed and has none, the gateway does not
+// become ready, and so leaves an earlier registration as it is.
+func (c *Controller) fromFiles(vet fleet.Vet) (standings []fleet.Standing, state *fleet.State) {
+	if state = c.Files(); state == nil {
+		return nil, nil
+	}
+	state = new(*state)
+	last, before := c.latest.Load(), map[string]*backend.Backend{}
+	if last != nil {
+		for _, s := range last.standings {
+			before[s.Latest.Name] = s.InForce
+		}
+	}
+	for _, b := range state.Backends {
+		s := fleet.Standing{Latest: b.Config, InForce: b}
+		if b.Known() {
+			s.Held = vet(b)
+		}
+		switch good := before[b.Name()]; {
+		case s.Held == nil:
+		case good != nil:
+			s.InForce = new(*good)
+			s.InForce.Caller, s.InForce.Problem, s.InForce.Blocked = b.Caller, b.Problem, b.Blocked
+		case b.FailsClosed && last == nil:
+			state.Ready = false
+		default:
+			s.InForce = nil
+		}
+		standings = append(standings, s)
+	}
+	return standings, state
+}
