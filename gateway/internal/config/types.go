@@ -34,6 +34,7 @@ const (
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,categories=admitgate
 // +kubebuilder:subresource:status
+// +kubebuilder:metadata:annotations="helm.sh/resource-policy=keep"
 // +kubebuilder:printcolumn:name=Roles,type=string,JSONPath=`.status.roles`
 // +kubebuilder:printcolumn:name=Mode,type=string,JSONPath=`.status.mode`
 // +kubebuilder:printcolumn:name=Failure Policy,type=string,JSONPath=`.status.failurePolicy`
@@ -64,9 +65,6 @@ type Spec struct {
 	Roles []Role `json:"roles,omitempty"`
 	// rules overrides the rules that the backend describes. With roles and
 	// rules both set, the gateway knows them while the backend is down.
-	// +kubebuilder:validation:MaxItems=256
-	// +kubebuilder:validation:items:XValidation:rule="[self.?apiGroups, self.?apiVersions, self.?resources].all(list, list.orValue([]).size() > 0)",message="apiGroups, apiVersions and resources must not be empty"
-	// +kubebuilder:validation:items:XValidation:rule="self.?operations.orValue([]).size() > 0",message="operations must not be empty"
 	Rules []registrationv1.RuleWithOperations `json:"rules,omitempty"`
 	// namespaceSelector narrows the rules, as in a webhook configuration.
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`

@@ -23,7 +23,8 @@ func (b *AdmissionBackend) Validate() error {
 		errs = append(errs, field.Invalid(field.NewPath("metadata", "name"), b.Name, problem))
 	}
 	s, path := &b.Spec, field.NewPath("spec")
-	return slices.Concat(errs, s.Endpoint.validate(path), s.validateScope(path), s.validateConditions(path.Child("matchConditions")), s.validatePolicy(path), s.Mutation.validate(path.Child("mutation"))).ToAggregate()
+	return slices.Concat(errs, s.Endpoint.validate(path), s.ValidateWebhook(path), s.validateScope(path),
+		s.validateConditions(path.Child("matchConditions")), s.validatePolicy(path), s.Mutation.validate(path.Child("mutation"))).ToAggregate()
 }
 
 func (s *Spec) validateScope(path *field.Path) field.ErrorList {

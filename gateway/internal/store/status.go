@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -153,7 +152,12 @@ func (f *Facts) risks() []metav1.Condition {
 
 // serviceNamespace reads NAME.NAMESPACE or NAME.NAMESPACE.svc..., and returns "" for any other host.
 func serviceNamespace(endpoint *config.Endpoint) string {
-	host, _, _ := net.SplitHostPort(cmp.Or(endpoint.GRPC, &config.GRPC{}).Address)
+	var host string
+	if endpoint.GRPC != nil {
+		host, _, _ = net.SplitHostPort(endpoint.GRPC.Address)
+	} else {
+		host = endpoint.Webhook.Target().Hostname()
+	}
 	labels := strings.Split(host, ".")
 	if svc := slices.Index(labels, "svc"); svc >= 2 {
 		return labels[svc-1]
