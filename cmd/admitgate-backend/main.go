@@ -9,20 +9,22 @@ import (
 
 	"github.com/admitgate/admitgate/services/cel"
 	"github.com/admitgate/admitgate/services/envinjector"
+	"github.com/admitgate/admitgate/services/replicalimit"
 	"github.com/admitgate/admitgate/services/sdk"
 )
 
 const usage = `Usage: admitgate-backend NAME --listen ADDRESS (--plaintext | --tls-cert-file FILE --tls-key-file FILE)
 
 Backends:
-  cel           validates requests with CEL expressions
-  env-injector  adds environment variables to Deployments, StatefulSets and DaemonSets
+  cel            validates requests with CEL expressions
+  env-injector   adds environment variables to Deployments, StatefulSets and DaemonSets
+  replica-limit  caps the replicas of a workload by an annotation, also through /scale
 
 "admitgate-backend NAME --help" lists every flag.
 `
 
 func main() {
-	backends := map[string]func() *sdk.Backend{"cel": cel.New, "env-injector": envinjector.New}
+	backends := map[string]func() *sdk.Backend{"cel": cel.New, "env-injector": envinjector.New, "replica-limit": replicalimit.New}
 	if len(os.Args) < 2 {
 		fmt.Fprint(os.Stderr, usage)
 		os.Exit(2)

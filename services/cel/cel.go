@@ -45,8 +45,8 @@ func setup(p params) ([]sdk.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(all, (*validation).usesNamespace) {
-		match = match.Include(sdk.IncludeNamespace)
+	for _, v := range all {
+		match = match.Include(v.needs()...)
 	}
 	// matchRules are the operator's own word on what is checked, so what pinned
 	// rules send beyond them is allowed.

@@ -64,7 +64,7 @@ func TestVariablesAndLibraries(t *testing.T) {
 	for _, expression := range []string{
 		"type(object.spec.n) == int && object.spec.n - 9007199254740992 == 1",
 		"quantity(object.spec.cpu).isLessThan(quantity('1')) && cidr('10.0.0.0/8').containsIP('10.1.1.1') && object.spec.list.sum() == 200",
-		"oldObject == null && namespaceObject.metadata.name == request.namespace",
+		"oldObject == null && parent == null && namespaceObject.metadata.name == request.namespace",
 		"request.operation == 'CREATE' && request.name == 'web' && !request.dryRun && request.options.fieldManager == 'kubectl'",
 		"request.kind.kind == 'Pod' && request.resource.group == '' && !has(request.subResource)",
 		"request.userInfo.username == 'dev' && 'team' in request.userInfo.groups && request.userInfo.extra['k'] == ['v']",
@@ -82,6 +82,9 @@ func TestVerdicts(t *testing.T) {
 	denied := func(message, names string) string {
 		return fmt.Sprintf(`deny {message: %q code: 403 reason: "Forbidden"} audit_annotations {key: "validations" value: %q}`, message, names)
 	}
+	finding := func(rule, message string) string {
+		return fmt.Sprintf(` findings {rule: %q severity: SEVERITY_WARNING message: %q}`, rule, message)
+	}
 	for name, c := range map[string]struct {
 		validations   []fields
 		want, failure string
@@ -90,17 +93,17 @@ func TestVerdicts(t *testing.T) {
 		"none matches":                  {[]fields{{"expression": "false", "matchRules": rulesFor("secrets")}}, "allow {}", ""},
 		"all that fire are reported": {
 			[]fields{{"expression": "false", "messageExpression": "'no ' + request.name"}, {"expression": "true"}, {"expression": "false"}},
-			denied(`no web; failed the validation "v2"`, "v0,v2"), "",
+			denied(`no web; failed the validation "v2"`, "v0,v2") + finding("v0", "no web") + finding("v2", `failed the validation "v2"`), "",
 		},
 		"Invalid": {
-			[]fields{{"expression": "false", "message": "no", "reason": "Invalid", "field": "spec.n"}},
+			[]fields{{"expression": "false", "message": "no", "reason": "Invalid", "field": "spec.n", "severity": "Critical"}},
 			`deny {message: "no" code: 422 reason: "Invalid" details {name: "web" kind: "Pod" causes {reason: "FieldValueInvalid" message: "no" field: "spec.n"}}}
-			audit_annotations {key: "validations" value: "v0"}`, "",
+			audit_annotations {key: "validations" value: "v0"} findings {rule: "v0" severity: SEVERITY_CRITICAL message: "no" field: "spec.n"}`, "",
 		},
-		"a broken messageExpression": {[]fields{{"expression": "false", "messageExpression": "object.absent", "message": "no"}}, denied("no", "v0"), ""},
+		"a broken messageExpression": {[]fields{{"expression": "false", "messageExpression": "object.absent", "message": "no"}}, denied("no", "v0") + finding("v0", "no"), ""},
 		"a failure hides no denial": {
 			[]fields{{"expression": "object.absent"}, {"expression": "false", "message": "no"}},
-			denied("no", "v1") + ` warnings: "the validation \"v0\" could not be evaluated"`, "",
+			denied("no", "v1") + finding("v1", "no") + ` warnings: "the validation \"v0\" could not be evaluated"`, "",
 		},
 		"a missing field": {[]fields{{"expression": "true"}, {"expression": "object.absent"}}, "", `validation "v1": no such key: absent`},
 		"no bool":         {[]fields{{"expression": "object.spec.cpu"}}, "", "gave a string, not a bool"},

@@ -3,6 +3,7 @@ package cel
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	celgo "github.com/google/cel-go/cel"
@@ -11,6 +12,8 @@ import (
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	apiservercel "k8s.io/apiserver/pkg/cel"
 	"k8s.io/apiserver/pkg/cel/environment"
+
+	"github.com/admitgate/admitgate/services/sdk"
 )
 
 // newEnvironment returns Kubernetes' libraries and cost limit, with the variables of input.
@@ -22,6 +25,7 @@ func newEnvironment() (*celgo.Env, error) {
 			celgo.Variable(plugincel.ObjectVarName, celgo.DynType),
 			celgo.Variable(plugincel.OldObjectVarName, celgo.DynType),
 			celgo.Variable(plugincel.NamespaceVarName, celgo.DynType),
+			celgo.Variable(parentVarName, celgo.DynType),
 			celgo.Variable(plugincel.RequestVarName, request.CelType()),
 		},
 		DeclTypes: []*apiservercel.DeclType{request},
@@ -34,8 +38,8 @@ func newEnvironment() (*celgo.Env, error) {
 }
 
 type expression struct {
-	program       celgo.Program
-	usesNamespace bool
+	program celgo.Program
+	needs   []sdk.Include
 }
 
 func compile(env *celgo.Env, source string, want *celgo.Type) (*expression, error) {
@@ -52,8 +56,11 @@ func compile(env *celgo.Env, source string, want *celgo.Type) (*expression, erro
 	}
 	e := &expression{program: program}
 	for _, reference := range ast.NativeRep().ReferenceMap() {
-		e.usesNamespace = e.usesNamespace || reference.Name == plugincel.NamespaceVarName
+		if include, ok := onDemand[reference.Name]; ok {
+			e.needs = append(e.needs, include)
+		}
 	}
+	slices.Sort(e.needs)
 	return e, nil
 }
 

@@ -12,6 +12,11 @@ import (
 	"github.com/admitgate/admitgate/services/sdk"
 )
 
+const parentVarName = "parent"
+
+// onDemand holds the variables that the gateway must be asked for.
+var onDemand = map[string]sdk.Include{plugincel.NamespaceVarName: sdk.IncludeNamespace, parentVarName: sdk.IncludeParent}
+
 // input is the variables of one request. Each is decoded when it is first read.
 type input map[string]func() any
 
@@ -20,6 +25,7 @@ func newInput(request *sdk.Request) input {
 		plugincel.ObjectVarName:    sync.OnceValue(func() any { return decode(request.Object) }),
 		plugincel.OldObjectVarName: sync.OnceValue(func() any { return decode(request.OldObject) }),
 		plugincel.NamespaceVarName: sync.OnceValue(func() any { return decode(request.NamespaceObject) }),
+		parentVarName:              sync.OnceValue(func() any { return decode(request.Parent) }),
 		plugincel.RequestVarName:   sync.OnceValue(func() any { return requestVariable(request) }),
 	}
 }

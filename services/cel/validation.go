@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	celgo "github.com/google/cel-go/cel"
@@ -24,6 +25,8 @@ var codes = map[metav1.StatusReason]int32{
 	metav1.StatusReasonRequestEntityTooLarge: http.StatusRequestEntityTooLarge,
 }
 
+var severities = map[string]sdk.Severity{"": sdk.Warning, "Info": sdk.Info, "Warning": sdk.Warning, "Critical": sdk.Critical}
+
 type validationSpec struct {
 	Name              string                              `json:"name"`
 	MatchRules        []registrationv1.RuleWithOperations `json:"matchRules"`
@@ -32,6 +35,7 @@ type validationSpec struct {
 	MessageExpression string                              `json:"messageExpression"`
 	Reason            metav1.StatusReason                 `json:"reason"`
 	Field             string                              `json:"field"`
+	Severity          string                              `json:"severity"`
 }
 
 // validation is a compiled validationSpec.
@@ -54,6 +58,8 @@ func newValidation(env *celgo.Env, spec validationSpec) (*validation, error) {
 		return nil, errors.New("expression: is required")
 	case codes[spec.Reason] == 0:
 		return nil, fmt.Errorf("reason: %q is not Forbidden, Invalid, Unauthorized or RequestEntityTooLarge", spec.Reason)
+	case severities[spec.Severity] == 0:
+		return nil, fmt.Errorf("severity: %q is not Info, Warning or Critical", spec.Severity)
 	}
 	v := &validation{validationSpec: spec}
 	var err error
@@ -71,8 +77,11 @@ func newValidation(env *celgo.Env, spec validationSpec) (*validation, error) {
 	return v, nil
 }
 
-func (v *validation) usesNamespace() bool {
-	return v.check.usesNamespace || v.message != nil && v.message.usesNamespace
+func (v *validation) needs() []sdk.Include {
+	if v.message == nil {
+		return v.check.needs
+	}
+	return slices.Concat(v.check.needs, v.message.needs)
 }
 
 func (v *validation) holds(ctx context.Context, in input) (bool, error) {
@@ -96,5 +105,5 @@ func (v *validation) deny(ctx context.Context, in input) sdk.Verdict {
 		}
 		status.Details = &metav1.StatusDetails{Causes: []metav1.StatusCause{cause}}
 	}
-	return sdk.Deny(status)
+	return sdk.Deny(status).WithFinding(sdk.Finding{Rule: v.Name, Severity: severities[v.Severity], Message: message, Field: v.Field})
 }

@@ -95,6 +95,8 @@ const (
 	IncludeSecretData = Include(backendv1.Include_INCLUDE_SECRET_DATA)
 	// IncludeNamespace fills [Request.NamespaceObject].
 	IncludeNamespace = Include(backendv1.Include_INCLUDE_NAMESPACE)
+	// IncludeParent fills [Request.Parent]. The operator's objectSelector then applies to the parent.
+	IncludeParent = Include(backendv1.Include_INCLUDE_PARENT)
 )
 
 // Include asks for more content. All the backend's handlers then receive it.

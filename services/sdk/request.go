@@ -40,6 +40,9 @@ type Request struct {
 	Options []byte
 	// NamespaceObject is the metadata of the object's Namespace, with [IncludeNamespace].
 	NamespaceObject []byte
+	// Parent is the metadata of the object that a subresource belongs to, with
+	// [IncludeParent]. It decodes as a [metav1.PartialObjectMetadata].
+	Parent []byte
 	// Withheld is what the gateway took out of the objects.
 	Withheld []Include
 }
@@ -63,6 +66,7 @@ func newRequest(in *backendv1.Request) *Request {
 		OldObject:          in.GetOldObject(),
 		Options:            in.GetOptions(),
 		NamespaceObject:    in.GetNamespaceObject(),
+		Parent:             in.GetParent(),
 	}
 	if extra := user.GetExtra(); len(extra) > 0 {
 		request.UserInfo.Extra = make(map[string]authenticationv1.ExtraValue, len(extra))

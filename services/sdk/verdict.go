@@ -23,6 +23,7 @@ type Verdict struct {
 	denial      *metav1.Status
 	warnings    []string
 	annotations map[string]string
+	findings    []Finding
 }
 
 // Allow has no objection to the request.
@@ -74,6 +75,13 @@ func (v Verdict) WithAuditAnnotation(key, value string) Verdict {
 	return v
 }
 
+// WithFinding adds something for the operator to be alerted to. It can go with
+// an allow as well as with a denial.
+func (v Verdict) WithFinding(finding Finding) Verdict {
+	v.findings = append(slices.Clip(v.findings), finding)
+	return v
+}
+
 // And joins two verdicts, and denies if either does. Two denials keep both
 // messages and all causes; the code and reason are theirs if they agree, else 403.
 func (v Verdict) And(other Verdict) Verdict {
@@ -82,6 +90,7 @@ func (v Verdict) And(other Verdict) Verdict {
 		denial:      joinDenials(v.denial, other.denial),
 		warnings:    slices.Concat(v.warnings, other.warnings),
 		annotations: union(v.annotations, other.annotations),
+		findings:    slices.Concat(v.findings, other.findings),
 	}
 }
 
@@ -134,6 +143,9 @@ func (v Verdict) proto(request *Request) *backendv1.Verdict {
 	}
 	for _, warning := range v.warnings {
 		out.Warnings = append(out.Warnings, text(warning))
+	}
+	for _, finding := range v.findings {
+		out.Findings = append(out.Findings, finding.proto())
 	}
 	if len(v.annotations) > 0 {
 		out.AuditAnnotations = make(map[string]string, len(v.annotations))

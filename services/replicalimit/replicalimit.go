@@ -1,0 +1,108 @@
+// Package replicalimit is the bundled backend that caps a workload's replicas by an annotation.
+package replicalimit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/admitgate/admitgate/services/sdk"
+)
+
+const scalePath = ".spec.replicas"
+
+type params struct {
+	Annotation   string `json:"annotation"`
+	ReplicasPath string `json:"replicasPath"`
+}
+
+// New returns the backend.
+func New() *sdk.Backend {
+	return sdk.NewWithParams(func(p params) ([]sdk.Handler, error) {
+		p.Annotation, p.ReplicasPath = cmp.Or(p.Annotation, "admitgate.io/max-replicas"), cmp.Or(p.ReplicasPath, scalePath)
+		if faults := validation.IsQualifiedName(strings.ToLower(p.Annotation)); len(faults) > 0 {
+			return nil, fmt.Errorf("params.annotation: %s", strings.Join(faults, "; "))
+		}
+		if !strings.HasPrefix(p.ReplicasPath, ".spec.") {
+			return nil, fmt.Errorf("params.replicasPath: must be a path such as %s", scalePath)
+		}
+		// Not ReplicaSets: they get their Deployment's annotations, and a lowered limit would stall its rollouts.
+		return []sdk.Handler{
+			sdk.RawValidator(sdk.Resource("apps", "v1", "deployments", "statefulsets"), p.validate),
+			sdk.RawValidator(sdk.Resource("apps", "v1", "deployments/scale", "statefulsets/scale").Update().Include(sdk.IncludeParent), p.validate),
+			sdk.RawValidator(sdk.Undeclared(), p.validate),
+		}, nil
+	})
+}
+
+// state is what matters of an object or a Scale.
+type state struct {
+	replicas int64
+	limit    string
+	limited  bool
+}
+
+func (p params) validate(_ context.Context, request *sdk.Request) (sdk.Verdict, error) {
+	scale := request.SubResource == "scale"
+	if request.Operation == admissionv1.Delete || request.SubResource != "" && !scale {
+		return sdk.Allow(), nil
+	}
+	path := p.ReplicasPath
+	if scale {
+		path = scalePath
+	}
+	before, errBefore := p.read(request.OldObject, path)
+	after, errAfter := p.read(request.Object, path)
+	if err := errors.Join(errBefore, errAfter); err != nil {
+		return sdk.Verdict{}, err
+	}
+	if scale {
+		parent, err := p.read(request.Parent, path)
+		if err != nil || len(request.Parent) == 0 {
+			return sdk.Verdict{}, cmp.Or(err, errors.New("the request has no parent"))
+		}
+		before.limit, before.limited = parent.limit, parent.limited
+		after.limit, after.limited = parent.limit, parent.limited
+	}
+	return p.judge(before, after), nil
+}
+
+func (p params) read(data []byte, path string) (s state, err error) {
+	object, err := sdk.Decode[map[string]any](data)
+	if object == nil {
+		return s, err
+	}
+	s.limit, s.limited, _ = unstructured.NestedString(*object, "metadata", "annotations", p.Annotation)
+	// A Scale leaves out zero replicas.
+	value, _, _ := unstructured.NestedFieldNoCopy(*object, strings.Split(path[1:], ".")...)
+	var whole bool
+	if s.replicas, whole = value.(int64); value != nil && !whole {
+		return s, fmt.Errorf("%s is not a whole number", path)
+	}
+	return s, nil
+}
+
+func (p params) judge(before, after state) sdk.Verdict {
+	// A number too large for 63 bits comes back as the largest, which serves as well.
+	limit, err := strconv.ParseUint(after.limit, 10, 63)
+	malformed := errors.Is(err, strconv.ErrSyntax)
+	switch {
+	case !after.limited:
+	case malformed && (!before.limited || before.limit != after.limit):
+		return sdk.Invalid(field.Invalid(field.NewPath("metadata", "annotations").Key(p.Annotation), after.limit, "must be a whole number"))
+	case after.replicas <= before.replicas:
+	case malformed:
+		return sdk.Forbidden("cannot scale up: the annotation %s is %q, which is not a whole number", p.Annotation, after.limit)
+	case after.replicas > int64(limit):
+		return sdk.Forbidden("%d replicas exceed the limit of %d in the annotation %s", after.replicas, limit, p.Annotation)
+	}
+	return sdk.Allow()
+}
