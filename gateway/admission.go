@@ -2,11 +2,17 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
+	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/admitgate/admitgate/gateway/internal/audit"
 	"github.com/admitgate/admitgate/gateway/internal/backend"
 	"github.com/admitgate/admitgate/gateway/internal/cluster"
+	"github.com/admitgate/admitgate/gateway/internal/config"
 	"github.com/admitgate/admitgate/gateway/internal/dispatch"
 	"github.com/admitgate/admitgate/gateway/internal/webhook"
 )
@@ -14,32 +20,89 @@ import (
 // maxReviewLimit leaves room, within the contract's 128 MiB, for params and for what mutators add.
 const maxReviewLimit = 64 << 20
 
+const (
+	// auditDrain is how long the audit queue may take to empty at shutdown.
+	auditDrain = 5 * time.Second
+	// identifyEvery is both the time limit and the pause of asking who the gateway is.
+	identifyEvery = 3 * time.Second
+)
+
 // AdmissionOptions are the limits on the path of a review.
 type AdmissionOptions struct {
-	MaxReviewBytes int64
+	MaxReviewBytes  int64
+	AuditWorkers    int
+	AuditQueueSize  int
+	AuditQueueBytes int
 }
 
 // admission is the part of the server that decides reviews.
 type admission struct {
 	dispatcher *dispatch.Dispatcher
+	auditor    *audit.Auditor
 }
 
-func (s *server) setUpAdmission(_ context.Context) error {
-	if limit := s.Admission.MaxReviewBytes; limit <= 0 || limit > maxReviewLimit {
+func (s *server) setUpAdmission(ctx context.Context) error {
+	o := s.Admission
+	if o.MaxReviewBytes <= 0 || o.MaxReviewBytes > maxReviewLimit {
 		return fmt.Errorf("--max-review-bytes must be above 0 and at most %d", maxReviewLimit)
 	}
-	if s.kube == nil {
-		s.dispatcher = dispatch.New(cluster.None{})
-		return nil
+	if min(o.AuditWorkers, o.AuditQueueSize, o.AuditQueueBytes) <= 0 {
+		return errors.New("--audit-workers, --audit-queue-size and --audit-queue-bytes must be above 0")
 	}
-	live, err := cluster.NewLive(s.kube)
-	s.dispatcher = dispatch.New(live)
-	s.background(live.Run)
-	return err
+	s.auditor = audit.New(audit.Limits{Workers: o.AuditWorkers, Events: o.AuditQueueSize, Bytes: o.AuditQueueBytes}, s.decided, s.registry, s.log)
+	s.background(s.runAudits)
+
+	var reader dispatch.Cluster = cluster.None{}
+	if s.kube != nil {
+		live, err := cluster.NewLive(s.kube)
+		if err != nil {
+			return err
+		}
+		reader = live
+		s.background(live.Run)
+		// The first try comes before the gateway's first write.
+		if !s.identify(ctx) {
+			s.background(func(ctx context.Context) {
+				_ = wait.PollUntilContextCancel(ctx, identifyEvery, false, func(ctx context.Context) (bool, error) { return s.identify(ctx), nil })
+			})
+		}
+	}
+	s.dispatcher = dispatch.New(reader).WithAuditor(s.auditor)
+	return nil
+}
+
+func (s *server) runAudits(ctx context.Context) {
+	s.auditor.Start()
+	<-ctx.Done()
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), auditDrain)
+	defer cancel()
+	if left := s.auditor.Stop(drain); left > 0 {
+		s.log.Warn("audit events were left at shutdown", "count", left)
+	}
+}
+
+// identify tells the auditor the gateway's user name, and reports whether it could.
+func (s *server) identify(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, identifyEvery)
+	defer cancel()
+	username, err := cluster.Username(ctx, s.kube)
+	if err != nil {
+		s.log.Warn("cannot learn the gateway's own user name, so its writes are audited", "cause", err)
+		return false
+	}
+	s.auditor.SetSelf(username)
+	return true
 }
 
 func (s *server) setBackends(backends []*backend.Backend) {
 	s.dispatcher.SetBackends(backends)
+	audited := 0
+	for _, b := range backends {
+		if b.Mode == config.Audit {
+			audited++
+		}
+	}
+	s.auditor.SetBackends(audited)
 }
 
 func (s *server) guardCalls(dial dialFunc) dialFunc {

@@ -149,6 +149,14 @@ func (v *Value) Bytes() []byte {
 	return v.appendTo(make([]byte, 0, v.size()))
 }
 
+// Detach returns an equal value that another goroutine can use.
+func (v *Value) Detach() *Value {
+	if v == nil {
+		return nil
+	}
+	return &Value{kind: v.kind, raw: v.Bytes()}
+}
+
 // size is the length of v's text, but for escapes in member names.
 func (v *Value) size() int {
 	if v.raw != nil {

@@ -72,6 +72,11 @@ func (r *Review) WithObject(object *jsondoc.Value) *Review {
 	return &next
 }
 
+// Detach returns a copy that another goroutine can use.
+func (r *Review) Detach() *Review {
+	return &Review{APIVersion: r.APIVersion, Request: r.Request, Object: r.Object.Detach(), OldObject: r.OldObject.Detach()}
+}
+
 // fields reads the members of an object, and notes in err one of the wrong type.
 type fields struct {
 	value *jsondoc.Value

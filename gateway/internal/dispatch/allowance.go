@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"slices"
 	"time"
 
 	"github.com/admitgate/admitgate/gateway/internal/backend"
@@ -18,9 +19,9 @@ type allowance struct {
 	floor time.Duration
 }
 
-func newAllowance(budget time.Duration, backends []*backend.Backend) allowance {
+func newAllowance(budget time.Duration, turns ...[]*backend.Backend) allowance {
 	a := allowance{left: budget, floor: budget / 10}
-	for _, b := range backends {
+	for _, b := range slices.Concat(turns...) {
 		if b.FailsClosed {
 			a.closed += b.Timeout
 		} else {

@@ -68,6 +68,7 @@ type Skipped struct {
 // Dispatcher decides reviews with the backends that it was last given.
 type Dispatcher struct {
 	cluster Cluster
+	auditor Auditor
 	table   atomic.Pointer[table]
 }
 
@@ -80,6 +81,13 @@ type table struct {
 // New returns a dispatcher that has no backends yet.
 func New(cluster Cluster) *Dispatcher {
 	return &Dispatcher{cluster: cluster}
+}
+
+// WithAuditor sends the calls of backends in Audit mode to auditor. Without
+// one they are made in line, to no effect. It must precede the first review.
+func (d *Dispatcher) WithAuditor(auditor Auditor) *Dispatcher {
+	d.auditor = auditor
+	return d
 }
 
 // SetBackends replaces the backends, which must be in Backend order. Reviews
@@ -127,7 +135,7 @@ func (d *Dispatcher) Simulate(ctx context.Context, r *review.Review, budget time
 	var results []*Result
 	for _, route := range t.routes {
 		run := d.newRun(ctx, route, r, budget)
-		run.simulated = true
+		run.simulated, run.auditsInline = true, true
 		result := run.decide(t.backends[route])
 		results, r = append(results, result), r.WithObject(result.Object)
 		if route.Role == Mutate && !result.Decision.Allowed() {

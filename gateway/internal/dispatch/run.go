@@ -3,13 +3,16 @@ package dispatch
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/admitgate/admitgate/gateway/internal/backend"
+	"github.com/admitgate/admitgate/gateway/internal/config"
 	"github.com/admitgate/admitgate/gateway/internal/match"
+	"github.com/admitgate/admitgate/gateway/internal/mutation"
 	"github.com/admitgate/admitgate/gateway/internal/verdict"
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/reply"
@@ -19,12 +22,16 @@ import (
 
 // run is one review on one route. Only its calls leave its goroutine.
 type run struct {
-	ctx       context.Context
-	start     time.Time
-	deadline  time.Time
-	simulated bool
-	lookups   lookups
-	result    Result
+	dispatcher *Dispatcher
+	ctx        context.Context
+	start      time.Time
+	deadline   time.Time
+	lookups    lookups
+	result     Result
+
+	simulated    bool // note who is skipped
+	auditsInline bool
+	postponed    []postponed
 
 	review   *review.Review                         // with the object as it stands
 	prepared map[review.Includes]*backendv1.Request // for that object
@@ -42,7 +49,7 @@ type call struct {
 func (d *Dispatcher) newRun(ctx context.Context, route Route, r *review.Review, budget time.Duration) *run {
 	now := time.Now()
 	return &run{
-		ctx: ctx, start: now, deadline: now.Add(budget), review: r,
+		dispatcher: d, auditsInline: d.auditor == nil, ctx: ctx, start: now, deadline: now.Add(budget), review: r,
 		lookups:  lookups{ctx: ctx, cluster: d.cluster, request: r.Request, timeout: budget / lookupShare},
 		result:   Result{Route: route, Review: r},
 		prepared: map[review.Includes]*backendv1.Request{},
@@ -52,7 +59,7 @@ func (d *Dispatcher) newRun(ctx context.Context, route Route, r *review.Review, 
 func (r *run) decide(backends []*backend.Backend) *Result {
 	result := &r.result
 	if result.Route.Role == Mutate {
-		r.mutate(r.covering(backends))
+		r.mutate(backends, r.covering(backends))
 	} else {
 		r.validate(r.covering(backends))
 	}
@@ -60,6 +67,7 @@ func (r *run) decide(backends []*backend.Backend) *Result {
 	if result.Object = r.review.Object; result.Decision.Allowed() {
 		result.Patch = jsondoc.Diff(result.Review.Object, result.Object)
 	}
+	r.offerPostponed()
 	result.Took = time.Since(r.start)
 	return result
 }
@@ -74,6 +82,9 @@ func (r *run) covering(backends []*backend.Backend) []*backend.Backend {
 			if skip = unknownRules; b.FailsClosed {
 				skip = ""
 			}
+		}
+		if auditor := r.dispatcher.auditor; skip == "" && b.Mode == config.Audit && auditor != nil && auditor.Skips(r.review.Request.GetUserInfo().GetUsername()) {
+			skip = ownRequest
 		}
 		if skip == "" {
 			covering = append(covering, b)
@@ -96,7 +107,7 @@ func (r *run) skip(b *backend.Backend, why match.Skip) {
 func (r *run) validate(backends []*backend.Backend) {
 	var calls []*call
 	for _, b := range backends {
-		if c := r.prepare(b); c != nil {
+		if c := r.prepare(b, r.review); c != nil {
 			calls = append(calls, c)
 		}
 	}
@@ -115,9 +126,14 @@ func (r *run) validate(backends []*backend.Backend) {
 	}
 }
 
-// prepare returns b's call for the object as it stands, or nil if b's selectors skip it.
-func (r *run) prepare(b *backend.Backend) *call {
-	skip, err := b.Matcher.Selects(r.review, b.Include, &r.lookups)
+// prepare returns b's call for the object as it stands, or nil if there is
+// none to make now. The selectors judge selected.
+func (r *run) prepare(b *backend.Backend, selected *review.Review) *call {
+	if b.Mode == config.Audit && !r.auditsInline {
+		r.postpone(b)
+		return nil
+	}
+	skip, err := b.Matcher.Selects(selected, b.Include, &r.lookups)
 	if skip != "" {
 		r.skip(b, skip)
 		return nil
@@ -150,6 +166,11 @@ func (r *run) request(include review.Includes) (*backendv1.Request, error) {
 	return request, nil
 }
 
+func (r *run) setObject(object *jsondoc.Value) {
+	r.review = r.review.WithObject(object)
+	clear(r.prepared)
+}
+
 // send makes a call, within timeout and the review's deadline. It may run on any goroutine.
 func (r *run) send(c *call, timeout time.Duration) {
 	if c.failure != nil {
@@ -173,6 +194,11 @@ func (c *call) judge(r *review.Review) (verdict.Outcome, *jsondoc.Value) {
 		return outcome, r.Object
 	}
 	object, err := reply.Judge(r, b.Include, c.reply.Verdict, c.reply.Patch)
+	if err == nil {
+		if path, found := mutation.Outside(b.Writable, r.Object, object); found {
+			err = fmt.Errorf("the patch changes %s, which is outside mutation.paths", verdict.Line(path.String(), 256))
+		}
+	}
 	if err != nil {
 		outcome.Failure = &verdict.Failure{Cause: verdict.IllegalReply, Reason: err.Error()}
 		return outcome, r.Object

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/admitgate/admitgate/gateway/internal/config"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
@@ -29,9 +30,15 @@ func annotations(role backendv1.Role, outcomes []Outcome) map[string]string {
 		}
 		out[key] = value
 	}
-	var failedOpen []string
+	var failedOpen, written []string
 	for i := range outcomes {
 		o := &outcomes[i]
+		if o.Mode == config.Audit {
+			continue
+		}
+		if o.Result() == Patched && o.Mode == config.Enforce {
+			written = append(written, o.Backend+": "+Line(strings.Join(o.Changes.Paths(), ", "), maxValue))
+		}
 		if o.Failure != nil && !o.FailsClosed {
 			failedOpen = append(failedOpen, o.Backend+": "+string(o.Failure.Cause))
 		}
@@ -40,6 +47,9 @@ func annotations(role backendv1.Role, outcomes []Outcome) map[string]string {
 				set(annotationKey(o.Backend+"."+key), Line(own[key], maxValue))
 			}
 		}
+	}
+	if len(written) > 0 {
+		set("mutations", strings.Join(written, "; "))
 	}
 	// The apiserver keeps the first value of a key, so each phase has its own.
 	if len(failedOpen) > 0 && role == backendv1.Role_ROLE_MUTATOR {

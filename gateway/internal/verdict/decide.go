@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/admitgate/admitgate/gateway/internal/config"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
@@ -38,9 +37,10 @@ func Decide(role backendv1.Role, outcomes []Outcome) Decision {
 	var denials, failures []*Outcome
 	for i := range outcomes {
 		switch o := &outcomes[i]; {
-		case o.Result() == Denied && o.Mode == config.Enforce:
+		case !o.Refuses():
+		case o.Failure == nil:
 			denials = append(denials, o)
-		case o.Result() == Failed && o.FailsClosed:
+		default:
 			failures = append(failures, o)
 		}
 	}

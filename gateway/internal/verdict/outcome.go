@@ -55,6 +55,11 @@ func (o *Outcome) Result() Result {
 	return Allowed
 }
 
+// Refuses reports whether the outcome alone refuses the request.
+func (o *Outcome) Refuses() bool {
+	return o.Result() == Denied && o.Mode == config.Enforce || o.Result() == Failed && o.FailsClosed
+}
+
 // Cause is the kind of a failure. There are few, so it can label a metric.
 type Cause string
 

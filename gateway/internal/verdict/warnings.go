@@ -40,7 +40,7 @@ func warnings(outcomes []Outcome) []string {
 	var lists [][]string
 	total := 0
 	for i := range outcomes {
-		if list := outcomes[i].Warnings(); len(list) > 0 {
+		if list := outcomes[i].Warnings(); len(list) > 0 && outcomes[i].Mode != config.Audit {
 			lists = append(lists, list)
 			for _, warning := range list {
 				total += utf8.RuneCountInString(warning)
