@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // VerifyPeer checks that the peer's certificate comes from roots (nil: the
@@ -21,7 +22,13 @@ func VerifyPeer(state tls.ConnectionState, roots *x509.CertPool, usage x509.ExtK
 	for _, intermediate := range state.PeerCertificates[1:] {
 		options.Intermediates.AddCert(intermediate)
 	}
-	if _, err := leaf.Verify(options); err != nil {
+	_, err := leaf.Verify(options)
+	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
+		// The library's text holds the time of day, and so would be logged anew each second.
+		return fmt.Errorf("a certificate of the peer has expired or is not yet valid: it is good from %s to %s",
+			invalid.Cert.NotBefore.Format(time.RFC3339), invalid.Cert.NotAfter.Format(time.RFC3339))
+	}
+	if err != nil {
 		return err
 	}
 	if len(names) > 0 && !slices.ContainsFunc(names, func(name string) bool { return holds(leaf, name) }) {
@@ -52,6 +59,27 @@ func ServerConfig(certificate func() *tls.Certificate, clientCAs *Authorities, c
 		config.VerifyConnection = func(state tls.ConnectionState) error {
 			return VerifyPeer(state, clientCAs.Current(), x509.ExtKeyUsageClientAuth, clientNames)
 		}
+	}
+	return config
+}
+
+// ClientConfig leaves the server's certificate to verify, and shows pair, which
+// may be nil, to a server that asks for one.
+func ClientConfig(pair *KeyPair, serverName string, verify func(tls.ConnectionState) error) *tls.Config {
+	config := &tls.Config{
+		MinVersion: tls.VersionTLS12,
+		ServerName: serverName,
+		// The built-in check knows neither SPIFFE IDs nor roots that change.
+		InsecureSkipVerify: true,
+		VerifyConnection: func(state tls.ConnectionState) error {
+			if err := verify(state); err != nil {
+				return &tls.CertificateVerificationError{UnverifiedCertificates: state.PeerCertificates, Err: err}
+			}
+			return nil
+		},
+	}
+	if pair != nil {
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return pair.Current(), nil }
 	}
 	return config
 }

@@ -1,0 +1,128 @@
+package backend
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kubejson "sigs.k8s.io/json"
+
+	"github.com/admitgate/admitgate/internal/review"
+	"github.com/admitgate/admitgate/internal/rules"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+// envelope is an AdmissionRequest without its objects.
+type envelope struct {
+	UID                string                       `json:"uid"`
+	Kind               *metav1.GroupVersionKind     `json:"kind,omitempty"`
+	Resource           *metav1.GroupVersionResource `json:"resource,omitempty"`
+	SubResource        string                       `json:"subResource,omitempty"`
+	RequestKind        *metav1.GroupVersionKind     `json:"requestKind,omitempty"`
+	RequestResource    *metav1.GroupVersionResource `json:"requestResource,omitempty"`
+	RequestSubResource string                       `json:"requestSubResource,omitempty"`
+	Name               string                       `json:"name,omitempty"`
+	Namespace          string                       `json:"namespace,omitempty"`
+	Operation          string                       `json:"operation"`
+	UserInfo           authenticationv1.UserInfo    `json:"userInfo"`
+	DryRun             bool                         `json:"dryRun"`
+}
+
+// encodeReview returns the AdmissionReview of a request. The objects are copied in as they are.
+func encodeReview(version string, r *backendv1.Request) []byte {
+	user := r.GetUserInfo()
+	e := envelope{
+		UID: r.GetUid(), Kind: kindOf(r.GetKind()), Resource: resourceOf(r.GetResource()), SubResource: r.GetSubResource(),
+		RequestKind: kindOf(r.GetRequestKind()), RequestResource: resourceOf(r.GetRequestResource()), RequestSubResource: r.GetRequestSubResource(),
+		Name: r.GetName(), Namespace: r.GetNamespace(), Operation: rules.OperationName(r.GetOperation()), DryRun: r.GetDryRun(),
+		UserInfo: authenticationv1.UserInfo{Username: user.GetUsername(), UID: user.GetUid(), Groups: user.GetGroups(), Extra: map[string]authenticationv1.ExtraValue{}},
+	}
+	for key, extra := range user.GetExtra() {
+		e.UserInfo.Extra[key] = extra.GetValues()
+	}
+	head, _ := json.Marshal(e) // It holds nothing but strings.
+
+	out := make([]byte, 0, len(head)+len(r.GetObject())+len(r.GetOldObject())+len(r.GetOptions())+160)
+	out = fmt.Appendf(out, `{"kind":%q,"apiVersion":%q,"request":%s`, review.Kind, version, head[:len(head)-1])
+	out = appendRaw(out, `,"object":`, r.GetObject())
+	out = appendRaw(out, `,"oldObject":`, r.GetOldObject())
+	return append(appendRaw(out, `,"options":`, r.GetOptions()), "}}"...)
+}
+
+func appendRaw(out []byte, key string, value []byte) []byte {
+	if out = append(out, key...); len(value) == 0 {
+		return append(out, "null"...)
+	}
+	return append(out, value...)
+}
+
+func kindOf(k *backendv1.GroupVersionKind) *metav1.GroupVersionKind {
+	if k == nil {
+		return nil
+	}
+	return &metav1.GroupVersionKind{Group: k.GetGroup(), Version: k.GetVersion(), Kind: k.GetKind()}
+}
+
+func resourceOf(r *backendv1.GroupVersionResource) *metav1.GroupVersionResource {
+	if r == nil {
+		return nil
+	}
+	return &metav1.GroupVersionResource{Group: r.GetGroup(), Version: r.GetVersion(), Resource: r.GetResource()}
+}
+
+// decodeReview checks a webhook's answer as the apiserver does, which for
+// v1beta1 is hardly at all. An error holds nothing that the webhook wrote.
+func decodeReview(ctx context.Context, version string, role backendv1.Role, request *backendv1.Request, body []byte) (Reply, error) {
+	var answer struct {
+		metav1.TypeMeta `json:",inline"`
+		Response        *admissionv1.AdmissionResponse `json:"response"`
+	}
+	err := kubejson.UnmarshalCaseSensitivePreserveInts(body, &answer)
+	r, strict, mutator := answer.Response, version == review.V1, role == backendv1.Role_ROLE_MUTATOR
+	switch {
+	case err != nil:
+		return Reply{}, errors.New("the reply is not an AdmissionReview in JSON")
+	case r == nil:
+		return Reply{}, errors.New("the reply has no response")
+	case strict && string(r.UID) != request.GetUid():
+		return Reply{}, errors.New("response.uid is not that of the request")
+	case strict && (answer.APIVersion != version || answer.Kind != review.Kind):
+		return Reply{}, fmt.Errorf("the reply is not an AdmissionReview of %s", version)
+	}
+
+	reply := Reply{Verdict: &backendv1.Verdict{Warnings: r.Warnings, AuditAnnotations: r.AuditAnnotations}}
+	// Where the apiserver would take a denial with a patch for a failure, it stands here.
+	if !r.Allowed {
+		reply.Verdict.Result = &backendv1.Verdict_Deny{Deny: denialOf(r.Result)}
+		return reply, nil
+	}
+	reply.Verdict.Result = &backendv1.Verdict_Allow{Allow: &backendv1.Allow{}}
+	switch patched, typed := len(r.Patch) > 0, r.PatchType != nil; {
+	case strict && !mutator && (patched || typed):
+		return Reply{}, errors.New("a validating webhook may not return a patch or a patchType")
+	case strict && (patched != typed || typed && *r.PatchType != admissionv1.PatchTypeJSONPatch):
+		return Reply{}, errors.New("response.patch and the patchType JSONPatch must come together")
+	case mutator && patched:
+		reply.Patch, err = strictPatch(ctx, request.GetObject(), r.Patch)
+	}
+	return reply, err
+}
+
+func denialOf(status *metav1.Status) *backendv1.Deny {
+	if status == nil {
+		status = &metav1.Status{}
+	}
+	deny := &backendv1.Deny{Message: status.Message, Code: max(status.Code, http.StatusBadRequest), Reason: string(status.Reason)}
+	if d := status.Details; d != nil {
+		deny.Details = &backendv1.StatusDetails{Name: d.Name, Group: d.Group, Kind: d.Kind, Uid: string(d.UID), RetryAfterSeconds: d.RetryAfterSeconds}
+		for _, cause := range d.Causes {
+			deny.Details.Causes = append(deny.Details.Causes, &backendv1.StatusCause{Reason: string(cause.Type), Message: cause.Message, Field: cause.Field})
+		}
+	}
+	return deny
+}

@@ -1,0 +1,203 @@
+package certs
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/admitgate/admitgate/internal/tlsfiles"
+)
+
+// The layout of the Secret, as docs/certificates.md gives it. Every later
+// release must read it, and must keep the meaning of the first three keys.
+const (
+	CertKey = "tls.crt"
+	KeyKey  = "tls.key"
+	CAKey   = "ca.crt"
+
+	nextCertKey = "next.crt"
+	nextKeyKey  = "next.key"
+
+	format            = "1"
+	formatAnnotation  = "admitgate.io/format"
+	changedAnnotation = "admitgate.io/changed"
+	rotateAnnotation  = "admitgate.io/rotate"
+)
+
+// clockSkew is how far an apiserver's clock may be behind.
+const clockSkew = time.Hour
+
+// Issuer makes and replaces the self-managed certificate. It is for the leader to run.
+type Issuer struct {
+	Secrets corev1client.SecretInterface
+	Name    string
+	// Cached returns the Secret as last seen.
+	Cached func() (*corev1.Secret, error)
+	// Hosts are the DNS names and IP addresses to certify.
+	Hosts []string
+	// Registered is nil if the gateway does not register.
+	Registered        Registered
+	Validity, Overlap time.Duration
+	Log               *slog.Logger
+}
+
+// Run keeps the Secret good until ctx ends.
+func (i *Issuer) Run(ctx context.Context) {
+	var trouble trouble
+	repeat(ctx, func(ctx context.Context) {
+		trouble.report(i.Log, "cannot keep the certificate Secret up to date", i.step(ctx))
+	})
+}
+
+// step makes one write at most. That fails if the cache is stale, so two writers cannot make two CAs.
+func (i *Issuer) step(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	secret, err := i.Cached()
+	missing := apierrors.IsNotFound(err)
+	switch {
+	case missing:
+		secret = &corev1.Secret{Type: corev1.SecretTypeTLS, ObjectMeta: metav1.ObjectMeta{
+			Name: i.Name, Labels: map[string]string{"app.kubernetes.io/managed-by": "admitgate"},
+		}}
+	case err != nil:
+		return err
+	case secret.Annotations[formatAnnotation] != format:
+		return fmt.Errorf("the Secret %s is left alone, since its annotation %s is not %q", i.Name, formatAnnotation, format)
+	}
+	secret = secret.DeepCopy()
+	did, err := i.advance(ctx, secret)
+	if did == "" || err != nil {
+		return err
+	}
+	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, formatAnnotation, format)
+	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, changedAnnotation, time.Now().UTC().Format(time.RFC3339Nano))
+	if missing {
+		_, err = i.Secrets.Create(ctx, secret, metav1.CreateOptions{})
+	} else {
+		_, err = i.Secrets.Update(ctx, secret, metav1.UpdateOptions{})
+	}
+	if err == nil {
+		i.Log.Info("certificate Secret written", "secret", i.Name, "step", did)
+	}
+	return err
+}
+
+// advance takes the next step of a rotation in secret, if one is due, and names it.
+func (i *Issuer) advance(ctx context.Context, secret *corev1.Secret) (did string, err error) {
+	if secret.Data == nil {
+		secret.Data = map[string][]byte{}
+	}
+	data := secret.Data
+	cas, _ := tlsfiles.ParseCertificates(data[CAKey])
+	current, root := i.usable(cas, data[CertKey], data[KeyKey])
+	next, _ := i.usable(cas, data[nextCertKey], data[nextKeyKey])
+	changed, _ := time.Parse(time.RFC3339, secret.Annotations[changedAnnotation])
+	_, asked := secret.Annotations[rotateAnnotation]
+
+	switch {
+	case current == nil && next == nil:
+		delete(data, nextCertKey)
+		delete(data, nextKeyKey)
+		return "issue", i.issue(data, cas, CertKey, KeyKey)
+	case current != nil && time.Since(changed) < i.Overlap && (next != nil || len(cas) > 1):
+		return "", nil
+	case next != nil:
+		if current != nil && i.Registered != nil {
+			trusted, found, err := i.Registered(ctx)
+			if err != nil {
+				return "", err
+			}
+			if found && trusted.root(next, "") == nil {
+				return "", errors.New("the rotation waits for the new CA to be registered")
+			}
+		}
+		data[CertKey], data[KeyKey] = data[nextCertKey], data[nextKeyKey]
+		delete(data, nextCertKey)
+		delete(data, nextKeyKey)
+		return "switch", nil
+	case len(cas) > 1:
+		data[CAKey] = Bundle{root}.PEM()
+		return "drop", nil
+	case asked, time.Until(current.Leaf.NotAfter) < (current.Leaf.NotAfter.Sub(current.Leaf.NotBefore)-clockSkew)/3:
+		delete(secret.Annotations, rotateAnnotation)
+		return "trust", i.issue(data, cas, nextCertKey, nextKeyKey)
+	}
+	return "", nil
+}
+
+// usable returns a pair and its CA if it is good now, for every host.
+func (i *Issuer) usable(cas Bundle, cert, key []byte) (*tls.Certificate, *x509.Certificate) {
+	pair, err := tls.X509KeyPair(cert, key)
+	if err != nil || slices.ContainsFunc(i.Hosts, func(host string) bool { return pair.Leaf.VerifyHostname(host) != nil }) {
+		return nil, nil
+	}
+	if root := cas.root(&pair, ""); root != nil {
+		return &pair, root
+	}
+	return nil, nil
+}
+
+// issue adds a new CA to the bundle, and puts its only certificate under two
+// keys. The CA's own key is thrown away, so nobody can have it sign another.
+func (i *Issuer) issue(data map[string][]byte, cas Bundle, certKey, keyKey string) error {
+	ca, caKey, err := i.sign(&x509.Certificate{
+		Subject: pkix.Name{CommonName: "admitgate CA " + rand.Text()[:8]},
+		IsCA:    true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
+	}, nil, nil)
+	if err != nil {
+		return err
+	}
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "admitgate"}, KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}
+	for _, host := range i.Hosts {
+		if ip := net.ParseIP(host); ip != nil {
+			template.IPAddresses = append(template.IPAddresses, ip)
+		} else {
+			template.DNSNames = append(template.DNSNames, host)
+		}
+	}
+	leaf, key, err := i.sign(template, ca, caKey)
+	if err != nil {
+		return err
+	}
+	der, err := x509.MarshalPKCS8PrivateKey(key)
+	data[CAKey], data[certKey] = append(cas, ca).PEM(), Bundle{leaf}.PEM()
+	data[keyKey] = pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})
+	return err
+}
+
+// sign certifies a new key. Without a parent, the certificate signs itself.
+func (i *Issuer) sign(template, parent *x509.Certificate, signer *ecdsa.PrivateKey) (*x509.Certificate, *ecdsa.PrivateKey, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, nil, err
+	}
+	if parent == nil {
+		parent, signer = template, key
+	}
+	template.NotBefore, template.NotAfter = time.Now().Add(-clockSkew), time.Now().Add(i.Validity)
+	der, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), signer)
+	if err != nil {
+		return nil, nil, err
+	}
+	certificate, err := x509.ParseCertificate(der)
+	return certificate, key, err
+}
