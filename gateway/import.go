@@ -1,0 +1,67 @@
+package gateway
+
+import (
+	"fmt"
+	"io"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/admitgate/admitgate/gateway/internal/config"
+	"github.com/admitgate/admitgate/gateway/internal/importer"
+	"github.com/admitgate/admitgate/gateway/internal/verdict"
+	"github.com/admitgate/admitgate/internal/manifest"
+)
+
+// maxNote bounds a line of Import's notes, which quote the input.
+const maxNote = 2048
+
+// ImportOptions are the flags and arguments of admitgate import.
+type ImportOptions struct {
+	Files  []string
+	Mode   string
+	Shared bool
+}
+
+// Import prints a Backend for each webhook in some files, and to notes how it
+// differs. It reports whether every webhook that does something was carried over.
+func Import(options ImportOptions, stdin io.Reader, stdout, notes io.Writer) (complete bool, err error) {
+	mode := config.Mode(options.Mode)
+	if mode != config.Enforce && mode != config.Warn && mode != config.Audit {
+		return false, fmt.Errorf("--mode must be Enforce, Warn or Audit, not %q", options.Mode)
+	}
+	var documents []manifest.Document
+	for _, name := range options.Files {
+		more, err := manifest.ReadFile(name, stdin)
+		if err != nil {
+			return false, err
+		}
+		documents = append(documents, more...)
+	}
+	results, err := importer.Import(documents, importer.Options{Mode: mode, Shared: options.Shared})
+	if err != nil {
+		return false, err
+	}
+
+	complete = true
+	for _, r := range results {
+		heading := r.Source
+		if r.Backend != nil {
+			heading += " -> " + r.Backend.Name
+			text, err := yaml.Marshal(r.Backend)
+			if err != nil {
+				return false, err
+			}
+			if _, err := fmt.Fprintf(stdout, "---\n%s", text); err != nil {
+				return false, err
+			}
+		}
+		if r.Lost != nil {
+			complete, r.Notes = false, append(r.Notes, "NOT IMPORTED, keep it native: "+r.Lost.Error())
+		}
+		fmt.Fprintln(notes, verdict.Line(heading, maxNote))
+		for _, note := range r.Notes {
+			fmt.Fprintln(notes, "  -", verdict.Line(note, maxNote))
+		}
+	}
+	return complete, nil
+}

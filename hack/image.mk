@@ -1,0 +1,19 @@
+# The image is a tarball, made with no container engine and no registry.
+IMAGE ?= admitgate:dev
+IMAGE_ARCH ?= $(shell go env GOARCH)
+IMAGE_FILE ?= bin/admitgate-image.tar
+
+CRANE_VERSION := 0.21.6
+CRANE ?= $(TOOLS)/crane-$(CRANE_VERSION)/bin/crane
+export CRANE
+$(TOOLS)/crane-%/bin/crane:
+	$(call install,crane=$* ca-certificates,github.com/google/go-containerregistry/cmd/crane@v$*)
+
+# The public CAs: those that conda-forge installed beside crane, else this machine's.
+CA_ROOTS ?=
+
+test-e2e: $(CRANE)
+
+.PHONY: image
+image: $(CRANE) ## Build the container image into bin/admitgate-image.tar
+	CA_ROOTS="$(CA_ROOTS)" deploy/image/build.sh "$(IMAGE)" "$(IMAGE_ARCH)" "$(IMAGE_FILE)"
