@@ -74,7 +74,7 @@ type Spec struct {
 	// +optional
 	Exclude Exclude `json:"exclude,omitzero"`
 	// matchConditions are CEL, which the apiserver evaluates. They imply dedicated.
-	// +kubebuilder:validation:MaxItems=63
+	// +kubebuilder:validation:MaxItems=60
 	// +listType=map
 	// +listMapKey=name
 	MatchConditions []registrationv1.MatchCondition `json:"matchConditions,omitempty"`

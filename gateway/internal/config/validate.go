@@ -43,8 +43,8 @@ func (s *Spec) validateScope(path *field.Path) field.ErrorList {
 	return errs
 }
 
-// maxConditions leaves one of the apiserver's 64 to the gateway.
-const maxConditions = 63
+// maxConditions leaves four of the apiserver's 64 to the gateway.
+const maxConditions = 60
 
 // validateConditions leaves the expressions to the apiserver, whose CEL it is.
 func (s *Spec) validateConditions(path *field.Path) (errs field.ErrorList) {

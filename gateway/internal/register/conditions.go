@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/admitgate/admitgate/gateway/internal/config"
 	"github.com/admitgate/admitgate/gateway/internal/match"
@@ -38,6 +39,22 @@ func exemptions(covered []*backendv1.Rule, served families) []registrationv1.Mat
 		allowed = append(allowed, covers(rule))
 	}
 	return []registrationv1.MatchCondition{{Name: config.Group + "/exempt-from-wildcards", Expression: strings.Join(allowed, " ||\n")}}
+}
+
+// uninstalling lets the owner, and the RBAC objects named OWNER:..., be deleted.
+// An uninstall stops the gateway first, and the entry goes only with its owner.
+func uninstalling(covered []*backendv1.Rule, owner string) []registrationv1.MatchCondition {
+	deletesRBAC := func(rule *backendv1.Rule) bool {
+		return slices.Contains(rule.GetOperations(), backendv1.Operation_OPERATION_DELETE) &&
+			slices.ContainsFunc(rule.GetApiGroups(), func(group string) bool { return group == rules.Any || group == rbacv1.GroupName })
+	}
+	if !slices.ContainsFunc(covered, deletesRBAC) {
+		return nil
+	}
+	return []registrationv1.MatchCondition{{Name: config.Group + "/not-uninstalling", Expression: "!(" + allOf(
+		oneOf("request.operation", "DELETE"), oneOf(celGroup, rbacv1.GroupName),
+		fmt.Sprintf(`(request.?name.orValue("") + ":").startsWith(%q)`, owner+":"),
+	) + ")"}}
 }
 
 // outside holds for the requests that do not reach an entry with these rules.

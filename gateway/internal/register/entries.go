@@ -109,6 +109,9 @@ func (o *Options) entry(p phase, name, path string, policy registrationv1.Failur
 	for _, rule := range covered {
 		e.Rules = append(e.Rules, rules.ToAPI(rule))
 	}
+	if o.Owner != "" && policy == registrationv1.Fail {
+		e.MatchConditions = append(e.MatchConditions, uninstalling(covered, o.Owner)...)
+	}
 	if len(o.ExemptNamespaces) > 0 {
 		e.NamespaceSelector.MatchExpressions = []metav1.LabelSelectorRequirement{
 			{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: o.ExemptNamespaces},

@@ -1,0 +1,126 @@
+{{/* The helpers that take a list take the root context and a component: "gateway", or a backend's name. */}}
+
+{{- define "admitgate.name" -}}
+{{- $ := first . }}{{ $component := last . -}}
+{{ $.Release.Name }}{{ if ne $component "gateway" }}-{{ $component }}{{ end }}
+{{- end }}
+
+{{- define "admitgate.selector" -}}
+app.kubernetes.io/name: admitgate
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "admitgate.labels" -}}
+{{ include "admitgate.selector" . }}
+app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
+{{- end }}
+
+{{- define "admitgate.metadata" -}}
+name: {{ include "admitgate.name" . }}
+namespace: {{ (first .).Release.Namespace | quote }}
+labels: {{- include "admitgate.labels" . | nindent 2 }}
+{{- end }}
+
+{{/* The enabled backends, and all components, as words. */}}
+{{- define "admitgate.backends" -}}
+{{ range $name, $backend := .Values.backends }}{{ if $backend.enabled }} {{ $name }}{{ end }}{{ end }}
+{{- end }}
+{{- define "admitgate.components" -}}
+gateway{{ include "admitgate.backends" . }}
+{{- end }}
+
+{{- define "admitgate.registration" -}}
+{{ .Values.registration.name | default .Release.Name }}
+{{- end }}
+
+{{- define "admitgate.certSecret" -}}
+{{ .Values.certificates.secretName | default (print .Release.Name "-tls") }}
+{{- end }}
+
+{{- define "admitgate.host" -}}
+{{ include "admitgate.name" . }}.{{ (first .).Release.Namespace }}.svc
+{{- end }}
+
+{{- define "admitgate.clientName" -}}
+{{ .Values.backendTLS.clientName | default (include "admitgate.host" (list . "gateway")) }}
+{{- end }}
+
+{{/* A Deployment's spec, from below replicas down to the Pod's containers. */}}
+{{- define "admitgate.deployment" -}}
+{{- $ := first . }}{{ $pods := $.Values.pods }}{{ $mesh := include "admitgate.mesh" . | fromYaml -}}
+strategy:
+  rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+selector:
+  matchLabels: {{- include "admitgate.selector" . | nindent 4 }}
+template:
+  metadata:
+    labels: {{- merge (include "admitgate.labels" . | fromYaml) $pods.labels ($mesh.labels | default dict) | toYaml | nindent 6 }}
+    {{- with merge (dict) $pods.annotations ($mesh.annotations | default dict) }}
+    annotations: {{- toYaml . | nindent 6 }}
+    {{- end }}
+  spec:
+    serviceAccountName: {{ include "admitgate.name" . }}
+    terminationGracePeriodSeconds: 45
+    enableServiceLinks: false
+    securityContext:
+      runAsNonRoot: true
+      {{- with $pods.runAsUser }}
+      runAsUser: {{ int . }}
+      {{- end }}
+      seccompProfile: {type: RuntimeDefault}
+    topologySpreadConstraints:
+      {{- $selector := include "admitgate.selector" . }}
+      {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+      - topologyKey: {{ . }}
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        matchLabelKeys: [pod-template-hash]
+        labelSelector:
+          matchLabels: {{- $selector | nindent 12 }}
+      {{- end }}
+    {{- range $field := list "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+    {{- with get $pods $field }}
+    {{ $field }}: {{ toJson . }}
+    {{- end }}
+    {{- end }}
+    {{- with $.Values.image.pullSecrets }}
+    imagePullSecrets:
+      {{- range . }}
+      - name: {{ quote . }}
+      {{- end }}
+    {{- end }}
+{{- end }}
+
+{{- define "admitgate.container" -}}
+{{- $image := .Values.image -}}
+image: {{ print $image.repository (ternary (print ":" ($image.tag | default .Chart.AppVersion)) (print "@" $image.digest) (empty $image.digest)) | quote }}
+imagePullPolicy: {{ $image.pullPolicy }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{/* What a mesh needs on a Pod. The sidecar must outlast the drain, and the apiserver is not in the mesh. */}}
+{{- define "admitgate.mesh" -}}
+{{- $ := first . }}{{ $gateway := eq (last .) "gateway" }}
+{{- if eq $.Values.mesh.provider "istio" }}
+labels:
+  sidecar.istio.io/inject: "true"
+annotations:
+  proxy.istio.io/config: '{"holdApplicationUntilProxyStarts": true, "terminationDrainDuration": "35s"}'
+  {{- if $gateway }}
+  traffic.sidecar.istio.io/excludeInboundPorts: {{ $.Values.gateway.port | int | quote }}
+  {{- end }}
+{{- else if eq $.Values.mesh.provider "linkerd" }}
+annotations:
+  linkerd.io/inject: enabled
+  config.linkerd.io/default-inbound-policy: all-authenticated
+  config.alpha.linkerd.io/proxy-wait-before-exit-seconds: "35"
+  {{- if $gateway }}
+  config.linkerd.io/skip-inbound-ports: {{ $.Values.gateway.port | int | quote }}
+  {{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,57 @@
+{{- $tls := .Values.backendTLS.enabled }}
+{{- $port := ternary "tls-grpc" "grpc" $tls }}
+{{- range $name := include "admitgate.backends" . | splitList " " | compact }}
+{{- $backend := list $ $name }}
+{{- $values := mergeOverwrite (deepCopy $.Values.backendDefaults) (get $.Values.backends $name) }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "admitgate.metadata" $backend | nindent 2 }}
+spec:
+  replicas: {{ int $values.replicas }}
+  {{- include "admitgate.deployment" $backend | nindent 2 }}
+      automountServiceAccountToken: false
+      containers:
+        - name: backend
+          {{- include "admitgate.container" $ | nindent 10 }}
+          command: [/admitgate-backend]
+          args:
+            - {{ $name }}
+            - --listen=:9000
+            {{- if $tls }}
+            - --tls-cert-file=/etc/admitgate/tls/tls.crt
+            - --tls-key-file=/etc/admitgate/tls/tls.key
+            - --tls-client-ca-file=/etc/admitgate/tls/ca.crt
+            - {{ print "--tls-client-name=" (include "admitgate.clientName" $) | quote }}
+            {{- else }}
+            - --plaintext
+            {{- end }}
+          ports:
+            - {name: {{ $port }}, containerPort: 9000}
+          readinessProbe:
+            {{- /* The kubelet's gRPC probe has no client certificate, and no identity in Linkerd. */}}
+            {{ ternary "tcpSocket" "grpc" (or $tls (eq $.Values.mesh.provider "linkerd")) }}: {port: 9000}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          lifecycle:
+            # It accepts connections until the Service has stopped sending them.
+            preStop: {sleep: {seconds: 5}}
+          resources: {{- toYaml $values.resources | nindent 12 }}
+          {{- if $tls }}
+          volumeMounts:
+            - {name: tls, mountPath: /etc/admitgate/tls, readOnly: true}
+      volumes:
+        - {name: tls, secret: {secretName: {{ include "admitgate.name" $backend }}-tls}}
+          {{- end }}
+---
+apiVersion: v1
+kind: Service
+metadata: {{- include "admitgate.metadata" $backend | nindent 2 }}
+spec:
+  selector: {{- include "admitgate.selector" $backend | nindent 4 }}
+  ports:
+    - name: {{ $port }}
+      appProtocol: {{ if $tls }}tls{{ else if eq $.Values.mesh.provider "linkerd" }}kubernetes.io/h2c{{ else }}grpc{{ end }}
+      port: 9000
+      targetPort: {{ $port }}
+{{- end }}

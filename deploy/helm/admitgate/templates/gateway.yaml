@@ -1,0 +1,114 @@
+{{- $gateway := list . "gateway" }}
+{{- $certificates := .Values.certificates }}
+{{- $mounted := ne $certificates.mode "selfManaged" }}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "admitgate.metadata" $gateway | nindent 2 }}
+spec:
+  replicas: {{ int .Values.gateway.replicas }}
+  {{- include "admitgate.deployment" $gateway | nindent 2 }}
+      containers:
+        - name: gateway
+          {{- include "admitgate.container" . | nindent 10 }}
+          args:
+            - serve
+            - --listen=:{{ int .Values.gateway.port }}
+            - --shutdown-delay=5s
+            - --namespace={{ .Release.Namespace }}
+            - --register
+            - --registration-name={{ include "admitgate.registration" . }}
+            - --owner-cluster-role={{ .Release.Name }}
+            - --exempt-namespaces={{ join "," .Values.registration.exemptNamespaces }}
+            {{- with .Values.registration.backendSelector }}
+            - {{ print "--backend-selector=" . | quote }}
+            {{- end }}
+            - --service-name={{ .Release.Name }}
+            - --service-port={{ int .Values.service.port }}
+            {{- if eq .Values.service.managedBy "chart" }}
+            - --manage-service=false
+            {{- else }}
+            {{- range $key, $value := include "admitgate.selector" $gateway | fromYaml }}
+            - --service-selector={{ $key }}={{ $value }}
+            {{- end }}
+            {{- end }}
+            {{- if $mounted }}
+            - --cert-dir=/etc/admitgate/serving
+            {{- else }}
+            - --cert-secret={{ include "admitgate.certSecret" . }}
+            {{- end }}
+            {{- if eq $certificates.mode "serviceCA" }}
+            - {{ print "--ca-bundle-configmap=" $certificates.caBundleConfigMap | quote }}
+            {{- end }}
+            {{- if $certificates.clientCA.configMap }}
+            - --client-ca-file=/etc/admitgate/client-ca/ca.crt
+            {{- end }}
+            {{- range $certificates.clientCA.names }}
+            - {{ print "--client-name=" . | quote }}
+            {{- end }}
+            {{- if .Values.backendTLS.enabled }}
+            - --backend-cert-dir=/etc/admitgate/backend
+            {{- end }}
+            {{- range .Values.gateway.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            - {name: GOMEMLIMIT, value: {{ quote .Values.gateway.goMemLimit }}}
+            {{- range .Values.gateway.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
+          ports:
+            - {name: https-webhook, containerPort: {{ int .Values.gateway.port }}}
+            - {name: http-metrics, containerPort: 9090}
+          readinessProbe:
+            httpGet: {path: /readyz, port: http-metrics}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: http-metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources: {{- toYaml .Values.gateway.resources | nindent 12 }}
+          {{- $volumes := dict }}
+          {{- if $mounted }}
+          {{- $_ := set $volumes "serving" (dict "secret" (dict "secretName" (include "admitgate.certSecret" .))) }}
+          {{- end }}
+          {{- with $certificates.clientCA.configMap }}
+          {{- $_ := set $volumes "client-ca" (dict "configMap" (dict "name" .)) }}
+          {{- end }}
+          {{- if .Values.backendTLS.enabled }}
+          {{- $_ := set $volumes "backend" (dict "secret" (dict "secretName" (print .Release.Name "-client-tls"))) }}
+          {{- end }}
+          {{- if or $volumes .Values.gateway.extraVolumes }}
+          volumeMounts:
+            {{- range $name, $_ := $volumes }}
+            - {name: {{ $name }}, mountPath: /etc/admitgate/{{ $name }}, readOnly: true}
+            {{- end }}
+            {{- range .Values.gateway.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+      volumes:
+        {{- range $name, $source := $volumes }}
+        - {{ set $source "name" $name | toJson }}
+        {{- end }}
+        {{- range .Values.gateway.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
+          {{- end }}
+{{- if eq .Values.service.managedBy "chart" }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "admitgate.metadata" $gateway | nindent 2 }}
+  {{- $annotations := deepCopy .Values.service.annotations }}
+  {{- if eq $certificates.mode "serviceCA" }}
+  {{- $_ := set $annotations "service.beta.openshift.io/serving-cert-secret-name" (include "admitgate.certSecret" .) }}
+  {{- end }}
+  {{- with $annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  selector: {{- include "admitgate.selector" $gateway | nindent 4 }}
+  ports:
+    - {name: https-webhook, appProtocol: https, port: {{ int .Values.service.port }}, targetPort: https-webhook}
+{{- end }}

@@ -1,0 +1,31 @@
+{{- if eq .Values.mesh.provider "istio" }}
+{{- range $name := include "admitgate.components" . | splitList " " }}
+{{- $component := list $ $name }}
+---
+apiVersion: security.istio.io/v1
+kind: PeerAuthentication
+metadata: {{- include "admitgate.metadata" $component | nindent 2 }}
+spec:
+  selector:
+    matchLabels: {{- include "admitgate.selector" $component | nindent 6 }}
+  mtls: {mode: STRICT}
+{{- if eq $name "gateway" }}
+  # The apiserver is outside the mesh, and brings its own TLS.
+  portLevelMtls:
+    {{ $.Values.gateway.port | int | quote }}: {mode: DISABLE}
+{{- else }}
+---
+apiVersion: security.istio.io/v1
+kind: AuthorizationPolicy
+metadata: {{- include "admitgate.metadata" $component | nindent 2 }}
+spec:
+  selector:
+    matchLabels: {{- include "admitgate.selector" $component | nindent 6 }}
+  action: ALLOW
+  rules:
+    - from:
+        - source:
+            principals: [{{ printf "%s/ns/%s/sa/%s" $.Values.mesh.trustDomain $.Release.Namespace $.Release.Name | quote }}]
+{{- end }}
+{{- end }}
+{{- end }}

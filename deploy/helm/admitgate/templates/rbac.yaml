@@ -1,0 +1,105 @@
+{{- /*
+The ClusterRole RELEASE owns what the gateway registers. The gateway lets it, and any
+RBAC object named RELEASE:..., be deleted, so name whatever lies outside the namespace that way.
+*/}}
+{{- $name := .Release.Name }}
+{{- $labels := include "admitgate.labels" (list . "gateway") }}
+{{- $registration := include "admitgate.registration" . }}
+{{- $subjects := list (dict "kind" "ServiceAccount" "name" $name "namespace" .Release.Namespace) | toJson }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels: {{- $labels | nindent 4 }}
+rules:
+  - {apiGroups: [admitgate.io], resources: [admissionbackends], verbs: [list, watch]}
+  - {apiGroups: [admitgate.io], resources: [admissionbackends/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  # RBAC cannot limit a create to a name.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [{{ quote $registration }}]
+    # A cluster with OwnerReferencesPermissionEnforcement wants delete of whoever sets an owner.
+    verbs: [get, list, watch, update, delete]
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [{{ $name }}], verbs: [list, watch]}
+  # The parents of subresources.
+  - {apiGroups: [""], resources: [pods, replicationcontrollers], verbs: [get]}
+  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
+  {{- range .Values.rbac.parents }}
+  - {apiGroups: {{ toJson .apiGroups }}, resources: {{ toJson .resources }}, verbs: [get]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}:parents
+  labels: {{- $labels | nindent 4 }}
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels: {admitgate.io/aggregate-to-parents: "true"}
+{{- range list $name (print $name ":parents") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ . }}
+  labels: {{- $labels | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote . }}}
+subjects: {{ $subjects }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- include "admitgate.metadata" (list . "gateway") | nindent 2 }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ quote $registration }}], verbs: [get, update]}
+  {{- if eq .Values.service.managedBy "gateway" }}
+  - {apiGroups: [""], resources: [services], verbs: [create]}
+  - {apiGroups: [""], resources: [services], resourceNames: [{{ $name }}], verbs: [list, watch, update, delete]}
+  {{- end }}
+  {{- if eq .Values.certificates.mode "selfManaged" }}
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [{{ include "admitgate.certSecret" . | quote }}], verbs: [get, list, watch, update]}
+  {{- else if eq .Values.certificates.mode "serviceCA" }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ splitList "/" .Values.certificates.caBundleConfigMap | first | quote }}]
+    verbs: [get, list, watch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {{- include "admitgate.metadata" (list . "gateway") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects: {{ $subjects }}
+{{- $bundles := dict }}
+{{- range .Values.rbac.caBundles }}
+{{- $namespace := .namespace | default $.Release.Namespace }}
+{{- $_ := set $bundles $namespace (append (get $bundles $namespace | default list) .) }}
+{{- end }}
+{{- range $namespace, $sources := $bundles }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}:ca-bundles
+  namespace: {{ quote $namespace }}
+  labels: {{- $labels | nindent 4 }}
+rules:
+  {{- range $sources }}
+  - {apiGroups: [""], resources: [{{ lower .kind }}s], resourceNames: [{{ quote .name }}], verbs: [get]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}:ca-bundles
+  namespace: {{ quote $namespace }}
+  labels: {{- $labels | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "{{ $name }}:ca-bundles"}
+subjects: {{ $subjects }}
+{{- end }}

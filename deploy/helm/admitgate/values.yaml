@@ -1,0 +1,95 @@
+# Objects are named after the release: RELEASE for the gateway, RELEASE-NAME for a backend.
+
+image:
+  repository: admitgate
+  tag: ""                  # default: the chart's appVersion
+  digest: ""               # replaces the tag
+  pullPolicy: IfNotPresent
+  pullSecrets: []          # names
+
+crd:
+  install: true            # false for a second release, such as a canary
+
+registration:
+  name: ""                 # of the webhook configurations; default: the release's
+  backendSelector: ""      # a label selector, such as track!=canary
+  exemptNamespaces: [kube-system, kube-node-lease]   # the release's own is always exempt
+
+service:
+  managedBy: chart         # or gateway, which then also repairs it
+  port: 443
+  annotations: {}          # only if the chart manages it
+
+gateway:
+  replicas: 2
+  port: 8443
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  goMemLimit: 460MiB       # keep it a little below the memory limit
+
+certificates:
+  # selfManaged: the gateway keeps a CA in the Secret, and rotates it.
+  # files: the Secret, with tls.crt, tls.key and ca.crt, is mounted.
+  # serviceCA: the same, with the CA bundle in a ConfigMap, as on OpenShift.
+  mode: selfManaged
+  secretName: ""           # default: RELEASE-tls
+  issuerRef: {}            # files: have cert-manager fill the Secret, such as {name: ca, kind: ClusterIssuer}
+  caBundleConfigMap: openshift-service-ca.crt/service-ca.crt   # serviceCA: NAME[/KEY]
+  clientCA:                # require the apiserver's client certificate
+    configMap: ""          # with ca.crt
+    names: []
+
+# Mutual TLS to the bundled backends, for a cluster without a mesh. The Secrets
+# RELEASE-client-tls and RELEASE-NAME-tls each hold tls.crt, tls.key and ca.crt.
+backendTLS:
+  enabled: false
+  clientName: ""           # the DNS name or SPIFFE ID in the gateway's certificate; default: RELEASE.NAMESPACE.svc
+  issuerRef: {}            # have cert-manager fill the Secrets
+
+mesh:
+  provider: none           # istio or linkerd
+  trustDomain: cluster.local   # Istio's
+
+# A backend does nothing until an AdmissionBackend names it.
+backends:
+  cel: {enabled: true}
+  env-injector: {enabled: true}
+  replica-limit: {enabled: true}
+# Each backend above can set these for itself.
+backendDefaults:
+  replicas: 2
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 256Mi}
+
+rbac:
+  # More parents that include: [Parent] may read, such as {apiGroups: [argoproj.io], resources: [rollouts]}.
+  # A ClusterRole with the label admitgate.io/aggregate-to-parents: "true" adds to them too.
+  parents: []
+  # What a Backend's caBundleFrom may read, such as {kind: ConfigMap, namespace: team-a, name: ca}.
+  caBundles: []
+
+# For the Pods of the gateway and of the backends.
+pods:
+  labels: {}
+  annotations: {}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  runAsUser: 65532         # null where the platform assigns one, as OpenShift does
+
+networkPolicy:
+  enabled: false
+  webhookFrom: []          # peers; empty for any, since an apiserver's address differs by platform
+  metricsFrom: []
+
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
