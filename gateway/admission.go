@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/admitgate/admitgate/gateway/internal/audit"
@@ -14,6 +16,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/cluster"
 	"github.com/admitgate/admitgate/gateway/internal/config"
 	"github.com/admitgate/admitgate/gateway/internal/dispatch"
+	"github.com/admitgate/admitgate/gateway/internal/guard"
 	"github.com/admitgate/admitgate/gateway/internal/webhook"
 )
 
@@ -29,16 +32,20 @@ const (
 
 // AdmissionOptions are the limits on the path of a review.
 type AdmissionOptions struct {
-	MaxReviewBytes  int64
-	AuditWorkers    int
-	AuditQueueSize  int
-	AuditQueueBytes int
+	MaxReviewBytes   int64
+	MaxInflightBytes int64
+	MaxBackendCalls  int
+	AuditWorkers     int
+	AuditQueueSize   int
+	AuditQueueBytes  int
 }
 
 // admission is the part of the server that decides reviews.
 type admission struct {
 	dispatcher *dispatch.Dispatcher
 	auditor    *audit.Auditor
+	guards     *guard.Set
+	capacity   *webhook.Capacity
 }
 
 func (s *server) setUpAdmission(ctx context.Context) error {
@@ -46,11 +53,20 @@ func (s *server) setUpAdmission(ctx context.Context) error {
 	if o.MaxReviewBytes <= 0 || o.MaxReviewBytes > maxReviewLimit {
 		return fmt.Errorf("--max-review-bytes must be above 0 and at most %d", maxReviewLimit)
 	}
-	if min(o.AuditWorkers, o.AuditQueueSize, o.AuditQueueBytes) <= 0 {
-		return errors.New("--audit-workers, --audit-queue-size and --audit-queue-bytes must be above 0")
+	if s.capacity = webhook.NewCapacity(o.MaxInflightBytes); s.capacity.Largest() < o.MaxReviewBytes {
+		return errors.New("three quarters of --max-inflight-bytes must hold one review of --max-review-bytes")
 	}
+	if min(o.MaxBackendCalls, o.AuditWorkers, o.AuditQueueSize, o.AuditQueueBytes) <= 0 {
+		return errors.New("--max-backend-calls, --audit-workers, --audit-queue-size and --audit-queue-bytes must be above 0")
+	}
+	promauto.With(s.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "admitgate_inflight_bytes", Help: "Bytes of the reviews that are being read or decided."},
+		func() float64 { return float64(s.capacity.Used()) })
+	s.guards = guard.NewSet(o.MaxBackendCalls, s.registry, s.log)
 	s.auditor = audit.New(audit.Limits{Workers: o.AuditWorkers, Events: o.AuditQueueSize, Bytes: o.AuditQueueBytes}, s.decided, s.registry, s.log)
-	s.background(s.runAudits)
+	s.background(func(ctx context.Context) {
+		s.runAudits(ctx)
+		s.guards.Close()
+	})
 
 	var reader dispatch.Cluster = cluster.None{}
 	if s.kube != nil {
@@ -95,7 +111,7 @@ func (s *server) identify(ctx context.Context) bool {
 }
 
 func (s *server) setBackends(backends []*backend.Backend) {
-	s.dispatcher.SetBackends(backends)
+	s.dispatcher.SetBackends(s.guards.Wrap(backends))
 	audited := 0
 	for _, b := range backends {
 		if b.Mode == config.Audit {
@@ -111,6 +127,6 @@ func (s *server) guardCalls(dial dialFunc) dialFunc {
 
 func (s *server) webhookHandler() http.Handler {
 	return webhook.NewHandler(webhook.Options{
-		Decider: s.dispatcher, MaxReviewBytes: s.Admission.MaxReviewBytes, Decided: s.decided, Rejected: s.metrics.Rejected,
+		Decider: s.dispatcher, MaxReviewBytes: s.Admission.MaxReviewBytes, Capacity: s.capacity, Decided: s.decided, Rejected: s.metrics.Rejected,
 	})
 }

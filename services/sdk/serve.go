@@ -20,6 +20,10 @@ import (
 const (
 	// maxMessageBytes is what the contract obliges both sides to accept.
 	maxMessageBytes = 128 << 20
+	// A fixed window spares each call the ping with which gRPC measures the line.
+	windowBytes = 4 << 20
+	// workers keep the stacks that decoding has grown. Calls beyond them get goroutines of their own.
+	workers = 16
 	// minPingInterval leaves room for jitter in pings sent every 10 s.
 	minPingInterval = 5 * time.Second
 	// drainTimeout ends well within the 30 s that a Pod has by default.
@@ -34,6 +38,9 @@ func (b *Backend) Serve(ctx context.Context, listener net.Listener, options ...g
 	server := grpc.NewServer(append([]grpc.ServerOption{
 		grpc.MaxRecvMsgSize(maxMessageBytes),
 		grpc.MaxSendMsgSize(maxMessageBytes),
+		grpc.StaticStreamWindowSize(windowBytes),
+		grpc.StaticConnWindowSize(4 * windowBytes),
+		grpc.NumStreamWorkers(workers),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: minPingInterval, PermitWithoutStream: true}),
 	}, options...)...)
 	calls := &service{setup: b.setup, log: log, bindings: lru.New(maxBindings)}

@@ -9,17 +9,62 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
-// codec is gRPC's own, except that it repairs a reply with invalid UTF-8 in a
-// string, which some languages send for a message cut in mid-character.
-// Refusing it would turn a denial into a failure, and so perhaps into an allow.
+// largeObjects is the size from which a request's objects are sent without a copy.
+const largeObjects = 32 << 10
+
+// codec is gRPC's own, but for large requests and broken replies.
 type codec struct{ encoding.CodecV2 }
 
 func newCodec() codec {
 	return codec{encoding.GetCodecV2(grpcproto.Name)}
 }
 
+// call is a ValidateRequest or a MutateRequest.
+type call interface {
+	proto.Message
+	GetRequest() *backendv1.Request
+}
+
+// Marshal refers to large objects where they are. Otherwise ten validators
+// would hold ten copies of a 13 MB review.
+func (c codec) Marshal(v any) (mem.BufferSlice, error) {
+	if m, ok := v.(call); ok && len(m.GetRequest().GetObject())+len(m.GetRequest().GetOldObject()) >= largeObjects {
+		return marshalInPlace(m.ProtoReflect())
+	}
+	return c.CodecV2.Marshal(v)
+}
+
+func marshalInPlace(message protoreflect.Message) (mem.BufferSlice, error) {
+	var parts mem.BufferSlice
+	rest := message.New()
+	for field, value := range message.Range {
+		var content mem.BufferSlice
+		switch {
+		case field.Kind() == protoreflect.BytesKind && !field.IsList():
+			content = mem.BufferSlice{mem.SliceBuffer(value.Bytes())}
+		case field.Name() == "request":
+			var err error
+			if content, err = marshalInPlace(value.Message()); err != nil {
+				return nil, err
+			}
+		default:
+			rest.Set(field, value)
+			continue
+		}
+		header := protowire.AppendVarint(protowire.AppendTag(nil, field.Number(), protowire.BytesType), uint64(content.Len()))
+		parts = append(append(parts, mem.SliceBuffer(header)), content...)
+	}
+	wire, err := proto.Marshal(rest.Interface())
+	return append(parts, mem.SliceBuffer(wire)), err
+}
+
+// Unmarshal repairs invalid UTF-8 in a string, which some languages send for a
+// message cut in mid-character. Refusing it would turn a denial into a failure,
+// and so perhaps into an allow.
 func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	err := c.CodecV2.Unmarshal(data, v)
 	if message, ok := v.(proto.Message); err != nil && ok {

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"time"
 
 	"google.golang.org/grpc"
@@ -14,6 +15,7 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 
 	"github.com/admitgate/admitgate/gateway/internal/config"
@@ -22,8 +24,17 @@ import (
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
-// maxMessageBytes is the contract's limit.
-const maxMessageBytes = 128 << 20
+const (
+	// maxMessageBytes is the contract's limit.
+	maxMessageBytes = 128 << 20
+	// A fixed window spares each call the ping with which gRPC measures the line.
+	windowBytes = 4 << 20
+)
+
+// pings are rarer than the one in five minutes that a gRPC server allows by
+// default. What finds a dead peer is Timeout, which also limits how long TCP
+// may leave data unacknowledged.
+var pings = keepalive.ClientParameters{Time: 6 * time.Minute, Timeout: 5 * time.Second}
 
 // grpcClient calls a backend that speaks the contract.
 type grpcClient struct {
@@ -40,11 +51,15 @@ func DialGRPC(spec *config.Spec, tlsConfig *tls.Config, options ...grpc.DialOpti
 	if spec.GRPC.Plaintext {
 		transport = insecure.NewCredentials()
 	}
-	conn, err := grpc.NewClient("dns:///"+spec.GRPC.Address, append([]grpc.DialOption{
+	conn, err := grpc.NewClient(resolverScheme+":///"+spec.GRPC.Address, append([]grpc.DialOption{
 		grpc.WithTransportCredentials(transport),
 		grpc.WithNoProxy(),
 		grpc.WithIdleTimeout(0),
-		grpc.WithDisableServiceConfig(),
+		grpc.WithResolvers(replicas{net.DefaultResolver.LookupIPAddr}),
+		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`),
+		grpc.WithKeepaliveParams(pings),
+		grpc.WithStaticStreamWindowSize(windowBytes),
+		grpc.WithStaticConnWindowSize(4 * windowBytes),
 		// gRPC's own back-off grows to two minutes, all of it an outage if the backend fails closed.
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
@@ -94,7 +109,18 @@ func (c *grpcClient) Describe(ctx context.Context) (*backendv1.DescribeResponse,
 	return description, nil
 }
 
+// Call may try twice. gRPC itself takes a call to another replica if the first,
+// shutting down, never began it. One that was begun is repeated only as a dry
+// run, which has no side effect to repeat.
 func (c *grpcClient) Call(ctx context.Context, role backendv1.Role, request *backendv1.Request) (Reply, *verdict.Failure) {
+	reply, failure := c.call(ctx, role, request)
+	if failure != nil && failure.Cause == verdict.Unavailable && request.GetDryRun() {
+		return c.call(ctx, role, request)
+	}
+	return reply, failure
+}
+
+func (c *grpcClient) call(ctx context.Context, role backendv1.Role, request *backendv1.Request) (Reply, *verdict.Failure) {
 	if role == backendv1.Role_ROLE_MUTATOR {
 		response, err := backendv1.NewMutatorServiceClient(c.conn).Mutate(ctx, &backendv1.MutateRequest{Request: request, Params: c.params})
 		return Reply{Verdict: response.GetVerdict(), Patch: response.GetPatch()}, grpcFailure(ctx, err)

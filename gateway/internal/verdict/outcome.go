@@ -77,6 +77,10 @@ const (
 	NotReady Cause = "not_ready"
 	// Lookup: the gateway could not read something that the call needs from the cluster.
 	Lookup Cause = "lookup"
+	// CircuitOpen: the backend's last calls all timed out or could not reach it.
+	CircuitOpen Cause = "circuit_open"
+	// Overloaded: the backend has as many calls in flight as it may.
+	Overloaded Cause = "overloaded"
 	// Canceled: the apiserver went away first.
 	Canceled Cause = "canceled"
 )

@@ -2,7 +2,6 @@
 package webhook
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -37,6 +36,7 @@ type Decider interface {
 type Options struct {
 	Decider        Decider
 	MaxReviewBytes int64
+	Capacity       *Capacity
 	// Decided is told of each decision, before the reply is sent. It must be quick.
 	Decided func(context.Context, *dispatch.Result)
 	// Rejected is told the status of each call that got no decision.
@@ -68,9 +68,15 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	}
 	deadline := time.Now().Add(budget)
 
-	body, err := h.read(w, request)
+	claim := claim{Capacity: h.Capacity}
+	defer claim.release()
+	body, err := claim.read(w, request, h.MaxReviewBytes)
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		h.reject(w, http.StatusRequestEntityTooLarge, fmt.Errorf("the review is larger than the limit of %d bytes", h.MaxReviewBytes))
+		return
+	}
+	if errors.Is(err, errOverloaded) {
+		h.reject(w, http.StatusTooManyRequests, errOverloaded)
 		return
 	}
 	var r *review.Review
@@ -107,15 +113,6 @@ func budgetOf(request *http.Request) (time.Duration, error) {
 	}
 	timeout = min(timeout, maxTimeout)
 	return timeout - min(margin, timeout/4), nil
-}
-
-func (h *handler) read(w http.ResponseWriter, request *http.Request) ([]byte, error) {
-	if request.ContentLength > h.MaxReviewBytes {
-		return nil, &http.MaxBytesError{Limit: h.MaxReviewBytes}
-	}
-	body := bytes.NewBuffer(make([]byte, 0, request.ContentLength+bytes.MinRead))
-	_, err := body.ReadFrom(http.MaxBytesReader(w, request.Body, h.MaxReviewBytes))
-	return body.Bytes(), err
 }
 
 func (h *handler) reject(w http.ResponseWriter, code int, err error) {

@@ -32,7 +32,7 @@ const limit = 1 << 20
 func options(backends ...*backend.Backend) webhook.Options {
 	d := dispatch.New(cluster.None{})
 	d.SetBackends(backends)
-	return webhook.Options{Decider: d, MaxReviewBytes: limit, Decided: func(context.Context, *dispatch.Result) {}, Rejected: func(int) {}}
+	return webhook.Options{Decider: d, MaxReviewBytes: limit, Capacity: webhook.NewCapacity(2 * limit), Decided: func(context.Context, *dispatch.Result) {}, Rejected: func(int) {}}
 }
 
 func handler(backends ...*backend.Backend) http.Handler {
@@ -179,4 +179,24 @@ func TestTheAnswerComesBeforeTheAPIServerGivesUp(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestOverloadShedsLargeReviewsFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		o := options(fake.New("a", "", fake.Hanging))
+		h, small := webhook.NewHandler(o), harness.Captured(t, "pod-create")
+		large := append(bytes.Repeat([]byte(" "), 3*limit/4-len(small)), small...)
+		go post(h, "/validate", large)
+		go post(h, "/validate", large)
+		synctest.Wait()
+		if shed, answered := post(h, "/validate", large), post(h, "/validate", small); shed.Code != 429 || answered.Code != 200 {
+			t.Errorf("a large review got %d, a small one %d", shed.Code, answered.Code)
+		}
+		synctest.Wait()
+		w := httptest.NewRecorder()
+		h.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/validate", io.MultiReader(bytes.NewReader(large))))
+		if w.Code != 200 || o.Capacity.Used() != 0 {
+			t.Errorf("afterwards a review of unknown length got %d, and %d bytes are in flight", w.Code, o.Capacity.Used())
+		}
+	})
 }
