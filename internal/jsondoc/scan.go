@@ -27,14 +27,17 @@ func Parse(data []byte) (*Value, error) {
 	if !utf8.Valid(data) {
 		data = bytes.ToValidUTF8(data, []byte("\uFFFD"))
 	}
-	if deeperThan(MaxDepth, data) {
+	valid := jsontext.Value(data).IsValid(lenient...)
+	large, _, depth := outline(data, 0, 0)
+	switch {
+	case depth > MaxDepth:
 		return nil, ErrTooDeep
-	}
-	if !jsontext.Value(data).IsValid(lenient...) {
+	case !valid:
 		return nil, syntaxError(data)
+	case len(large) > 0:
+		return large[0].value, nil
 	}
-	v := newValue(bytes.TrimSpace(data))
-	return &v, nil
+	return new(newValue(bytes.TrimSpace(data))), nil
 }
 
 // ParseOptional is Parse for a field in which no bytes mean no value.
@@ -129,6 +132,7 @@ func (v *Value) open() []kid {
 	v.opened = true
 	const batch = 8 // values are allocated this many at a time
 	var spare []Value
+	large := v.kids
 	v.kids = make([]kid, 0, batch)
 	for i := skipSeparators(v.raw, 1); i < len(v.raw)-1; {
 		var name []byte
@@ -136,17 +140,22 @@ func (v *Value) open() []kid {
 			end := stringEnd(v.raw, i)
 			name, i = unquote(v.raw[i:end]), skipSeparators(v.raw, end)
 		}
-		if len(spare) == 0 {
-			spare = make([]Value, batch)
-		}
-		end := valueEnd(v.raw, i)
-		spare[0] = newValue(v.raw[i:end])
-		if v.kind == Object {
-			v.put(name, &spare[0])
+		var value *Value
+		if len(large) > 0 && &large[0].value.raw[0] == &v.raw[i] {
+			value, large = large[0].value, large[1:]
 		} else {
-			v.kids = append(v.kids, kid{value: &spare[0]})
+			if len(spare) == 0 {
+				spare = make([]Value, batch)
+			}
+			value, spare = &spare[0], spare[1:]
+			*value = newValue(v.raw[i:valueEnd(v.raw, i)])
 		}
-		spare, i = spare[1:], skipSeparators(v.raw, end)
+		if v.kind == Object {
+			v.put(name, value)
+		} else {
+			v.kids = append(v.kids, kid{value: value})
+		}
+		i = skipSeparators(v.raw, i+len(value.raw))
 	}
 	return v.kids
 }
@@ -170,6 +179,44 @@ func valueEnd(data []byte, i int) int {
 	return i + bytes.IndexAny(data[i:], ",]} \t\r\n")
 }
 
+// The outline of a document is its containers of this size, down to this level.
+const (
+	outlineBytes  = 512
+	outlineLevels = 8
+)
+
+// outline scans from i to the bracket that ends the present level. It returns
+// the large containers on the way, each with its own, so that opening a path
+// does not scan the same bytes again at every level. Data need not be valid.
+func outline(data []byte, i, level int) (large []kid, end, deepest int) {
+	for i < len(data) {
+		switch data[i] {
+		case '"':
+			i = stringEnd(data, i)
+		case '}', ']':
+			return large, i + 1, deepest
+		case '{', '[':
+			var inner []kid
+			var depth int
+			if level < outlineLevels {
+				inner, end, depth = outline(data, i+1, level+1)
+				depth++
+			} else {
+				end, depth = scanContainer(data, i)
+			}
+			if end-i >= outlineBytes {
+				v := newValue(data[i:end])
+				v.kids = inner
+				large = append(large, kid{value: new(v)})
+			}
+			i, deepest = end, max(deepest, depth)
+		default:
+			i++
+		}
+	}
+	return large, len(data), deepest
+}
+
 // scanContainer returns the end and the depth of the first container from i on.
 func scanContainer(data []byte, i int) (end, deepest int) {
 	for depth := 0; i < len(data); i++ {
@@ -190,7 +237,14 @@ func scanContainer(data []byte, i int) (end, deepest int) {
 
 // stringEnd returns the end of the string that starts at i.
 func stringEnd(data []byte, i int) int {
-	for i++; ; i++ {
+	// Most strings are short, and a loop is quicker to start than a search.
+	i++
+	for stop := min(i+24, len(data)); i < stop && data[i] != '\\'; i++ {
+		if data[i] == '"' {
+			return i + 1
+		}
+	}
+	for ; ; i++ {
 		next := bytes.IndexByte(data[i:], '"')
 		if next < 0 {
 			return len(data)

@@ -32,7 +32,7 @@ const (
 // its versions, belongs to one goroutine at a time: share its Bytes instead.
 type Value struct {
 	raw    []byte         // the text; nil for a container that was built or edited
-	kids   []kid          // once opened
+	kids   []kid          // all once opened; until then those of the outline
 	index  map[string]int // position in kids by name, for a large object
 	editor *editor        // the patch in progress that may still change it in place
 	kind   Kind
