@@ -37,7 +37,7 @@ func Decode[T any](data []byte) (*T, error) {
 		return nil, nil
 	}
 	object, options := new(T), customJSON
-	if strings.HasPrefix(reflect.TypeFor[T]().PkgPath(), apiPackages) {
+	if builtin[T]() {
 		options = builtinJSON
 	}
 	if err := json.Unmarshal(data, content(object), options); err != nil {

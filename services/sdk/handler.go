@@ -49,15 +49,12 @@ func Defaulter[T any](match Match, mutate func(ctx context.Context, request *Req
 		if err != nil {
 			return Verdict{}, nil, err
 		}
-		before, err := encode(object)
-		if err != nil {
-			return Verdict{}, nil, err
-		}
+		versions := snapshot(object)
 		verdict, err := mutate(ctx, request, object)
 		if err != nil || !patchable(request, verdict) {
 			return verdict, nil, err
 		}
-		after, err := encode(object)
+		before, after, err := versions()
 		if err != nil || bytes.Equal(before, after) {
 			return verdict, nil, err
 		}
