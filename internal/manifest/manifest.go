@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+	goyaml "go.yaml.in/yaml/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
@@ -54,7 +55,8 @@ func Read(name string, input io.Reader) ([]Document, error) {
 	if len(text) > maxBytes-len("\uFEFF") {
 		return nil, fmt.Errorf("%s: larger than the limit of %d MiB", name, maxBytes>>20)
 	}
-	values, err := split(text)
+	// YAML takes a lone CR as a line break, and the splitter must agree with it.
+	values, err := split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)))
 	if err != nil {
 		return nil, fmt.Errorf("%s, document %d: %w", name, len(values)+1, err)
 	}
@@ -75,9 +77,9 @@ func Read(name string, input io.Reader) ([]Document, error) {
 }
 
 // split returns the documents of text, up to the first that is wrong.
-func split(text []byte) ([]*jsondoc.Value, error) {
+func split(text string) ([]*jsondoc.Value, error) {
 	var values []*jsondoc.Value
-	reader := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(text)))
+	reader := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(text)))
 	for {
 		chunk, err := reader.Read()
 		if errors.Is(err, io.EOF) {
@@ -113,7 +115,7 @@ func toJSON(chunk []byte) ([][]byte, error) {
 		case err == nil && text.Kind() == '{':
 			texts = append(texts, text.Clone())
 		case len(texts) == 0:
-			text, err := yaml.YAMLToJSONStrict(chunk)
+			text, err := fromYAML(chunk)
 			return [][]byte{text}, err
 		case onlyComments.Match(chunk[end:]):
 			return texts, nil
@@ -121,6 +123,19 @@ func toJSON(chunk []byte) ([][]byte, error) {
 			return nil, fmt.Errorf("what follows JSON object %d is not a JSON object", len(texts))
 		}
 	}
+}
+
+// fromYAML refuses what follows the first document, which the converter would silently drop.
+func fromYAML(chunk []byte) ([]byte, error) {
+	text, err := yaml.YAMLToJSONStrict(chunk)
+	if err != nil {
+		return nil, err
+	}
+	var skipped any
+	if decoder := goyaml.NewDecoder(bytes.NewReader(chunk)); decoder.Decode(&skipped) == nil && !errors.Is(decoder.Decode(&skipped), io.EOF) {
+		return nil, errors.New("more follows the object: put a line of --- between documents")
+	}
+	return text, nil
 }
 
 var onlyComments = regexp.MustCompile(`^(\s|#.*)*$`)

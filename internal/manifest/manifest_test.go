@@ -20,6 +20,8 @@ func TestEveryWayToSaveAFileReadsTheSame(t *testing.T) {
 	for name, text := range map[string]string{
 		"clean":            clean,
 		"CRLF":             strings.ReplaceAll(clean, "\n", "\r\n"),
+		"CR":               strings.ReplaceAll(clean, "\n", "\r"),
+		"end markers":      strings.ReplaceAll(clean, "---", "...\n---") + "...\n",
 		"BOM":              "\uFEFF---\n" + clean,
 		"UTF-16":           utf16,
 		"empty documents":  "# top\n---\n---\n" + clean + "--- # end\n\n# nothing\n",
@@ -48,6 +50,8 @@ func TestBadInputNamesItsPlace(t *testing.T) {
 		clean + "---\nkind: [":             "f, document 3: yaml: line 1",
 		"kind: A\nkind: B":                 `key "kind" already set`,
 		`{"kind":"A","kind":"B"}`:          `key "kind" already set`,
+		"{kind: A}\n{kind: B}":             "put a line of ---",
+		"kind: A\n...\nkind: B":            "put a line of ---",
 		"just text":                        "f: expected an object",
 		`{"kind":"List","items":[{},1]}`:   "f, item 2: expected an object",
 		a + `{"kind":`:                     "what follows JSON object 1",

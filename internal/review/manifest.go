@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,6 +14,8 @@ import (
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
+
+var kindName = regexp.MustCompile(`^[A-Z][A-Za-z0-9-]*$`)
 
 // Resource is where the apiserver serves a kind.
 type Resource struct {
@@ -58,6 +61,10 @@ func (s *Simulation) Review(document *jsondoc.Value) (*Review, error) {
 	if err != nil || kind.Version == "" || kind.Kind == "" {
 		return nil, errors.New("expected an object with apiVersion and kind")
 	}
+	// A mistyped kind would match no rule, and pass for allowed.
+	if !kindName.MatchString(kind.Kind) || kind.Group == "admission.k8s.io" {
+		return nil, fmt.Errorf("%q is not a kind of %s", kind.Kind, version)
+	}
 	if err := checkMetadata(document); err != nil {
 		return nil, err
 	}
@@ -89,12 +96,21 @@ func (s *Simulation) Review(document *jsondoc.Value) (*Review, error) {
 		request.Namespace = request.GetName()
 		document = document.With(jsondoc.Pointer{"metadata", "labels", corev1.LabelMetadataName}, jsondoc.NewString(request.GetName()))
 	case schema.GroupKind{Kind: "Secret"}:
-		for key, value := range document.Get("stringData").Members() {
-			document = document.With(jsondoc.Pointer{"data", key}, jsondoc.NewString(base64.StdEncoding.EncodeToString([]byte(value.Text()))))
-		}
-		document = document.With(jsondoc.Pointer{"stringData"}, nil)
+		document, err = mergeStringData(document)
 	}
-	return &Review{APIVersion: V1, Request: request, Object: document}, nil
+	return &Review{APIVersion: V1, Request: request, Object: document}, err
+}
+
+func mergeStringData(secret *jsondoc.Value) (*jsondoc.Value, error) {
+	var patch jsondoc.Patch
+	for key, value := range secret.Get("stringData").Members() {
+		encoded := jsondoc.NewString(base64.StdEncoding.EncodeToString([]byte(value.Text())))
+		patch = append(patch, jsondoc.Operation{Op: jsondoc.Add, Path: jsondoc.Pointer{"data", key}, Value: encoded})
+	}
+	if len(patch) > 0 && secret.Get("data").Kind() != jsondoc.Object {
+		secret = secret.With(jsondoc.Pointer{"data"}, jsondoc.NewObject())
+	}
+	return secret.With(jsondoc.Pointer{"stringData"}, nil).Apply(patch)
 }
 
 // checkMetadata refuses the labels that YAML reads as a boolean or a number,
