@@ -1,0 +1,120 @@
+//go:build linux
+
+package bench
+
+import (
+	"crypto/tls"
+	"encoding/base64"
+	"fmt"
+	"net"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/admitgate/admitgate/test/harness"
+)
+
+const (
+	host    = "127.0.0.2"
+	anyPort = host + ":0"
+)
+
+// certDir returns a folder with a certificate for any server of the benchmark.
+func (b *bench) certDir() string {
+	return b.ca.Issue(b, b.TempDir(), host, service+".default.svc")
+}
+
+// label is the key of the label that the mutator of a pair adds.
+func label(pair int) string { return fmt.Sprintf("pair-%d", pair) }
+
+func labels(pairs int) []string {
+	keys := make([]string, pairs)
+	for i := range keys {
+		keys[i] = label(i)
+	}
+	return keys
+}
+
+// startPairs runs a program once for each pair of a mutator and a validator.
+func (b *bench) startPairs(pairs int, pkg string, args ...string) []*harness.Backend {
+	started := make([]*harness.Backend, pairs)
+	for i := range started {
+		p := harness.Command{Path: harness.Binary(b, pkg), Args: slices.Concat(args, []string{"--listen", anyPort, "--label", label(i) + "=yes"})}.Start(b)
+		started[i] = &harness.Backend{Process: p, Address: p.WaitLog(b, "listening").Text("address")}
+	}
+	return started
+}
+
+func (b *bench) startNative(pairs int) []*harness.Backend {
+	return b.startPairs(pairs, "test/nativehook", "--cert-dir", b.certDir())
+}
+
+func (b *bench) startTyped(pairs int, args ...string) []*harness.Backend {
+	if *plaintextFlag {
+		return b.startPairs(pairs, "test/bench/typed", append(args, "--plaintext")...)
+	}
+	dir := b.certDir()
+	return b.startPairs(pairs, "test/bench/typed",
+		append(args, "--tls-cert-file", filepath.Join(dir, "tls.crt"), "--tls-key-file", filepath.Join(dir, "tls.key"))...)
+}
+
+func (b *bench) caBundle() string { return base64.StdEncoding.EncodeToString(b.ca.PEM) }
+
+// manifest binds a typed backend. It fails closed, so any failed call fails the
+// benchmark. Only its timeout is not the default, for the sake of a slow machine.
+func (b *bench) manifest(name string, to *harness.Backend, fields ...string) string {
+	manifest := to.Manifest(name, append(fields, "timeout: 8s")...)
+	if *plaintextFlag {
+		return manifest
+	}
+	return strings.Replace(manifest, "plaintext: true", "tls: {caBundle: "+b.caBundle()+"}", 1)
+}
+
+// manifests has one Backend for each of the native webhooks that it stands for.
+func (b *bench) manifests(pairs []*harness.Backend, roles ...string) (all string) {
+	for i, pair := range pairs {
+		for _, role := range roles {
+			all += b.manifest(backendName(role, i), pair, "roles: ["+role+"]")
+		}
+	}
+	return all
+}
+
+func backendName(role string, pair int) string {
+	return fmt.Sprintf("%s-%d", strings.ToLower(role), pair)
+}
+
+// startGateway returns once every Backend is ready.
+func (b *bench) startGateway(manifests string) *harness.Gateway {
+	g := harness.StartGateway(b, harness.GatewayOptions{Backends: manifests, CA: b.ca, Args: []string{"--listen", anyPort, "--cert-dir", b.certDir()}})
+	g.WaitMetric(b, float64(strings.Count(manifests, "kind: AdmissionBackend")), "admitgate_backend_ready")
+	return g
+}
+
+// startOPA returns a server that decides the reviews posted to "/". It does not
+// log each request, as the others do not, and asks nobody for its latest version.
+func (b *bench) startOPA() *harness.Backend {
+	free, err := net.Listen("tcp", anyPort) // OPA does not tell which port it got.
+	harness.Check(b, err)
+	harness.Check(b, free.Close())
+	address, dir := free.Addr().String(), b.certDir()
+	p := harness.Command{Path: *opaFlag, Args: []string{
+		"run", "--server", "--skip-version-check", "--log-level", "error", "--addr", address,
+		"--tls-cert-file", filepath.Join(dir, "tls.crt"), "--tls-private-key-file", filepath.Join(dir, "tls.key"), "testdata/tags.rego",
+	}}.Start(b)
+	harness.Eventually(b, func() error {
+		conn, err := tls.Dial("tcp", address, b.ca.ClientConfig())
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	})
+	return &harness.Backend{Process: p, Address: address}
+}
+
+func pids(backends []*harness.Backend) (all []int) {
+	for _, backend := range backends {
+		all = append(all, backend.PID())
+	}
+	return all
+}
