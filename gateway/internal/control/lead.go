@@ -18,6 +18,8 @@ const (
 	headStart = 200 * time.Millisecond
 	// settle lets the apiservers and replicas take up a change before a status says that it holds.
 	settle = 500 * time.Millisecond
+	// warmUp is how long a new leader may lack its CA bundle or a cache before that is a failure.
+	warmUp = 5 * time.Second
 	// pollEvery is how often the CA bundle is read.
 	pollEvery = 500 * time.Millisecond
 )
@@ -26,6 +28,7 @@ const (
 type term struct {
 	*Controller
 	reporter store.Reporter
+	began    time.Time
 	// since holds when each version of a backend was first found registered, and
 	// version is that of the webhook configurations when they last agreed with the plan.
 	since   map[string]time.Time
@@ -35,7 +38,7 @@ type term struct {
 
 // Lead writes the registration and the statuses until ctx ends.
 func (c *Controller) Lead(ctx context.Context) {
-	t := &term{Controller: c, reporter: store.Reporter{Store: c.Store}}
+	t := &term{Controller: c, reporter: store.Reporter{Store: c.Store}, began: time.Now()}
 	for c.Published.Wait(ctx, pollEvery) {
 		s := c.latest.Load()
 		if s == nil || !watch.Signal(nil).Wait(ctx, headStart) {
@@ -56,7 +59,8 @@ func (t *term) write(ctx context.Context, s *snapshot) (err error) {
 	defer cancel()
 	var outcome register.Outcome
 	if t.Router != nil {
-		if outcome, err = t.Router.Reconcile(ctx, s.routes.Plan, t.CABundle); err == nil && outcome.Wrote {
+		outcome, err = t.Router.Reconcile(ctx, s.routes.Plan, t.CABundle)
+		if err == nil && outcome.Wrote || err != nil && time.Since(t.began) < warmUp {
 			return nil
 		}
 	}

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -38,6 +39,7 @@ type Vet func(*backend.Backend) error
 type seat struct {
 	active, wanted *member                     // either may be nil
 	description    *backendv1.DescribeResponse // the one in force
+	told           *backendv1.DescribeResponse // the last one in the status
 }
 
 // NewRoster returns an empty roster, which calls news when a Step is due.
@@ -63,9 +65,9 @@ func (r *Roster) Step(standings []Standing, vet Vet) {
 	for i := range standings {
 		standing := &standings[i]
 		key := standing.Latest.Name + "/" + string(standing.Latest.UID)
-		s := r.seats[key]
-		if s == nil {
-			s = r.restore(standing.Latest)
+		s := cmp.Or(r.seats[key], &seat{})
+		if s.active == nil {
+			r.restore(s, standing.Latest)
 			before = append(before, s.links()...)
 		}
 		r.advance(s, standing, vet)
@@ -89,19 +91,33 @@ func (s *seat) links() (links []*link) {
 	return links
 }
 
-// restore seats the version that the status says was in force.
-func (r *Roster) restore(latest *config.AdmissionBackend) *seat {
+// restore seats the version that the status says is in force: before this
+// replica started, or on a leader that reaches a backend which this one does not.
+func (r *Roster) restore(s *seat, latest *config.AdmissionBackend) {
 	applied := latest.Status.Applied
 	if applied == nil {
-		return &seat{}
+		return
 	}
 	c := &config.AdmissionBackend{TypeMeta: latest.TypeMeta, ObjectMeta: latest.ObjectMeta, Spec: applied.Spec}
 	c.Generation = applied.Generation
-	description := latest.Status.Description.Proto()
-	if c.Validate() != nil || !backend.New(c, description, nil).Known() {
-		return &seat{}
+	if description := latest.Status.Description.Proto(); c.Validate() == nil && backend.New(c, description, nil).Known() {
+		s.active, s.description = &member{config: c, link: r.fleet.linkFor(c, nil, s.wanted)}, description
 	}
-	return &seat{active: &member{config: c, link: r.fleet.connect(c)}, description: description}
+}
+
+// hear takes up a new description from the status while this replica gets none
+// itself, or it would let through what the leader has registered.
+func (r *Roster) hear(s *seat) {
+	latest := s.wanted.config
+	told := latest.Status.Description.Proto()
+	if applied := latest.Status.Applied; applied == nil || applied.Generation != latest.Generation || proto.Equal(told, s.told) {
+		return
+	}
+	r.fleet.mu.Lock()
+	defer r.fleet.mu.Unlock()
+	if s.told = told; s.wanted.problem != nil {
+		s.wanted.description = told
+	}
 }
 
 func (r *Roster) advance(s *seat, standing *Standing, vet Vet) {
@@ -109,6 +125,7 @@ func (r *Roster) advance(s *seat, standing *Standing, vet Vet) {
 		s.wanted = nil
 	} else {
 		s.wanted = &member{config: standing.Latest, link: r.fleet.linkFor(standing.Latest, s.active, s.wanted)}
+		r.hear(s)
 		standing.Held = r.promote(s, s.wanted, vet)
 	}
 	standing.Asking = errors.Is(standing.Held, errNotAsked)
@@ -125,7 +142,7 @@ func (r *Roster) advance(s *seat, standing *Standing, vet Vet) {
 // promote puts a member in force, with its newest description, or says why not.
 func (r *Roster) promote(s *seat, m *member, vet Vet) error {
 	now := r.snapshot(m)
-	if !now.described {
+	if !now.described && now.description == nil {
 		now.description = s.description // a backend that is down does not vanish from the rules
 	}
 	candidate, moved := now.backend(), s.active == nil || s.active.link != m.link

@@ -157,6 +157,9 @@ func (r *Router) observe() error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", p.kind, err)
 		}
+		if len(live.Webhooks) == 0 {
+			continue
+		}
 		for name := range strings.FieldsSeq(live.Annotations[sharedAnnotation]) {
 			registered[place{name, p.role, false}] = time.Time{}
 		}

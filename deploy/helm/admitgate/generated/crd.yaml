@@ -232,7 +232,7 @@ spec:
                   - expression
                   - name
                   type: object
-                maxItems: 63
+                maxItems: 60
                 type: array
                 x-kubernetes-list-map-keys:
                 - name

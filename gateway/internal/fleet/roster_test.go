@@ -1,0 +1,90 @@
+package fleet_test
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/admitgate/admitgate/gateway/internal/backend"
+	fake "github.com/admitgate/admitgate/gateway/internal/backend/backendtest"
+	"github.com/admitgate/admitgate/gateway/internal/config"
+	"github.com/admitgate/admitgate/gateway/internal/fleet"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+// slowClient takes a second to describe itself.
+type slowClient struct {
+	client
+	open *atomic.Int32
+}
+
+func (slowClient) Describe(context.Context) (*backendv1.DescribeResponse, error) {
+	time.Sleep(time.Second)
+	return fake.Everything(), nil
+}
+func (c slowClient) Close() { c.open.Add(-1) }
+
+func TestAnEditWaitsForItsDescriptionAndLeaksNoLink(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var open atomic.Int32
+		roster := fleet.NewRoster(fleet.Options{Log: slog.New(slog.DiscardHandler), Dial: func(*config.AdmissionBackend) (backend.Client, error) {
+			open.Add(1)
+			return slowClient{open: &open}, nil
+		}}, func() {})
+		defer roster.Close()
+		step := func(generation int64, params string, want int64) {
+			t.Helper()
+			standings := []fleet.Standing{{Latest: fake.Config("a", "params: "+params)}}
+			standings[0].Latest.Generation = generation
+			roster.Step(standings, func(*backend.Backend) error { return nil })
+			var got int64
+			if b := standings[0].InForce; b != nil {
+				got = b.Config.Generation
+			}
+			if got != want || standings[0].Asking != (want != generation) {
+				t.Fatalf("generation %d is in force, want %d: %+v", got, want, standings[0])
+			}
+		}
+		step(1, "one", 0)
+		time.Sleep(2 * time.Second)
+		step(1, "one", 1)
+		step(2, "two", 1)
+		step(3, "three", 1)
+		time.Sleep(2 * time.Second)
+		step(3, "three", 3)
+		time.Sleep(time.Minute)
+		if open.Load() != 1 {
+			t.Errorf("%d links are open, want 1", open.Load())
+		}
+		roster.Step(nil, nil)
+		if time.Sleep(time.Minute); open.Load() != 0 {
+			t.Errorf("%d links outlive their Backend", open.Load())
+		}
+	})
+}
+
+func TestAReplicaThatCannotReachABackendFollowsTheStatus(t *testing.T) {
+	roster := fleet.NewRoster(fleet.Options{Dial: func(*config.AdmissionBackend) (backend.Client, error) { return nil, errors.New("unreachable") }}, func() {})
+	defer roster.Close()
+	step := func(status config.Status) *backend.Backend {
+		standings := []fleet.Standing{{Latest: fake.Config("a", "")}}
+		standings[0].Latest.Status = status
+		roster.Step(standings, func(*backend.Backend) error { return nil })
+		return standings[0].InForce
+	}
+	if b := step(config.Status{}); b != nil {
+		t.Fatalf("routed before it was ever described: %+v", b)
+	}
+	for _, resource := range []string{"pods", "secrets"} {
+		told := fake.Everything()
+		told.Rules[0].Resources = []string{resource}
+		b := step(config.Status{Applied: &config.Applied{Spec: fake.Config("a", "").Spec}, Description: config.NewDescription(told)})
+		if b == nil || !b.Blocked || b.Rules[0].GetResources()[0] != resource {
+			t.Fatalf("want a blocked backend for %s, got %+v", resource, b)
+		}
+	}
+}

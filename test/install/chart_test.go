@@ -1,0 +1,113 @@
+package install
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/admitgate/admitgate/test/harness"
+)
+
+func template(t *testing.T, values string) harness.Result {
+	return shared.Get(t).Helm(t, "template", "gate", chart(t), "--namespace=rendered", "--set=crd.install=false,"+values)
+}
+
+// render returns the chart's objects as JSON, by "Kind/name".
+func render(t *testing.T, values string) map[string]string {
+	objects := map[string]string{}
+	for document := range strings.SplitSeq(template(t, values).OK(t), "\n---\n") {
+		data, err := yaml.YAMLToJSONStrict([]byte(document))
+		harness.Check(t, err)
+		var object metav1.PartialObjectMetadata
+		harness.Check(t, json.Unmarshal(data, &object))
+		objects[object.Kind+"/"+object.Name] = string(data)
+	}
+	return objects
+}
+
+// variants are values, and what some of the objects must then hold.
+var variants = map[string]map[string][]string{
+	"networkPolicy.enabled=true,serviceMonitor.enabled=true,backends.cel.replicas=3,gateway.extraArgs={--decision-log=all},pods.labels.a=b": {
+		"Deployment/gate":               {`"replicas":2`, `"--decision-log=all"`, `"GOMEMLIMIT"`, `"a":"b"`},
+		"Deployment/gate-cel":           {`"replicas":3`, `"--plaintext"`},
+		"Deployment/gate-replica-limit": {`"replicas":2`},
+		"PodDisruptionBudget/gate":      {`"maxUnavailable":1`},
+		"NetworkPolicy/gate-cel":        {`"from":[{"podSelector":{"matchLabels":{"app.kubernetes.io/component":"gateway"`},
+		"ServiceMonitor/gate":           {`"port":"http-metrics"`},
+	},
+	"mesh.provider=istio": {
+		"PeerAuthentication/gate":      {`"mtls":{"mode":"STRICT"},"portLevelMtls":{"8443":{"mode":"DISABLE"}}`},
+		"PeerAuthentication/gate-cel":  {`"mtls":{"mode":"STRICT"},"selector"`},
+		"AuthorizationPolicy/gate-cel": {`"principals":["cluster.local/ns/rendered/sa/gate"]`},
+		"Service/gate":                 {`"appProtocol":"https","name":"https-webhook"`},
+		"Service/gate-cel":             {`"appProtocol":"grpc","name":"grpc"`},
+	},
+	"mesh.provider=linkerd,certificates.mode=serviceCA,pods.runAsUser=null": {
+		"Deployment/gate":              {`"config.linkerd.io/skip-inbound-ports":"8443"`, `"linkerd.io/inject":"enabled"`, "--ca-bundle-configmap=", `"secretName":"gate-tls"`},
+		"Service/gate":                 {`"service.beta.openshift.io/serving-cert-secret-name":"gate-tls"`},
+		"Service/gate-cel":             {`"appProtocol":"kubernetes.io/h2c","name":"grpc"`},
+		"Server/gate-cel":              {`"proxyProtocol":"gRPC"`},
+		"AuthorizationPolicy/gate-cel": {`[{"kind":"ServiceAccount","name":"gate"}]`},
+	},
+	"certificates.mode=files,certificates.issuerRef.name=ca,certificates.clientCA.configMap=apiserver,backendTLS.enabled=true,backendTLS.issuerRef.name=ca": {
+		"Deployment/gate":             {"--cert-dir=", "--backend-cert-dir=", "--client-ca-file=", `"secretName":"gate-client-tls"`},
+		"Deployment/gate-cel":         {"--tls-client-name=gate.rendered.svc", `"secretName":"gate-cel-tls"`},
+		"Service/gate-cel":            {`"appProtocol":"tls","name":"tls-grpc"`},
+		"Certificate/gate-tls":        {`"dnsNames":["gate.rendered.svc"]`, "server auth"},
+		"Certificate/gate-client-tls": {`"dnsNames":["gate.rendered.svc"]`, "client auth"},
+		"Certificate/gate-cel-tls":    {`"dnsNames":["gate-cel.rendered.svc"]`},
+	},
+}
+
+func TestTheChartRendersWhatTheApiserverAccepts(t *testing.T) {
+	r := &release{Cluster: shared.Get(t), t: t}
+	r.apply("{apiVersion: v1, kind: Namespace, metadata: {name: rendered, labels: {pod-security.kubernetes.io/enforce: restricted}}}")
+	wantRefusal(t, r.createFrom(pod("rendered")), "PodSecurity")
+	for values, want := range variants {
+		objects, manifest := render(t, values), ""
+		for name, parts := range want {
+			wantText(t, objects[name], parts...)
+		}
+		for name, object := range objects {
+			kind, _, _ := strings.Cut(name, "/")
+			if !slices.Contains([]string{"ServiceMonitor", "PeerAuthentication", "AuthorizationPolicy", "Server", "Certificate"}, kind) {
+				manifest += object
+			}
+			if kind == "Deployment" {
+				manifest += podOf(t, object)
+			}
+		}
+		r.createFrom(manifest).OK(t)
+		if first, second := template(t, values), template(t, values); first != second {
+			t.Errorf("%s renders differently each time", values)
+		}
+	}
+}
+
+func podOf(t *testing.T, object string) string {
+	var d appsv1.Deployment
+	harness.Check(t, json.Unmarshal([]byte(object), &d))
+	data, err := json.Marshal(corev1.Pod{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}, ObjectMeta: d.ObjectMeta, Spec: d.Spec.Template.Spec})
+	harness.Check(t, err)
+	return string(data)
+}
+
+func TestTheChartRefusesWrongValues(t *testing.T) {
+	for values, want := range map[string]string{
+		"replicaCount=3":                                        "replicaCount",
+		"mesh.provider=consul":                                  "provider",
+		"gateway.port=443":                                      "port",
+		"backends.x.enabled=true":                               "backends",
+		"mesh.provider=istio,backendTLS.enabled=true":           "not both",
+		"certificates.issuerRef.name=ca":                        "certificates.mode=files",
+		"certificates.mode=serviceCA,service.managedBy=gateway": "service.managedBy=chart",
+	} {
+		wantRefusal(t, template(t, values), want)
+	}
+}

@@ -1,0 +1,241 @@
+package install
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/admitgate/admitgate/test/harness"
+)
+
+const no = "deny: {message: refused}, "
+
+func TestABackendIsEnforcedAndDriftIsRepaired(t *testing.T) {
+	r := running(t)
+	cel := harness.StartBundled(t, "cel")
+	r.enforce(cel.Manifest("names", patient, `params: {validations: [{name: prefix, message: must start with team-,
+  expression: "object.metadata.name.startsWith('team-')", matchRules: [`+rule("", "v1", "configmaps")+`]}]}`))
+	wantRefusal(t, r.create("configmap", "other"), failEntry, "must start with team-")
+	r.create("configmap", "team-a").OK(t)
+	r.create("configmap", "other", "--namespace=kube-system").OK(t)
+	wantText(t, strings.Join(strings.Fields(r.kubectl("get", "admissionbackends")), " "), "ROLES MODE FAILURE POLICY READY", "names Validator Enforce Fail True")
+	r.awaitEntries("mutating")
+	if e := r.entries("validating")[0]; e.ClientConfig.Service.Name != "admitgate" || len(e.Rules) != 1 || *e.TimeoutSeconds != 22 {
+		t.Errorf("the entry is %v", &e)
+	}
+
+	// A Backend exported with its status loads as a file.
+	exported := harness.WriteFile(t, filepath.Join(t.TempDir(), "b.yaml"), r.kubectl("get", "admissionbackends", "--output=yaml", "--show-managed-fields"))
+	harness.Command{
+		Path: harness.Binary(t, "cmd/admitgate"), Args: []string{"check", "--backends", exported, "-"},
+		Stdin: "{apiVersion: v1, kind: ConfigMap, metadata: {name: team-a}}",
+	}.Run(t).OK(t)
+
+	webhooks := func() string {
+		return r.Kubectl(t, "get", "validatingwebhookconfiguration", r.name, "--output=jsonpath={.webhooks}").Stdout
+	}
+	want := webhooks()
+	for _, drift := range [][]string{
+		{"patch", "--type=json", `--patch=[{"op": "replace", "path": "/webhooks/0/failurePolicy", "value": "Ignore"}]`},
+		{"patch", "--type=json", `--patch=[{"op": "replace", "path": "/webhooks/0/namespaceSelector", "value": {"matchLabels": {"a": "b"}}}]`},
+		{"delete", "--wait=false"},
+	} {
+		r.kubectl(append(drift, "validatingwebhookconfiguration", r.name)...)
+		harness.Eventually(t, func() error { return lacks(webhooks(), want) })
+	}
+
+	r.kubectl("delete", "admissionbackend", "names")
+	r.awaitEntries("validating")
+	r.create("configmap", "other").OK(t)
+}
+
+func TestAtRestNothingIsWrittenEvenBesideAnotherController(t *testing.T) {
+	r := running(t)
+	r.enforce(r.scripted("both", "roles: [Mutator, Validator]"), r.scripted("open", core("secrets"), "mode: Warn"),
+		r.scripted("own", core("secrets"), "dedicated: true", "namespaceSelector: {matchLabels: {a: b}}"))
+	r.kubectl("patch", configurations, r.name, "--type=json",
+		`--patch=[{"op": "add", "path": "/webhooks/0/namespaceSelector/matchExpressions/-", "value": {"key": "control-plane", "operator": "DoesNotExist"}}]`)
+	before := len(audited(t))
+	r.gateway.Kill()
+	r.start()
+	r.gateway.WaitLog(t, "Successfully acquired lease")
+	time.Sleep(6 * time.Second) // longer than any of the gateway's periods
+	for _, e := range audited(t)[before:] {
+		if e.UserAgent == "admitgate" && !strings.Contains(e.RequestURI, "/leases") && !strings.Contains(e.RequestURI, "/selfsubjectreviews") {
+			t.Errorf("the gateway wrote: %s %s", e.Verb, e.RequestURI)
+		}
+	}
+	wantText(t, fmt.Sprint(r.entries("validating")[0].NamespaceSelector), "control-plane")
+}
+
+func TestFailurePolicyHoldsWithoutTheGateway(t *testing.T) {
+	r := running(t)
+	both := "rules: [" + rule("", "v1", "configmaps") + ", " + rule("", "v1", "secrets") + "]"
+	r.enforce(r.scripted("closed", no+core("configmaps")), r.scripted("open", no+both, "failurePolicy: Ignore"),
+		r.scripted("warn", no+core("serviceaccounts"), "mode: Warn"), r.scripted("audit", no+core("services"), "mode: Audit"))
+	r.awaitEntries("validating", failEntry, ignoreEntry)
+	wantRefusal(t, r.create("configmap", "once"), failEntry, "closed: refused", "open: refused")
+	wantRefusal(t, r.create("secret", "generic", "last"), ignoreEntry, "open: refused")
+	r.backend.WaitLog(t, "call", "name", "last")
+	if calls := r.backend.Log.Find("call", "name", "once"); len(calls) != 2 {
+		t.Errorf("want one call for each backend, got %v", calls)
+	}
+
+	r.gateway.Kill()
+	wantRefusal(t, r.create("configmap", "a"), "failed calling webhook", failEntry)
+	r.create("secret", "generic", "a").OK(t)
+	r.create("serviceaccount", "a").OK(t)
+	r.create("service", "clusterip", "a", "--tcp=80").OK(t)
+}
+
+const (
+	lease       = "{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: a, namespace: default}}"
+	tokenReview = "{apiVersion: authentication.k8s.io/v1, kind: TokenReview, spec: {token: a}}"
+)
+
+func pod(namespace string) string {
+	return "{apiVersion: v1, kind: Pod, metadata: {name: a, namespace: " + namespace + "}, spec: {containers: [{name: a, image: a}]}}"
+}
+
+func TestAWildcardLocksNobodyOut(t *testing.T) {
+	r := running(t)
+	// The Lease would wait for this one, if its wildcard covered Leases.
+	r.enforce(r.scripted("all", no+"roles: [Validator]"), r.scripted("hung", "roles: [Mutator], hang: true", "failurePolicy: Ignore"))
+	r.createFrom(lease).OK(t)
+	r.kubectl("delete", "admissionbackend", "hung")
+	r.awaitEntries("mutating")
+
+	// A rule that names Leases brings them to the gateway, for that backend alone.
+	r.enforce(r.scripted("leases", "warnings: [seen], rules: ["+rule("coordination.k8s.io", "*", "leases")+"]", "failurePolicy: Ignore"),
+		r.scripted("system", "warnings: [seen], "+core("configmaps"), "mode: Warn", "includeExempt: true"))
+	admitted := r.createFrom(lease)
+	admitted.OK(t)
+	wantText(t, admitted.Stderr, "leases: seen")
+	wantText(t, r.create("configmap", "a", "--namespace=kube-system").Stderr, "system: seen")
+	if calls := r.backend.Log.Find("call", "resource", "leases"); slices.ContainsFunc(calls, func(e harness.Entry) bool { return e.Text("id") != "leases" }) {
+		t.Errorf("a wildcard saw a Lease: %v", calls)
+	}
+
+	r.gateway.Kill()
+	wantRefusal(t, r.createFrom(pod("default")), failEntry)
+	for _, manifest := range []string{
+		pod(r.name), pod("kube-system"), lease, tokenReview, "{apiVersion: v1, kind: Node, metadata: {name: a}}", r.scripted("another", ""),
+		"{apiVersion: authorization.k8s.io/v1, kind: SubjectAccessReview, spec: {user: a, nonResourceAttributes: {path: /, verb: get}}}",
+	} {
+		r.createFrom(manifest).OK(t)
+	}
+
+	// The documented step works without the gateway, and one that comes back keeps to it.
+	r.kubectl("patch", configurations, r.name, "--type=merge", "--patch", `{"metadata":{"annotations":{"admitgate.io/break-glass":"true"}},"webhooks":[]}`)
+	r.start()
+	r.await("all", "Ready", "BreakGlass")
+	r.createFrom(pod("default")).OK(t)
+	r.kubectl("annotate", configurations, r.name, "admitgate.io/break-glass-")
+	r.await("all", "Ready", "InForce")
+	wantRefusal(t, r.createFrom(pod("default")), "all: refused")
+}
+
+func TestRulesOutlastARestartWhileTheBackendIsDown(t *testing.T) {
+	r := running(t)
+	r.enforce(r.scripted("guard", core("configmaps")))
+	r.backend.Kill()
+	r.apply(r.scripted("unknown", core("secrets")))
+	r.await("unknown", "Registered", "NotRouted")
+
+	r.gateway.Kill()
+	r.kubectl("delete", configurations, r.name)
+	r.start()
+	r.awaitEntries("validating", failEntry)
+	r.await("guard", "Ready", "BackendNotReady")
+	harness.Eventually(t, func() error { return lacks(r.create("configmap", "a").Stderr, "denied the request", "guard") })
+	r.create("secret", "generic", "a").OK(t)
+
+	r.backend.Restart(t)
+	r.await("guard", "Ready", "InForce")
+	r.await("unknown", "Ready", "InForce")
+	r.create("configmap", "a").OK(t)
+}
+
+func TestABrokenBackendAffectsNoOther(t *testing.T) {
+	r := running(t)
+	condition := func(expression string) string {
+		return "matchConditions: [{name: c, expression: \"" + expression + "\"}]"
+	}
+	r.enforce(r.scripted("edited", no+core("configmaps"), condition("object.metadata.name == 'bad'")), r.scripted("params", no+core("secrets")))
+	r.apply(
+		r.scripted("edited", "deny: {message: new}, "+core("services"), condition("object.(")),
+		r.scripted("params", "misspelt: true"),
+		r.scripted("rules", no+`rules: [{apiGroups: [""], apiVersions: [v1], resources: ["*", pods], operations: [CREATE]}]`),
+	)
+	r.enforce(r.scripted("sound", no+core("serviceaccounts")))
+	check := func() {
+		wantText(t, r.await("edited", "Ready", "EntryRefused"), "generation 1 stays in force", "matchConditions[0].expression")
+		wantText(t, r.await("params", "Ready", "ParamsRefused"), "misspelt")
+		wantText(t, r.await("rules", "Ready", "EntryRefused"), "rules[0].resources")
+		wantRefusal(t, r.create("configmap", "bad"), "edited.admitgate.io", "edited: refused")
+		wantRefusal(t, r.create("secret", "generic", "a"), "params: refused")
+		wantRefusal(t, r.create("serviceaccount", "a"), "sound: refused")
+		r.create("configmap", "good").OK(t)
+		r.create("service", "clusterip", "a", "--tcp=80").OK(t)
+	}
+	check()
+	r.gateway.Kill()
+	r.kubectl("delete", configurations, r.name)
+	r.start()
+	r.awaitEntries("validating", failEntry, "edited.admitgate.io")
+	check()
+}
+
+func TestTheCRDRefusesAWrongBackend(t *testing.T) {
+	r := running(t)
+	for field, want := range map[string]string{
+		"mode: Sometimes":                           "spec.mode",
+		"failurePolicy: Maybe":                      "spec.failurePolicy",
+		"timeout: 31s":                              "at most 30s",
+		"timeout: soon":                             "with a unit",
+		"roles: [Judge]":                            "spec.roles[0]",
+		"include: [Everything]":                     "spec.include[0]",
+		"includeExempt: true":                       "fail-closed",
+		"colour: red":                               "spec.colour",
+		"mutation: {paths: [spec]}":                 "spec.mutation.paths[0]",
+		"rules: [{apiGroups: [apps]}]":              "spec.rules[0].resources",
+		"rules: [" + rule("", "v1", "Pod") + "]":    "spec.rules[0].resources[0]",
+		"objectSelector: {matchLabels: {'a b': c}}": "label's name",
+		"objectSelector: {matchExpressions: [{key: a, operator: In}]}": "need values",
+		"matchConditions: [{name: 'a b', expression: 'true'}]":         "spec.matchConditions[0].name",
+		"webhook: {url: 'https://a.example'}":                          "exactly one of grpc and webhook",
+	} {
+		wantRefusal(t, r.createFrom(r.backend.Manifest("a", field)), want)
+	}
+	wantRefusal(t, r.createFrom(r.backend.Manifest("a.b")), "DNS label")
+	r.createFrom(r.backend.Manifest("a", "params: [1, {b: null}]", "timeout: 1.5s", "mode: Audit", "includeExempt: true")).OK(t)
+
+	r.apply(`{apiVersion: admitgate.io/v1, kind: AdmissionBackend, metadata: {name: risky},
+  spec: {grpc: {address: "127.0.0.1:1", plaintext: true}, roles: [Validator], ` + core("pods") + `}}`)
+	r.await("risky", "Ready", "BackendNotReady")
+	wantRefusal(t, r.createFrom(pod("default")), "risky") // pinned rules are known without the backend
+}
+
+func TestATerminatedGatewayKeepsServingBriefly(t *testing.T) {
+	r := running(t)
+	r.enforce(r.scripted("guard", core("configmaps")))
+	send := r.sender()
+	harness.Check(t, send("", "POST", configMaps, `{"metadata": {"name": "a"}}`)) // the apiserver now holds a connection
+	r.gateway.Signal(t, syscall.SIGTERM)
+	r.gateway.WaitLog(t, "draining")
+	harness.Eventually(t, func() error {
+		_, err := r.gateway.Get("/readyz")
+		return lacks(fmt.Sprint(err), "shutting down")
+	})
+	harness.Check(t, send("", "POST", configMaps, `{"metadata": {"name": "a"}}`))
+	if code := r.gateway.Wait(t); code != 0 {
+		t.Errorf("exit code %d", code)
+	}
+	if holder := r.kubectl("get", "lease", r.name, "--namespace", r.name, "--output=jsonpath={.spec.holderIdentity}"); holder != "" {
+		t.Errorf("%s still holds the Lease", holder)
+	}
+}
