@@ -21,6 +21,8 @@ const (
 	stepTimeout = 5 * time.Second
 	// A CA that is registered has reached every apiserver after this share of the overlap.
 	settleShare = 5
+	// A replica that is not ready waits less for the same, since there may be no other.
+	readyAfter = 2 * time.Second
 )
 
 // Registered returns the CAs that every registered webhook trusts. With no webhook, found is false.
@@ -156,7 +158,7 @@ func (k *Keeper) choose(ctx context.Context, s *state, newest *tls.Certificate) 
 		return hold
 	}
 	// A replica that cannot tell is ready: having none would be worse.
-	if s.unready = nil; found && len(trusted) > 0 && trusted.root(s.serving, "") == nil {
+	if s.unready = nil; found && len(trusted) > 0 && k.registered.olderThan(readyAfter).root(s.serving, "") == nil {
 		s.unready = errors.New("the registered CA bundle does not vouch for the serving certificate")
 	}
 	return errors.Join(hold, s.unready)
