@@ -25,7 +25,7 @@ func main() {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(serveCommand(), checkCommand())
+	root.AddCommand(serveCommand(), checkCommand(), contractCommand(), importCommand(), statusCommand())
 	switch err := root.ExecuteContext(ctx); {
 	case errors.Is(err, errNegative):
 		os.Exit(1)

@@ -30,6 +30,63 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Outcome is what comes of a request.
+type Outcome int32
+
+const (
+	// Allowed, with the object as Example.result has it.
+	Outcome_OUTCOME_UNSPECIFIED Outcome = 0
+	// Allowed, with the object unchanged.
+	Outcome_OUTCOME_ALLOWED Outcome = 1
+	// Allowed, with the object changed.
+	Outcome_OUTCOME_PATCHED Outcome = 2
+	// Denied.
+	Outcome_OUTCOME_DENIED Outcome = 3
+)
+
+// Enum value maps for Outcome.
+var (
+	Outcome_name = map[int32]string{
+		0: "OUTCOME_UNSPECIFIED",
+		1: "OUTCOME_ALLOWED",
+		2: "OUTCOME_PATCHED",
+		3: "OUTCOME_DENIED",
+	}
+	Outcome_value = map[string]int32{
+		"OUTCOME_UNSPECIFIED": 0,
+		"OUTCOME_ALLOWED":     1,
+		"OUTCOME_PATCHED":     2,
+		"OUTCOME_DENIED":      3,
+	}
+)
+
+func (x Outcome) Enum() *Outcome {
+	p := new(Outcome)
+	*p = x
+	return p
+}
+
+func (x Outcome) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Outcome) Descriptor() protoreflect.EnumDescriptor {
+	return file_admitgate_backend_v1_backend_proto_enumTypes[0].Descriptor()
+}
+
+func (Outcome) Type() protoreflect.EnumType {
+	return &file_admitgate_backend_v1_backend_proto_enumTypes[0]
+}
+
+func (x Outcome) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Outcome.Descriptor instead.
+func (Outcome) EnumDescriptor() ([]byte, []int) {
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{0}
+}
+
 // Role is a part that a backend plays in a review.
 type Role int32
 
@@ -67,11 +124,11 @@ func (x Role) String() string {
 }
 
 func (Role) Descriptor() protoreflect.EnumDescriptor {
-	return file_admitgate_backend_v1_backend_proto_enumTypes[0].Descriptor()
+	return file_admitgate_backend_v1_backend_proto_enumTypes[1].Descriptor()
 }
 
 func (Role) Type() protoreflect.EnumType {
-	return &file_admitgate_backend_v1_backend_proto_enumTypes[0]
+	return &file_admitgate_backend_v1_backend_proto_enumTypes[1]
 }
 
 func (x Role) Number() protoreflect.EnumNumber {
@@ -80,7 +137,7 @@ func (x Role) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Role.Descriptor instead.
 func (Role) EnumDescriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{0}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{1}
 }
 
 // Operation is what a request does to an object.
@@ -128,11 +185,11 @@ func (x Operation) String() string {
 }
 
 func (Operation) Descriptor() protoreflect.EnumDescriptor {
-	return file_admitgate_backend_v1_backend_proto_enumTypes[1].Descriptor()
+	return file_admitgate_backend_v1_backend_proto_enumTypes[2].Descriptor()
 }
 
 func (Operation) Type() protoreflect.EnumType {
-	return &file_admitgate_backend_v1_backend_proto_enumTypes[1]
+	return &file_admitgate_backend_v1_backend_proto_enumTypes[2]
 }
 
 func (x Operation) Number() protoreflect.EnumNumber {
@@ -141,7 +198,7 @@ func (x Operation) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Operation.Descriptor instead.
 func (Operation) EnumDescriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{1}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{2}
 }
 
 // Scope narrows a rule by where its resources live.
@@ -181,11 +238,11 @@ func (x Scope) String() string {
 }
 
 func (Scope) Descriptor() protoreflect.EnumDescriptor {
-	return file_admitgate_backend_v1_backend_proto_enumTypes[2].Descriptor()
+	return file_admitgate_backend_v1_backend_proto_enumTypes[3].Descriptor()
 }
 
 func (Scope) Type() protoreflect.EnumType {
-	return &file_admitgate_backend_v1_backend_proto_enumTypes[2]
+	return &file_admitgate_backend_v1_backend_proto_enumTypes[3]
 }
 
 func (x Scope) Number() protoreflect.EnumNumber {
@@ -194,7 +251,7 @@ func (x Scope) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Scope.Descriptor instead.
 func (Scope) EnumDescriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{2}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{3}
 }
 
 // Include is content that a request carries only on demand.
@@ -245,11 +302,11 @@ func (x Include) String() string {
 }
 
 func (Include) Descriptor() protoreflect.EnumDescriptor {
-	return file_admitgate_backend_v1_backend_proto_enumTypes[3].Descriptor()
+	return file_admitgate_backend_v1_backend_proto_enumTypes[4].Descriptor()
 }
 
 func (Include) Type() protoreflect.EnumType {
-	return &file_admitgate_backend_v1_backend_proto_enumTypes[3]
+	return &file_admitgate_backend_v1_backend_proto_enumTypes[4]
 }
 
 func (x Include) Number() protoreflect.EnumNumber {
@@ -258,7 +315,7 @@ func (x Include) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Include.Descriptor instead.
 func (Include) EnumDescriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{3}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{4}
 }
 
 // Severity is how much a finding matters.
@@ -302,11 +359,11 @@ func (x Severity) String() string {
 }
 
 func (Severity) Descriptor() protoreflect.EnumDescriptor {
-	return file_admitgate_backend_v1_backend_proto_enumTypes[4].Descriptor()
+	return file_admitgate_backend_v1_backend_proto_enumTypes[5].Descriptor()
 }
 
 func (Severity) Type() protoreflect.EnumType {
-	return &file_admitgate_backend_v1_backend_proto_enumTypes[4]
+	return &file_admitgate_backend_v1_backend_proto_enumTypes[5]
 }
 
 func (x Severity) Number() protoreflect.EnumNumber {
@@ -315,7 +372,7 @@ func (x Severity) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Severity.Descriptor instead.
 func (Severity) EnumDescriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{4}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{5}
 }
 
 // DescribeRequest asks about one binding of the backend.
@@ -374,7 +431,10 @@ type DescribeResponse struct {
 	// The requests that it wants, in each of its roles: at least one rule.
 	Rules []*Rule `protobuf:"bytes,2,rep,name=rules,proto3" json:"rules,omitempty"`
 	// What it needs beyond the default content of a request.
-	Include       []Include `protobuf:"varint,3,rep,packed,name=include,proto3,enum=admitgate.backend.v1.Include" json:"include,omitempty"`
+	Include []Include `protobuf:"varint,3,rep,packed,name=include,proto3,enum=admitgate.backend.v1.Include" json:"include,omitempty"`
+	// Requests that show what it does with these params. The gateway ignores
+	// them; `admitgate contract` runs them, and derives more requests from them.
+	Examples      []*Example `protobuf:"bytes,4,rep,name=examples,proto3" json:"examples,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -430,6 +490,134 @@ func (x *DescribeResponse) GetInclude() []Include {
 	return nil
 }
 
+func (x *DescribeResponse) GetExamples() []*Example {
+	if x != nil {
+		return x.Examples
+	}
+	return nil
+}
+
+// Example is a request, and what comes of it once the backend has played each
+// of its roles.
+type Example struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What it shows, such as "refuses a name without a team".
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// A Kubernetes object as JSON, to be created. For a subresource, a certain
+	// user or an irregular plural, give a whole AdmissionReview in its place.
+	Manifest []byte `protobuf:"bytes,2,opt,name=manifest,proto3" json:"manifest,omitempty"`
+	// The stored object as JSON. It makes the request an UPDATE, or a DELETE if
+	// there is no manifest.
+	OldManifest []byte `protobuf:"bytes,3,opt,name=old_manifest,json=oldManifest,proto3" json:"old_manifest,omitempty"`
+	// Request.namespace_object; by default it has no label but its name.
+	NamespaceObject []byte `protobuf:"bytes,4,opt,name=namespace_object,json=namespaceObject,proto3" json:"namespace_object,omitempty"`
+	// Request.parent; by default it has no labels and no annotations.
+	Parent []byte `protobuf:"bytes,5,opt,name=parent,proto3" json:"parent,omitempty"`
+	// Required, unless there is a result.
+	Outcome Outcome `protobuf:"varint,6,opt,name=outcome,proto3,enum=admitgate.backend.v1.Outcome" json:"outcome,omitempty"`
+	// The whole object as JSON, after the patch; may be empty.
+	Result []byte `protobuf:"bytes,7,opt,name=result,proto3" json:"result,omitempty"`
+	// The denial's code; 0 for any.
+	Code int32 `protobuf:"varint,8,opt,name=code,proto3" json:"code,omitempty"`
+	// Text that the denial's message holds; may be empty.
+	Message       string `protobuf:"bytes,9,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Example) Reset() {
+	*x = Example{}
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Example) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Example) ProtoMessage() {}
+
+func (x *Example) ProtoReflect() protoreflect.Message {
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Example.ProtoReflect.Descriptor instead.
+func (*Example) Descriptor() ([]byte, []int) {
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Example) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Example) GetManifest() []byte {
+	if x != nil {
+		return x.Manifest
+	}
+	return nil
+}
+
+func (x *Example) GetOldManifest() []byte {
+	if x != nil {
+		return x.OldManifest
+	}
+	return nil
+}
+
+func (x *Example) GetNamespaceObject() []byte {
+	if x != nil {
+		return x.NamespaceObject
+	}
+	return nil
+}
+
+func (x *Example) GetParent() []byte {
+	if x != nil {
+		return x.Parent
+	}
+	return nil
+}
+
+func (x *Example) GetOutcome() Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return Outcome_OUTCOME_UNSPECIFIED
+}
+
+func (x *Example) GetResult() []byte {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
+func (x *Example) GetCode() int32 {
+	if x != nil {
+		return x.Code
+	}
+	return 0
+}
+
+func (x *Example) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
 // Rule selects requests, with the meaning that a rule has in a Kubernetes
 // webhook configuration. No list may be empty.
 type Rule struct {
@@ -451,7 +639,7 @@ type Rule struct {
 
 func (x *Rule) Reset() {
 	*x = Rule{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[2]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -463,7 +651,7 @@ func (x *Rule) String() string {
 func (*Rule) ProtoMessage() {}
 
 func (x *Rule) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[2]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -476,7 +664,7 @@ func (x *Rule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rule.ProtoReflect.Descriptor instead.
 func (*Rule) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{2}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Rule) GetApiGroups() []string {
@@ -527,7 +715,7 @@ type ValidateRequest struct {
 
 func (x *ValidateRequest) Reset() {
 	*x = ValidateRequest{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[3]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -539,7 +727,7 @@ func (x *ValidateRequest) String() string {
 func (*ValidateRequest) ProtoMessage() {}
 
 func (x *ValidateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[3]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -552,7 +740,7 @@ func (x *ValidateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ValidateRequest.ProtoReflect.Descriptor instead.
 func (*ValidateRequest) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{3}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ValidateRequest) GetRequest() *Request {
@@ -580,7 +768,7 @@ type ValidateResponse struct {
 
 func (x *ValidateResponse) Reset() {
 	*x = ValidateResponse{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[4]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -592,7 +780,7 @@ func (x *ValidateResponse) String() string {
 func (*ValidateResponse) ProtoMessage() {}
 
 func (x *ValidateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[4]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -605,7 +793,7 @@ func (x *ValidateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ValidateResponse.ProtoReflect.Descriptor instead.
 func (*ValidateResponse) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{4}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ValidateResponse) GetVerdict() *Verdict {
@@ -628,7 +816,7 @@ type MutateRequest struct {
 
 func (x *MutateRequest) Reset() {
 	*x = MutateRequest{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[5]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -640,7 +828,7 @@ func (x *MutateRequest) String() string {
 func (*MutateRequest) ProtoMessage() {}
 
 func (x *MutateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[5]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -653,7 +841,7 @@ func (x *MutateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MutateRequest.ProtoReflect.Descriptor instead.
 func (*MutateRequest) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{5}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *MutateRequest) GetRequest() *Request {
@@ -687,7 +875,7 @@ type MutateResponse struct {
 
 func (x *MutateResponse) Reset() {
 	*x = MutateResponse{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[6]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -699,7 +887,7 @@ func (x *MutateResponse) String() string {
 func (*MutateResponse) ProtoMessage() {}
 
 func (x *MutateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[6]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -712,7 +900,7 @@ func (x *MutateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MutateResponse.ProtoReflect.Descriptor instead.
 func (*MutateResponse) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{6}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *MutateResponse) GetVerdict() *Verdict {
@@ -779,7 +967,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[7]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -791,7 +979,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[7]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -804,7 +992,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{7}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Request) GetUid() string {
@@ -948,7 +1136,7 @@ type GroupVersionKind struct {
 
 func (x *GroupVersionKind) Reset() {
 	*x = GroupVersionKind{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[8]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -960,7 +1148,7 @@ func (x *GroupVersionKind) String() string {
 func (*GroupVersionKind) ProtoMessage() {}
 
 func (x *GroupVersionKind) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[8]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -973,7 +1161,7 @@ func (x *GroupVersionKind) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupVersionKind.ProtoReflect.Descriptor instead.
 func (*GroupVersionKind) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{8}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *GroupVersionKind) GetGroup() string {
@@ -1012,7 +1200,7 @@ type GroupVersionResource struct {
 
 func (x *GroupVersionResource) Reset() {
 	*x = GroupVersionResource{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[9]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1024,7 +1212,7 @@ func (x *GroupVersionResource) String() string {
 func (*GroupVersionResource) ProtoMessage() {}
 
 func (x *GroupVersionResource) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[9]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1037,7 +1225,7 @@ func (x *GroupVersionResource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupVersionResource.ProtoReflect.Descriptor instead.
 func (*GroupVersionResource) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{9}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *GroupVersionResource) GetGroup() string {
@@ -1078,7 +1266,7 @@ type UserInfo struct {
 
 func (x *UserInfo) Reset() {
 	*x = UserInfo{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[10]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1090,7 +1278,7 @@ func (x *UserInfo) String() string {
 func (*UserInfo) ProtoMessage() {}
 
 func (x *UserInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[10]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1103,7 +1291,7 @@ func (x *UserInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UserInfo.ProtoReflect.Descriptor instead.
 func (*UserInfo) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{10}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *UserInfo) GetUsername() string {
@@ -1145,7 +1333,7 @@ type ExtraValue struct {
 
 func (x *ExtraValue) Reset() {
 	*x = ExtraValue{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[11]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1157,7 +1345,7 @@ func (x *ExtraValue) String() string {
 func (*ExtraValue) ProtoMessage() {}
 
 func (x *ExtraValue) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[11]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1170,7 +1358,7 @@ func (x *ExtraValue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExtraValue.ProtoReflect.Descriptor instead.
 func (*ExtraValue) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{11}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ExtraValue) GetValues() []string {
@@ -1204,7 +1392,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[12]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1216,7 +1404,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[12]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1229,7 +1417,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{12}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Verdict) GetResult() isVerdict_Result {
@@ -1313,7 +1501,7 @@ type Finding struct {
 
 func (x *Finding) Reset() {
 	*x = Finding{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[13]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1325,7 +1513,7 @@ func (x *Finding) String() string {
 func (*Finding) ProtoMessage() {}
 
 func (x *Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[13]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1338,7 +1526,7 @@ func (x *Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finding.ProtoReflect.Descriptor instead.
 func (*Finding) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{13}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Finding) GetRule() string {
@@ -1378,7 +1566,7 @@ type Allow struct {
 
 func (x *Allow) Reset() {
 	*x = Allow{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[14]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1390,7 +1578,7 @@ func (x *Allow) String() string {
 func (*Allow) ProtoMessage() {}
 
 func (x *Allow) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[14]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1403,7 +1591,7 @@ func (x *Allow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Allow.ProtoReflect.Descriptor instead.
 func (*Allow) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{14}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{15}
 }
 
 // Deny refuses a request. Its fields reach the client as a Kubernetes Status.
@@ -1423,7 +1611,7 @@ type Deny struct {
 
 func (x *Deny) Reset() {
 	*x = Deny{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[15]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1435,7 +1623,7 @@ func (x *Deny) String() string {
 func (*Deny) ProtoMessage() {}
 
 func (x *Deny) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[15]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1448,7 +1636,7 @@ func (x *Deny) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deny.ProtoReflect.Descriptor instead.
 func (*Deny) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{15}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Deny) GetMessage() string {
@@ -1500,7 +1688,7 @@ type StatusDetails struct {
 
 func (x *StatusDetails) Reset() {
 	*x = StatusDetails{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[16]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1512,7 +1700,7 @@ func (x *StatusDetails) String() string {
 func (*StatusDetails) ProtoMessage() {}
 
 func (x *StatusDetails) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[16]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1525,7 +1713,7 @@ func (x *StatusDetails) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusDetails.ProtoReflect.Descriptor instead.
 func (*StatusDetails) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{16}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *StatusDetails) GetName() string {
@@ -1585,7 +1773,7 @@ type StatusCause struct {
 
 func (x *StatusCause) Reset() {
 	*x = StatusCause{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[17]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1597,7 +1785,7 @@ func (x *StatusCause) String() string {
 func (*StatusCause) ProtoMessage() {}
 
 func (x *StatusCause) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[17]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1610,7 +1798,7 @@ func (x *StatusCause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusCause.ProtoReflect.Descriptor instead.
 func (*StatusCause) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{17}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *StatusCause) GetReason() string {
@@ -1638,13 +1826,31 @@ var File_admitgate_backend_v1_backend_proto protoreflect.FileDescriptor
 
 const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\n" +
-	"\"admitgate/backend/v1/backend.proto\x12\x14admitgate.backend.v1\")\n" +
-	"\x0fDescribeRequest\x12\x16\n" +
-	"\x06params\x18\x01 \x01(\fR\x06params\"\xaf\x01\n" +
-	"\x10DescribeResponse\x120\n" +
-	"\x05roles\x18\x01 \x03(\x0e2\x1a.admitgate.backend.v1.RoleR\x05roles\x120\n" +
+	"\"admitgate/backend/v1/backend.proto\x12\x14admitgate.backend.v1\x1a%admitgate/backend/v1/obligation.proto\"\x9d\x03\n" +
+	"\x0fDescribeRequest\x12\x89\x03\n" +
+	"\x06params\x18\x01 \x01(\fB\xf0\x02\xea\xe0\x18\xc5\x01\n" +
+	"\x0eparams.refused\x10\x01\x1aPDescribe refuses params that it cannot read with INVALID_ARGUMENT and a message.\"_Parse the params in Describe, even if you take none, and turn each fault into INVALID_ARGUMENT.\xea\xe0\x18\xa1\x01\n" +
+	"\x0eparams.unknown\x10\x02\x1a;Describe refuses params with a field that it does not know.\"PDecode params strictly, so that a misspelt field is not taken for an absent one.R\x06params\"\x8a\t\n" +
+	"\x10DescribeResponse\x12\xf9\x01\n" +
+	"\x05roles\x18\x01 \x03(\x0e2\x1a.admitgate.backend.v1.RoleB\xc6\x01\xea\xe0\x18\xc1\x01\n" +
+	"\x11describe.services\x10\x01\x1aRThe service of each described role is served, and no other role denies or patches.\"VRegister a service for each role that you list, and list each role that you implement.R\x05roles\x120\n" +
 	"\x05rules\x18\x02 \x03(\v2\x1a.admitgate.backend.v1.RuleR\x05rules\x127\n" +
-	"\ainclude\x18\x03 \x03(\x0e2\x1d.admitgate.backend.v1.IncludeR\ainclude\"\xda\x01\n" +
+	"\ainclude\x18\x03 \x03(\x0e2\x1d.admitgate.backend.v1.IncludeR\ainclude\x12\x9c\x03\n" +
+	"\bexamples\x18\x04 \x03(\v2\x1d.admitgate.backend.v1.ExampleB\xe0\x02\xea\xe0\x18\x99\x01\n" +
+	"\x0fexample.outcome\x10\x01\x1aSEach example is a request that the rules cover, and has the outcome that it states.\"/Correct the backend, its rules, or the example.\xea\xe0\x18\xbd\x01\n" +
+	"\x10example.coverage\x10\x02\x1aYEach resource in the rules has an example, unless the contract tests have a sample of it.\"LAdd an example to the description, or a case of your own, for that resource.R\bexamples:\xef\x02\xea\xe0\x18\xd7\x01\n" +
+	"\x0edescribe.valid\x10\x01\x1amA description has at least one role and one rule, known enum values only, and no rule that could never match.\"TSet roles, and give each rule its groups, versions, plural resources and operations.\xea\xe0\x18\x8e\x01\n" +
+	"\x0fdescribe.stable\x10\x01\x1a*The same params give the same description.\"MBuild the description from the params alone, with its lists in a fixed order.\"\x9e\x02\n" +
+	"\aExample\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
+	"\bmanifest\x18\x02 \x01(\fR\bmanifest\x12!\n" +
+	"\fold_manifest\x18\x03 \x01(\fR\voldManifest\x12)\n" +
+	"\x10namespace_object\x18\x04 \x01(\fR\x0fnamespaceObject\x12\x16\n" +
+	"\x06parent\x18\x05 \x01(\fR\x06parent\x127\n" +
+	"\aoutcome\x18\x06 \x01(\x0e2\x1d.admitgate.backend.v1.OutcomeR\aoutcome\x12\x16\n" +
+	"\x06result\x18\a \x01(\fR\x06result\x12\x12\n" +
+	"\x04code\x18\b \x01(\x05R\x04code\x12\x18\n" +
+	"\amessage\x18\t \x01(\tR\amessage\"\xda\x01\n" +
 	"\x04Rule\x12\x1d\n" +
 	"\n" +
 	"api_groups\x18\x01 \x03(\tR\tapiGroups\x12!\n" +
@@ -1661,10 +1867,15 @@ const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\averdict\x18\x01 \x01(\v2\x1d.admitgate.backend.v1.VerdictR\averdict\"`\n" +
 	"\rMutateRequest\x127\n" +
 	"\arequest\x18\x01 \x01(\v2\x1d.admitgate.backend.v1.RequestR\arequest\x12\x16\n" +
-	"\x06params\x18\x02 \x01(\fR\x06params\"_\n" +
+	"\x06params\x18\x02 \x01(\fR\x06params\"\xcb\a\n" +
 	"\x0eMutateResponse\x127\n" +
-	"\averdict\x18\x01 \x01(\v2\x1d.admitgate.backend.v1.VerdictR\averdict\x12\x14\n" +
-	"\x05patch\x18\x02 \x01(\fR\x05patch\"\xac\x06\n" +
+	"\averdict\x18\x01 \x01(\v2\x1d.admitgate.backend.v1.VerdictR\averdict\x12\xff\x06\n" +
+	"\x05patch\x18\x02 \x01(\fB\xe8\x06\xea\xe0\x18\xd4\x01\n" +
+	"\rpatch.applies\x10\x01\x1aLA patch is an RFC 6902 JSON Patch that applies to the object as it was sent.\"sDiff against the bytes that came in. Add a missing parent before its child, and write ~ as ~0 and / as ~1 in a key.\xea\xe0\x18\x8a\x01\n" +
+	"\x0epatch.identity\x10\x01\x1aQA patch leaves apiVersion, kind, metadata.namespace and metadata.uid as they are.\"#Take those fields out of the patch.\xea\xe0\x18|\n" +
+	"\x0fpatch.no-object\x10\x01\x1a*A request without an object gets no patch.\";Return no patch on DELETE, or whenever the object is empty.\xea\xe0\x18\xbc\x01\n" +
+	"\x0epatch.withheld\x10\x01\x1a:No path in a patch is at, below or above withheld content.\"lPatch single fields, never all of /metadata. To write secret values or managed fields, list them in include.\xea\xe0\x18\xba\x01\n" +
+	"\x10patch.idempotent\x10\x01\x1aIA second pass over the patched object changes nothing, and is not denied.\"YLook for what you add before you add it: a mutator can be called again on its own output.R\x05patch\"\xe4\x11\n" +
 	"\aRequest\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12:\n" +
 	"\x04kind\x18\x02 \x01(\v2&.admitgate.backend.v1.GroupVersionKindR\x04kind\x12F\n" +
@@ -1677,15 +1888,22 @@ const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\tnamespace\x18\t \x01(\tR\tnamespace\x12=\n" +
 	"\toperation\x18\n" +
 	" \x01(\x0e2\x1f.admitgate.backend.v1.OperationR\toperation\x12;\n" +
-	"\tuser_info\x18\v \x01(\v2\x1e.admitgate.backend.v1.UserInfoR\buserInfo\x12\x16\n" +
-	"\x06object\x18\f \x01(\fR\x06object\x12\x1d\n" +
+	"\tuser_info\x18\v \x01(\v2\x1e.admitgate.backend.v1.UserInfoR\buserInfo\x12\xbf\x03\n" +
+	"\x06object\x18\f \x01(\fB\xa6\x03\xea\xe0\x18\xe4\x01\n" +
+	"\x15object.unknown-fields\x10\x01\x1aTAn object with fields that the backend does not know gets a verdict, and keeps them.\"sDecode objects leniently, and patch only what you change: never write back a part that went through your own types.\xea\xe0\x18\xb8\x01\n" +
+	"\x0fobject.integers\x10\x01\x1aHAn object with integers above 2^53 gets a verdict, and keeps them exact.\"YRead integers as 64 bits or more, never as floating point, or keep them out of the patch.R\x06object\x12\x1d\n" +
 	"\n" +
 	"old_object\x18\r \x01(\fR\toldObject\x12\x17\n" +
 	"\adry_run\x18\x0e \x01(\bR\x06dryRun\x12\x18\n" +
 	"\aoptions\x18\x0f \x01(\fR\aoptions\x129\n" +
 	"\bwithheld\x18\x10 \x03(\x0e2\x1d.admitgate.backend.v1.IncludeR\bwithheld\x12)\n" +
 	"\x10namespace_object\x18\x11 \x01(\fR\x0fnamespaceObject\x12\x16\n" +
-	"\x06parent\x18\x12 \x01(\fR\x06parent\"V\n" +
+	"\x06parent\x18\x12 \x01(\fR\x06parent:\x8b\b\xea\xe0\x18\x86\x02\n" +
+	"\x0erequest.shapes\x10\x01\x1auEach shape of request that the rules cover gets a verdict: no name, no labels, no object, no old object, no metadata.\"{Treat every part of an object as optional. With generateName there is no name, on DELETE no object, on CONNECT no metadata.\xea\xe0\x18\xa2\x01\n" +
+	"\x16request.unknown-fields\x10\x01\x1aDA protobuf field from a newer contract changes nothing in the reply.\"@Leave unknown fields to your protobuf library, which skips them.\xea\xe0\x18\xb7\x01\n" +
+	"\x16request.missing-fields\x10\x01\x1a^A request that lacks any one field gets a legal reply or a gRPC error, and the server goes on.\";Catch what a handler throws, and return it as a gRPC error.\xea\xe0\x18\xde\x01\n" +
+	"\rrequest.enums\x10\x01\x1asEach value of each enum, and one from a newer contract, gets a legal reply or a gRPC error, and the server goes on.\"VGive each switch over an enum a default branch that returns a verdict or a gRPC error.\xea\xe0\x18\xb5\x01\n" +
+	"\rrequest.large\x10\x01\x1aRA request of 13 MB, which a legal update of a ConfigMap can reach, gets a verdict.\"NRaise the limits of your gRPC server on received and sent messages to 128 MiB.\"V\n" +
 	"\x10GroupVersionKind\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
@@ -1705,28 +1923,35 @@ const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2 .admitgate.backend.v1.ExtraValueR\x05value:\x028\x01\"$\n" +
 	"\n" +
 	"ExtraValue\x12\x16\n" +
-	"\x06values\x18\x01 \x03(\tR\x06values\"\xf8\x02\n" +
+	"\x06values\x18\x01 \x03(\tR\x06values\"\xfc\a\n" +
 	"\aVerdict\x123\n" +
 	"\x05allow\x18\x01 \x01(\v2\x1b.admitgate.backend.v1.AllowH\x00R\x05allow\x120\n" +
-	"\x04deny\x18\x02 \x01(\v2\x1a.admitgate.backend.v1.DenyH\x00R\x04deny\x12\x1a\n" +
-	"\bwarnings\x18\x03 \x03(\tR\bwarnings\x12`\n" +
+	"\x04deny\x18\x02 \x01(\v2\x1a.admitgate.backend.v1.DenyH\x00R\x04deny\x12\xa2\x01\n" +
+	"\bwarnings\x18\x03 \x03(\tB\x85\x01\xea\xe0\x18\x80\x01\n" +
+	"\x10verdict.warnings\x10\x02\x1a0A warning is one line of at most 256 characters.\"8Send several short warnings, without control characters.R\bwarnings\x12`\n" +
 	"\x11audit_annotations\x18\x04 \x03(\v23.admitgate.backend.v1.Verdict.AuditAnnotationsEntryR\x10auditAnnotations\x129\n" +
 	"\bfindings\x18\x05 \x03(\v2\x1d.admitgate.backend.v1.FindingR\bfindings\x1aC\n" +
 	"\x15AuditAnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\b\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\xf8\x03\xea\xe0\x18\xb3\x01\n" +
+	"\vverdict.set\x10\x01\x1aBA request that the rules cover gets an allow or a denial, in time.\"^Set allow or deny on every path. Never deny with a gRPC error: a failure policy can ignore it.\xea\xe0\x18\x8b\x01\n" +
+	"\x12verdict.repeatable\x10\x01\x1a%The same request gets the same reply.\"LKeep clocks, random values, counters and the order of maps out of the reply.\xea\xe0\x18\xab\x01\n" +
+	"\x12verdict.concurrent\x10\x01\x1a7Calls that overlap get the replies that they get alone.\"ZKeep the state of a call in local variables, and let calls wait when all workers are busy.B\b\n" +
 	"\x06result\"\x89\x01\n" +
 	"\aFinding\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\tR\x04rule\x12:\n" +
 	"\bseverity\x18\x02 \x01(\x0e2\x1e.admitgate.backend.v1.SeverityR\bseverity\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\tR\amessage\x12\x14\n" +
 	"\x05field\x18\x04 \x01(\tR\x05field\"\a\n" +
-	"\x05Allow\"\x8b\x01\n" +
-	"\x04Deny\x12\x18\n" +
-	"\amessage\x18\x01 \x01(\tR\amessage\x12\x12\n" +
-	"\x04code\x18\x02 \x01(\x05R\x04code\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\x12=\n" +
-	"\adetails\x18\x04 \x01(\v2#.admitgate.backend.v1.StatusDetailsR\adetails\"\xca\x01\n" +
+	"\x05Allow\"\xba\x04\n" +
+	"\x04Deny\x12\x88\x01\n" +
+	"\amessage\x18\x01 \x01(\tBn\xea\xe0\x18j\n" +
+	"\fdeny.message\x10\x01\x1a\x17A denial has a message.\"?Say what is wrong and what to do: it is all that the user sees.R\amessage\x12\x98\x01\n" +
+	"\x04code\x18\x02 \x01(\x05B\x83\x01\xea\xe0\x18\x7f\n" +
+	"\tdeny.code\x10\x01\x1a2The code of a denial is unset, or from 400 to 599.\"<Use an HTTP status, such as 403 or 422, and not a gRPC code.R\x04code\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\xf3\x01\n" +
+	"\adetails\x18\x04 \x01(\v2#.admitgate.backend.v1.StatusDetailsB\xb3\x01\xea\xe0\x18\xae\x01\n" +
+	"\vdeny.causes\x10\x02\x1aDA denial with the reason Invalid and details has at least one cause.\"WAdd a cause for each field at fault: kubectl prints the causes in place of the message.R\adetails\"\xca\x01\n" +
 	"\rStatusDetails\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12\x12\n" +
@@ -1737,7 +1962,12 @@ const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\vStatusCause\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x14\n" +
-	"\x05field\x18\x03 \x01(\tR\x05field*B\n" +
+	"\x05field\x18\x03 \x01(\tR\x05field*`\n" +
+	"\aOutcome\x12\x17\n" +
+	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fOUTCOME_ALLOWED\x10\x01\x12\x13\n" +
+	"\x0fOUTCOME_PATCHED\x10\x02\x12\x12\n" +
+	"\x0eOUTCOME_DENIED\x10\x03*B\n" +
 	"\x04Role\x12\x14\n" +
 	"\x10ROLE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fROLE_MUTATOR\x10\x01\x12\x12\n" +
@@ -1762,9 +1992,10 @@ const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\x14SEVERITY_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSEVERITY_INFO\x10\x01\x12\x14\n" +
 	"\x10SEVERITY_WARNING\x10\x02\x12\x15\n" +
-	"\x11SEVERITY_CRITICAL\x10\x032k\n" +
+	"\x11SEVERITY_CRITICAL\x10\x032\xc2\x02\n" +
 	"\x0eBackendService\x12Y\n" +
-	"\bDescribe\x12%.admitgate.backend.v1.DescribeRequest\x1a&.admitgate.backend.v1.DescribeResponse2m\n" +
+	"\bDescribe\x12%.admitgate.backend.v1.DescribeRequest\x1a&.admitgate.backend.v1.DescribeResponse\x1a\xd4\x01\xea\xe0\x18\xcf\x01\n" +
+	"\x0ehealth.serving\x10\x01\x1aeA backend that is ready serves grpc.health.v1.Health, and reports SERVING for the empty service name.\"TRegister the health service of your gRPC library, and set the empty name to SERVING.2m\n" +
 	"\x10ValidatorService\x12Y\n" +
 	"\bValidate\x12%.admitgate.backend.v1.ValidateRequest\x1a&.admitgate.backend.v1.ValidateResponse2e\n" +
 	"\x0eMutatorService\x12S\n" +
@@ -1782,72 +2013,76 @@ func file_admitgate_backend_v1_backend_proto_rawDescGZIP() []byte {
 	return file_admitgate_backend_v1_backend_proto_rawDescData
 }
 
-var file_admitgate_backend_v1_backend_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_admitgate_backend_v1_backend_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_admitgate_backend_v1_backend_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
+var file_admitgate_backend_v1_backend_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_admitgate_backend_v1_backend_proto_goTypes = []any{
-	(Role)(0),                    // 0: admitgate.backend.v1.Role
-	(Operation)(0),               // 1: admitgate.backend.v1.Operation
-	(Scope)(0),                   // 2: admitgate.backend.v1.Scope
-	(Include)(0),                 // 3: admitgate.backend.v1.Include
-	(Severity)(0),                // 4: admitgate.backend.v1.Severity
-	(*DescribeRequest)(nil),      // 5: admitgate.backend.v1.DescribeRequest
-	(*DescribeResponse)(nil),     // 6: admitgate.backend.v1.DescribeResponse
-	(*Rule)(nil),                 // 7: admitgate.backend.v1.Rule
-	(*ValidateRequest)(nil),      // 8: admitgate.backend.v1.ValidateRequest
-	(*ValidateResponse)(nil),     // 9: admitgate.backend.v1.ValidateResponse
-	(*MutateRequest)(nil),        // 10: admitgate.backend.v1.MutateRequest
-	(*MutateResponse)(nil),       // 11: admitgate.backend.v1.MutateResponse
-	(*Request)(nil),              // 12: admitgate.backend.v1.Request
-	(*GroupVersionKind)(nil),     // 13: admitgate.backend.v1.GroupVersionKind
-	(*GroupVersionResource)(nil), // 14: admitgate.backend.v1.GroupVersionResource
-	(*UserInfo)(nil),             // 15: admitgate.backend.v1.UserInfo
-	(*ExtraValue)(nil),           // 16: admitgate.backend.v1.ExtraValue
-	(*Verdict)(nil),              // 17: admitgate.backend.v1.Verdict
-	(*Finding)(nil),              // 18: admitgate.backend.v1.Finding
-	(*Allow)(nil),                // 19: admitgate.backend.v1.Allow
-	(*Deny)(nil),                 // 20: admitgate.backend.v1.Deny
-	(*StatusDetails)(nil),        // 21: admitgate.backend.v1.StatusDetails
-	(*StatusCause)(nil),          // 22: admitgate.backend.v1.StatusCause
-	nil,                          // 23: admitgate.backend.v1.UserInfo.ExtraEntry
-	nil,                          // 24: admitgate.backend.v1.Verdict.AuditAnnotationsEntry
+	(Outcome)(0),                 // 0: admitgate.backend.v1.Outcome
+	(Role)(0),                    // 1: admitgate.backend.v1.Role
+	(Operation)(0),               // 2: admitgate.backend.v1.Operation
+	(Scope)(0),                   // 3: admitgate.backend.v1.Scope
+	(Include)(0),                 // 4: admitgate.backend.v1.Include
+	(Severity)(0),                // 5: admitgate.backend.v1.Severity
+	(*DescribeRequest)(nil),      // 6: admitgate.backend.v1.DescribeRequest
+	(*DescribeResponse)(nil),     // 7: admitgate.backend.v1.DescribeResponse
+	(*Example)(nil),              // 8: admitgate.backend.v1.Example
+	(*Rule)(nil),                 // 9: admitgate.backend.v1.Rule
+	(*ValidateRequest)(nil),      // 10: admitgate.backend.v1.ValidateRequest
+	(*ValidateResponse)(nil),     // 11: admitgate.backend.v1.ValidateResponse
+	(*MutateRequest)(nil),        // 12: admitgate.backend.v1.MutateRequest
+	(*MutateResponse)(nil),       // 13: admitgate.backend.v1.MutateResponse
+	(*Request)(nil),              // 14: admitgate.backend.v1.Request
+	(*GroupVersionKind)(nil),     // 15: admitgate.backend.v1.GroupVersionKind
+	(*GroupVersionResource)(nil), // 16: admitgate.backend.v1.GroupVersionResource
+	(*UserInfo)(nil),             // 17: admitgate.backend.v1.UserInfo
+	(*ExtraValue)(nil),           // 18: admitgate.backend.v1.ExtraValue
+	(*Verdict)(nil),              // 19: admitgate.backend.v1.Verdict
+	(*Finding)(nil),              // 20: admitgate.backend.v1.Finding
+	(*Allow)(nil),                // 21: admitgate.backend.v1.Allow
+	(*Deny)(nil),                 // 22: admitgate.backend.v1.Deny
+	(*StatusDetails)(nil),        // 23: admitgate.backend.v1.StatusDetails
+	(*StatusCause)(nil),          // 24: admitgate.backend.v1.StatusCause
+	nil,                          // 25: admitgate.backend.v1.UserInfo.ExtraEntry
+	nil,                          // 26: admitgate.backend.v1.Verdict.AuditAnnotationsEntry
 }
 var file_admitgate_backend_v1_backend_proto_depIdxs = []int32{
-	0,  // 0: admitgate.backend.v1.DescribeResponse.roles:type_name -> admitgate.backend.v1.Role
-	7,  // 1: admitgate.backend.v1.DescribeResponse.rules:type_name -> admitgate.backend.v1.Rule
-	3,  // 2: admitgate.backend.v1.DescribeResponse.include:type_name -> admitgate.backend.v1.Include
-	1,  // 3: admitgate.backend.v1.Rule.operations:type_name -> admitgate.backend.v1.Operation
-	2,  // 4: admitgate.backend.v1.Rule.scope:type_name -> admitgate.backend.v1.Scope
-	12, // 5: admitgate.backend.v1.ValidateRequest.request:type_name -> admitgate.backend.v1.Request
-	17, // 6: admitgate.backend.v1.ValidateResponse.verdict:type_name -> admitgate.backend.v1.Verdict
-	12, // 7: admitgate.backend.v1.MutateRequest.request:type_name -> admitgate.backend.v1.Request
-	17, // 8: admitgate.backend.v1.MutateResponse.verdict:type_name -> admitgate.backend.v1.Verdict
-	13, // 9: admitgate.backend.v1.Request.kind:type_name -> admitgate.backend.v1.GroupVersionKind
-	14, // 10: admitgate.backend.v1.Request.resource:type_name -> admitgate.backend.v1.GroupVersionResource
-	13, // 11: admitgate.backend.v1.Request.request_kind:type_name -> admitgate.backend.v1.GroupVersionKind
-	14, // 12: admitgate.backend.v1.Request.request_resource:type_name -> admitgate.backend.v1.GroupVersionResource
-	1,  // 13: admitgate.backend.v1.Request.operation:type_name -> admitgate.backend.v1.Operation
-	15, // 14: admitgate.backend.v1.Request.user_info:type_name -> admitgate.backend.v1.UserInfo
-	3,  // 15: admitgate.backend.v1.Request.withheld:type_name -> admitgate.backend.v1.Include
-	23, // 16: admitgate.backend.v1.UserInfo.extra:type_name -> admitgate.backend.v1.UserInfo.ExtraEntry
-	19, // 17: admitgate.backend.v1.Verdict.allow:type_name -> admitgate.backend.v1.Allow
-	20, // 18: admitgate.backend.v1.Verdict.deny:type_name -> admitgate.backend.v1.Deny
-	24, // 19: admitgate.backend.v1.Verdict.audit_annotations:type_name -> admitgate.backend.v1.Verdict.AuditAnnotationsEntry
-	18, // 20: admitgate.backend.v1.Verdict.findings:type_name -> admitgate.backend.v1.Finding
-	4,  // 21: admitgate.backend.v1.Finding.severity:type_name -> admitgate.backend.v1.Severity
-	21, // 22: admitgate.backend.v1.Deny.details:type_name -> admitgate.backend.v1.StatusDetails
-	22, // 23: admitgate.backend.v1.StatusDetails.causes:type_name -> admitgate.backend.v1.StatusCause
-	16, // 24: admitgate.backend.v1.UserInfo.ExtraEntry.value:type_name -> admitgate.backend.v1.ExtraValue
-	5,  // 25: admitgate.backend.v1.BackendService.Describe:input_type -> admitgate.backend.v1.DescribeRequest
-	8,  // 26: admitgate.backend.v1.ValidatorService.Validate:input_type -> admitgate.backend.v1.ValidateRequest
-	10, // 27: admitgate.backend.v1.MutatorService.Mutate:input_type -> admitgate.backend.v1.MutateRequest
-	6,  // 28: admitgate.backend.v1.BackendService.Describe:output_type -> admitgate.backend.v1.DescribeResponse
-	9,  // 29: admitgate.backend.v1.ValidatorService.Validate:output_type -> admitgate.backend.v1.ValidateResponse
-	11, // 30: admitgate.backend.v1.MutatorService.Mutate:output_type -> admitgate.backend.v1.MutateResponse
-	28, // [28:31] is the sub-list for method output_type
-	25, // [25:28] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	1,  // 0: admitgate.backend.v1.DescribeResponse.roles:type_name -> admitgate.backend.v1.Role
+	9,  // 1: admitgate.backend.v1.DescribeResponse.rules:type_name -> admitgate.backend.v1.Rule
+	4,  // 2: admitgate.backend.v1.DescribeResponse.include:type_name -> admitgate.backend.v1.Include
+	8,  // 3: admitgate.backend.v1.DescribeResponse.examples:type_name -> admitgate.backend.v1.Example
+	0,  // 4: admitgate.backend.v1.Example.outcome:type_name -> admitgate.backend.v1.Outcome
+	2,  // 5: admitgate.backend.v1.Rule.operations:type_name -> admitgate.backend.v1.Operation
+	3,  // 6: admitgate.backend.v1.Rule.scope:type_name -> admitgate.backend.v1.Scope
+	14, // 7: admitgate.backend.v1.ValidateRequest.request:type_name -> admitgate.backend.v1.Request
+	19, // 8: admitgate.backend.v1.ValidateResponse.verdict:type_name -> admitgate.backend.v1.Verdict
+	14, // 9: admitgate.backend.v1.MutateRequest.request:type_name -> admitgate.backend.v1.Request
+	19, // 10: admitgate.backend.v1.MutateResponse.verdict:type_name -> admitgate.backend.v1.Verdict
+	15, // 11: admitgate.backend.v1.Request.kind:type_name -> admitgate.backend.v1.GroupVersionKind
+	16, // 12: admitgate.backend.v1.Request.resource:type_name -> admitgate.backend.v1.GroupVersionResource
+	15, // 13: admitgate.backend.v1.Request.request_kind:type_name -> admitgate.backend.v1.GroupVersionKind
+	16, // 14: admitgate.backend.v1.Request.request_resource:type_name -> admitgate.backend.v1.GroupVersionResource
+	2,  // 15: admitgate.backend.v1.Request.operation:type_name -> admitgate.backend.v1.Operation
+	17, // 16: admitgate.backend.v1.Request.user_info:type_name -> admitgate.backend.v1.UserInfo
+	4,  // 17: admitgate.backend.v1.Request.withheld:type_name -> admitgate.backend.v1.Include
+	25, // 18: admitgate.backend.v1.UserInfo.extra:type_name -> admitgate.backend.v1.UserInfo.ExtraEntry
+	21, // 19: admitgate.backend.v1.Verdict.allow:type_name -> admitgate.backend.v1.Allow
+	22, // 20: admitgate.backend.v1.Verdict.deny:type_name -> admitgate.backend.v1.Deny
+	26, // 21: admitgate.backend.v1.Verdict.audit_annotations:type_name -> admitgate.backend.v1.Verdict.AuditAnnotationsEntry
+	20, // 22: admitgate.backend.v1.Verdict.findings:type_name -> admitgate.backend.v1.Finding
+	5,  // 23: admitgate.backend.v1.Finding.severity:type_name -> admitgate.backend.v1.Severity
+	23, // 24: admitgate.backend.v1.Deny.details:type_name -> admitgate.backend.v1.StatusDetails
+	24, // 25: admitgate.backend.v1.StatusDetails.causes:type_name -> admitgate.backend.v1.StatusCause
+	18, // 26: admitgate.backend.v1.UserInfo.ExtraEntry.value:type_name -> admitgate.backend.v1.ExtraValue
+	6,  // 27: admitgate.backend.v1.BackendService.Describe:input_type -> admitgate.backend.v1.DescribeRequest
+	10, // 28: admitgate.backend.v1.ValidatorService.Validate:input_type -> admitgate.backend.v1.ValidateRequest
+	12, // 29: admitgate.backend.v1.MutatorService.Mutate:input_type -> admitgate.backend.v1.MutateRequest
+	7,  // 30: admitgate.backend.v1.BackendService.Describe:output_type -> admitgate.backend.v1.DescribeResponse
+	11, // 31: admitgate.backend.v1.ValidatorService.Validate:output_type -> admitgate.backend.v1.ValidateResponse
+	13, // 32: admitgate.backend.v1.MutatorService.Mutate:output_type -> admitgate.backend.v1.MutateResponse
+	30, // [30:33] is the sub-list for method output_type
+	27, // [27:30] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_admitgate_backend_v1_backend_proto_init() }
@@ -1855,7 +2090,8 @@ func file_admitgate_backend_v1_backend_proto_init() {
 	if File_admitgate_backend_v1_backend_proto != nil {
 		return
 	}
-	file_admitgate_backend_v1_backend_proto_msgTypes[12].OneofWrappers = []any{
+	file_admitgate_backend_v1_obligation_proto_init()
+	file_admitgate_backend_v1_backend_proto_msgTypes[13].OneofWrappers = []any{
 		(*Verdict_Allow)(nil),
 		(*Verdict_Deny)(nil),
 	}
@@ -1864,8 +2100,8 @@ func file_admitgate_backend_v1_backend_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_admitgate_backend_v1_backend_proto_rawDesc), len(file_admitgate_backend_v1_backend_proto_rawDesc)),
-			NumEnums:      5,
-			NumMessages:   20,
+			NumEnums:      6,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

@@ -1,0 +1,125 @@
+// Package contract tests a running backend, in any language, against the
+// obligations that the protos state. Every request that it sends is a dry run.
+package contract
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/admitgate/admitgate/internal/reply"
+	"github.com/admitgate/admitgate/services/contract/internal/obligation"
+)
+
+// Options says how to reach a backend, and what to try beyond its own examples.
+type Options struct {
+	// Exactly one of Plaintext and TLS must be set.
+	Plaintext bool
+	TLS       *tls.Config
+	// Params is the JSON of a Backend's spec.params.
+	Params []byte
+	// CaseFiles are YAML files of requests, each with its expected outcome.
+	CaseFiles []string
+	// Timeout bounds each call. The default is 10 s.
+	Timeout time.Duration
+	// Strict makes a broken SHOULD a failure.
+	Strict bool
+}
+
+// Run tests the backend at address, a host and a port. An error means that it
+// could not be tested; what it does wrong is in the report.
+func Run(ctx context.Context, address string, options Options) (*Report, error) {
+	cases, err := readCases(options.CaseFiles)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := dial(address, options)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = conn.Close() }()
+
+	s := &session{ctx: ctx, conn: conn, params: options.Params, timeout: cmp.Or(options.Timeout, 10*time.Second), cases: cases}
+	if s.description, err = s.describe(s.params); err != nil {
+		return nil, cmp.Or(ctx.Err(), diagnose(ctx, address, options, err))
+	}
+	// The gateway never calls a backend whose description is invalid.
+	if reply.CheckDescription(s.description) == nil {
+		if s.survey(); len(s.exchanges) == 0 {
+			return nil, errors.New("no known request is covered by the backend's rules: add an example to its description, or a case of your own")
+		}
+	}
+
+	report, checks := &Report{address: address, strict: options.Strict}, checks()
+	for _, o := range obligation.All() {
+		result := &result{Declared: o}
+		checks[o.GetId()](s, result)
+		report.results = append(report.results, result)
+	}
+	report.abandoned = s.abandoned()
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	return report, nil
+}
+
+// T is the part of testing.TB that Test needs.
+type T interface {
+	Helper()
+	Context() context.Context
+	Logf(format string, args ...any)
+	Fatalf(format string, args ...any)
+}
+
+// Test is [Run] for a Go test, which it fails with the report unless the backend passes.
+func Test(t T, address string, options Options) {
+	t.Helper()
+	report, err := Run(t.Context(), address, options)
+	if err != nil {
+		t.Fatalf("%v", err)
+		return
+	}
+	var text strings.Builder
+	_ = report.WriteText(&text) // a Builder cannot fail
+	if report.Passed() {
+		t.Logf("\n%s", &text)
+	} else {
+		t.Fatalf("\n%s", &text)
+	}
+}
+
+// checks returns the check of each obligation, by its id.
+func checks() map[string]func(*session, *result) {
+	return map[string]func(*session, *result){
+		"health.serving":         (*session).checkHealth,
+		"params.refused":         (*session).checkBadParams,
+		"params.unknown":         (*session).checkUnknownParams,
+		"describe.valid":         (*session).checkDescription,
+		"describe.stable":        (*session).checkStable,
+		"describe.services":      (*session).checkServices,
+		"example.outcome":        (*session).checkExamples,
+		"example.coverage":       (*session).checkCoverage,
+		"patch.applies":          judged(reply.ErrBadPatch, (*exchange).hasPatch),
+		"patch.identity":         judged(reply.ErrIdentity, (*exchange).changed),
+		"patch.no-object":        judged(reply.ErrNoObject, (*exchange).nothingToPatch),
+		"patch.withheld":         judged(reply.ErrWithheld, (*exchange).patchedBlind),
+		"patch.idempotent":       (*session).checkIdempotent,
+		"request.shapes":         answered(true),
+		"request.unknown-fields": (*session).checkUnknownFields,
+		"request.missing-fields": (*session).checkMissingFields,
+		"request.enums":          (*session).checkEnums,
+		"request.large":          (*session).checkLarge,
+		"object.unknown-fields":  (*session).checkUnknownMembers,
+		"object.integers":        (*session).checkIntegers,
+		"verdict.set":            answered(false),
+		"verdict.repeatable":     (*session).checkRepeatable,
+		"verdict.concurrent":     (*session).checkConcurrent,
+		"verdict.warnings":       (*session).checkWarnings,
+		"deny.message":           denials(denialMessage),
+		"deny.code":              denials(denialCode),
+		"deny.causes":            (*session).checkCauses,
+	}
+}
