@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/admitgate/admitgate/gateway/internal/backend"
 	"github.com/admitgate/admitgate/gateway/internal/config"
 	"github.com/admitgate/admitgate/gateway/internal/mutation"
@@ -21,6 +23,7 @@ type chain struct {
 	clock    allowance
 	history  mutation.History
 	takeBack *takeback.Session // or nil
+	recorded []string          // the backends whose additions it has
 	// left is the object as each mutator that may be reinvoked left it.
 	left    map[*backend.Backend]*jsondoc.Value
 	refused bool
@@ -42,7 +45,7 @@ func (r *run) mutate(all, covering []*backend.Backend) {
 		c.turn(b, c.second)
 	}
 	if c.takeBack != nil {
-		r.setObject(c.takeBack.End(r.review.Object))
+		c.endTakeBack()
 	}
 }
 
@@ -88,6 +91,7 @@ func (c *chain) invoke(b *backend.Backend, timeout time.Duration) *verdict.Outco
 	if outcome.Result() == verdict.Patched && b.Mode == config.Enforce {
 		if c.takesBack(b) {
 			c.takeBack.Record(b.Name(), c.review.Object, object)
+			c.recorded = append(c.recorded, b.Name())
 		}
 		c.write(b, object)
 	}
@@ -107,13 +111,17 @@ func reportConflicts(o *verdict.Outcome, conflicts []mutation.Conflict, policy c
 	for i, conflict := range conflicts {
 		texts[i] = fmt.Sprintf("overwrites %s, which %s wrote", conflict.Path, conflict.Earlier)
 	}
-	o.Verdict = &backendv1.Verdict{
-		Result: o.Verdict.GetResult(), Warnings: o.Verdict.GetWarnings(),
-		AuditAnnotations: o.Verdict.GetAuditAnnotations(), Findings: o.Verdict.GetFindings(),
-	}
 	if policy == config.DenyOnConflict {
-		o.Verdict.Result, o.Changes = &backendv1.Verdict_Deny{Deny: &backendv1.Deny{Message: strings.Join(texts, ", and ")}}, nil
+		o.Verdict, o.Changes = withWarnings(o.Verdict), nil
+		o.Verdict.Result = &backendv1.Verdict_Deny{Deny: &backendv1.Deny{Message: strings.Join(texts, ", and ")}}
 	} else {
-		o.Verdict.Warnings = slices.Concat(texts, o.Verdict.GetWarnings())
+		o.Verdict = withWarnings(o.Verdict, texts...)
 	}
+}
+
+// withWarnings returns a copy of v with the gateway's warnings ahead of the backend's own.
+func withWarnings(v *backendv1.Verdict, texts ...string) *backendv1.Verdict {
+	v = proto.CloneOf(v)
+	v.Warnings = slices.Concat(texts, v.GetWarnings())
+	return v
 }

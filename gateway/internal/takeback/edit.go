@@ -3,105 +3,135 @@ package takeback
 import (
 	"cmp"
 	"slices"
-	"strconv"
 
 	"github.com/admitgate/admitgate/internal/jsondoc"
 )
 
-// set returns object with the value at an existing place replaced, or removed if it is nil.
-func set(object *jsondoc.Value, at jsondoc.Pointer, value *jsondoc.Value) *jsondoc.Value {
-	operation := jsondoc.Operation{Op: jsondoc.Replace, Path: at, Value: value}
-	if value == nil {
-		operation.Op = jsondoc.Remove
-	}
-	return apply(object, jsondoc.Patch{operation})
+// tree is the paths of some entries, merged, so that an edit copies each map and list once.
+type tree struct {
+	steps []step // in the order of the entries
+	below map[step]*tree
+	entry bool // one ends here
+	made  bool // it came with an entry below it
 }
 
-// apply leaves object as it is if the patch does not fit: a record never causes a failure.
-func apply(object *jsondoc.Value, patch jsondoc.Patch) *jsondoc.Value {
-	if patched, err := object.Apply(patch); err == nil {
-		return patched
+func newTree(entries []entry) *tree {
+	root := &tree{}
+	for _, e := range entries {
+		t := root
+		for i, s := range e.Path {
+			if t.below[s] == nil {
+				if t.below == nil {
+					t.below = map[step]*tree{}
+				}
+				t.steps, t.below[s] = append(t.steps, s), &tree{}
+			}
+			t = t.below[s]
+			t.made = t.made || !s.isItem() && len(e.Path)-1-i <= e.Made
+		}
+		t.entry = true
 	}
-	return object
+	return root
 }
 
-// remove takes the entries out, and then the holders that came with them and are left empty.
-func (f finder) remove(object *jsondoc.Value, entries []entry) *jsondoc.Value {
+// edit returns holder with each value that one of the steps leads to changed.
+// For change, a nil argument is a missing value, and a nil result removes it.
+func (f finder) edit(holder *jsondoc.Value, steps []step, change func(step, *jsondoc.Value) *jsondoc.Value) *jsondoc.Value {
 	var patch jsondoc.Patch
-	seen := map[string]int{}
-	for _, e := range entries {
-		parent, at := f.find(object, e.Path[:len(e.Path)-1])
-		last := e.Path[len(e.Path)-1]
-		id := at.String() + "/" + last.Field + last.Key
-		seen[id]++
-		if !last.isItem() {
-			if parent.Kind() == jsondoc.Object && parent.Get(last.Field) != nil && seen[id] == 1 {
-				patch = append(patch, jsondoc.Operation{Op: jsondoc.Remove, Path: at.Child(last.Field)})
-			}
-		} else if positions := f.positions(parent, last); seen[id] <= len(positions) { // equal items go from the end
-			patch = append(patch, jsondoc.Operation{Op: jsondoc.Remove, Path: at.Child(strconv.Itoa(positions[len(positions)-seen[id]]))})
+	items, changed := holder.Items(), map[int]*jsondoc.Value{}
+	for _, s := range steps {
+		was := f.find(holder, s)
+		switch is := change(s, was); {
+		case is == was, s.isItem() != (holder.Kind() == jsondoc.Array):
+		case s.isItem() && was == nil:
+			changed[len(items)], items = is, append(items, nil)
+		case s.isItem():
+			i, _ := f.position(holder, s)
+			changed[i] = is
+		case is == nil:
+			patch = append(patch, jsondoc.Operation{Op: jsondoc.Remove, Path: jsondoc.Pointer{s.Field}})
+		default:
+			patch = append(patch, jsondoc.Operation{Op: jsondoc.Add, Path: jsondoc.Pointer{s.Field}, Value: is})
 		}
 	}
-	// Later places go first, so that no removal shifts another. A longer index is a larger one.
-	slices.SortFunc(patch, func(a, b jsondoc.Operation) int {
-		return slices.CompareFunc(b.Path, a.Path, func(x, y string) int {
-			return cmp.Or(cmp.Compare(len(x), len(y)), cmp.Compare(x, y))
-		})
-	})
-	object = apply(object, slices.CompactFunc(patch, func(a, b jsondoc.Operation) bool { return slices.Equal(a.Path, b.Path) }))
-
-	for _, e := range entries {
-		for end := len(e.Path) - 1; end >= max(len(e.Path)-e.Made, 1) && !e.Path[end-1].isItem(); end-- {
-			if holder, at := f.find(object, e.Path[:end]); holder.Kind() >= jsondoc.Array && holder.Len() == 0 {
-				object = set(object, at, nil)
-			}
+	if len(changed) > 0 {
+		for i, item := range changed {
+			items[i] = item
 		}
+		return jsondoc.NewArray(slices.DeleteFunc(items, func(item *jsondoc.Value) bool { return item == nil })...)
 	}
-	return object
+	// A record never causes a failure, so a patch that does not fit changes nothing.
+	patched, _ := holder.Apply(patch)
+	return cmp.Or(patched, holder)
 }
 
-// put adds value at p, with any holders that it needs, unless the list item that it belongs in is gone.
-func (f finder) put(object *jsondoc.Value, p path, value *jsondoc.Value) *jsondoc.Value {
-	parent, at := f.find(object, p[:len(p)-1])
-	last := p[len(p)-1]
-	switch {
-	case parent != nil && last.isItem():
-		return apply(object, jsondoc.Patch{{Op: jsondoc.Add, Path: at.Child("-"), Value: value}})
-	case parent != nil:
-		return apply(object, jsondoc.Patch{{Op: jsondoc.Add, Path: at.Child(last.Field), Value: value}})
-	case p[len(p)-2].isItem():
-		return object
-	case last.isItem():
-		return f.put(object, p[:len(p)-1], jsondoc.NewArray(value))
+// remove takes the entries out, and the holders that came with them and are left empty.
+func (f finder) remove(value *jsondoc.Value, t *tree) *jsondoc.Value {
+	if t.entry || value == nil {
+		return nil
 	}
-	return f.put(object, p[:len(p)-1], jsondoc.NewObject().With(jsondoc.Pointer{last.Field}, value))
+	left := f.edit(value, t.steps, func(s step, child *jsondoc.Value) *jsondoc.Value { return f.remove(child, t.below[s]) })
+	if t.made && left != value && left.Len() == 0 {
+		return nil
+	}
+	return left
+}
+
+// restore copies from source the entries that value lacks, unless the list item that they belong in is gone.
+func (f finder) restore(value, source *jsondoc.Value, t *tree) *jsondoc.Value {
+	if t.entry || source == nil {
+		return cmp.Or(value, source)
+	}
+	holder := value
+	if value.Kind() <= jsondoc.Null {
+		if holder = jsondoc.NewObject(); source.Kind() == jsondoc.Array {
+			holder = jsondoc.NewArray()
+		}
+	}
+	steps, origins := slices.Clone(t.steps), map[step]step{}
+	for i, s := range t.steps {
+		// An item that is found by its content has another name without the entries.
+		if s.Field == byContent && !t.below[s].entry && f.find(holder, s) == nil {
+			steps[i] = contentStep(fingerprint(f.remove(f.find(source, s), t.below[s])))
+		}
+		origins[steps[i]] = s
+	}
+	restored := f.edit(holder, steps, func(s step, child *jsondoc.Value) *jsondoc.Value {
+		if s = origins[s]; child == nil && s.isItem() && !t.below[s].entry {
+			return nil
+		}
+		return f.restore(child, f.find(source, s), t.below[s])
+	})
+	if restored == holder {
+		return value
+	}
+	return restored
 }
 
 // keepPlaces moves each added list item back behind the item that it followed
 // in model. A Pod template in another order would start a rollout.
-func (f finder) keepPlaces(object, model *jsondoc.Value, entries []entry) *jsondoc.Value {
-	lists := map[string][]entry{}
-	for _, e := range entries {
-		if _, at := f.find(object, e.Path); at != nil && e.Path[len(e.Path)-1].isItem() {
-			id := at[:len(at)-1].String()
-			lists[id] = append(lists[id], e)
+func (f finder) keepPlaces(value, model *jsondoc.Value, t *tree) *jsondoc.Value {
+	if value == nil || model == nil || len(t.steps) == 0 {
+		return value
+	}
+	ours := map[int]bool{}
+	for _, s := range t.steps {
+		if i, found := f.position(value, s); found && t.below[s].entry {
+			ours[i] = true
 		}
 	}
-	for _, added := range lists {
-		listPath := added[0].Path[:len(added[0].Path)-1]
-		list, at := f.find(object, listPath)
-		modelList, _ := f.find(model, listPath)
-		ours := map[int]bool{}
-		for _, e := range added {
-			for _, i := range f.positions(list, e.Path[len(e.Path)-1]) {
-				ours[i] = true
-			}
-		}
-		if list != nil {
-			object = set(object, at, jsondoc.NewArray(arrange(list.Items(), modelList.Items(), ours)...))
-		}
+	value = f.edit(value, t.steps, func(s step, child *jsondoc.Value) *jsondoc.Value {
+		return f.keepPlaces(child, f.find(model, s), t.below[s])
+	})
+	if len(ours) == 0 {
+		return value
 	}
-	return object
+	arranged := jsondoc.NewArray(arrange(value.Items(), model.Items(), ours)...)
+	// Among changed words, the old place could be between a flag and its value.
+	if value.Get("0").Kind() < jsondoc.Array && !jsondoc.Equal(arranged, model) {
+		return value
+	}
+	return arranged
 }
 
 // arrange returns items with those of ours that the model has put in its order. The others stay in theirs.

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -57,85 +58,94 @@ func keyStep(field string, key *jsondoc.Value) step {
 	return step{Field: field, Key: string(key.Bytes())}
 }
 
-// stepTo returns the step that finds item by the given field.
-func stepTo(item *jsondoc.Value, field string) step {
-	if field == byContent {
-		return keyStep(field, jsondoc.NewString(fingerprint(item)))
-	}
-	return keyStep(field, item.Get(field))
+// contentStep finds an item by the fingerprint of its content, or of the item before it and then its own.
+func contentStep(fingerprints string) step {
+	return step{Field: byContent, Key: `"` + fingerprints + `"`}
 }
 
 // itemSteps returns a step to each item: by its key if no other item has it, else by its content.
-func itemSteps(items []*jsondoc.Value) []step {
+// A word such as "true" in args means little alone, so where it is repeated, or
+// came with the word before it, that word is part of its name.
+func itemSteps(items []*jsondoc.Value, pairs []int) []step {
 	steps, count := make([]step, len(items)), map[step]int{}
 	for i, item := range items {
-		steps[i] = keyStep(item.Key())
+		if steps[i] = keyStep(item.Key()); !steps[i].isItem() {
+			steps[i] = contentStep(fingerprint(item))
+		}
 		count[steps[i]]++
 	}
 	for i, s := range steps {
-		if !s.isItem() || count[s] > 1 {
-			steps[i] = stepTo(items[i], byContent)
+		switch {
+		case items[i].Kind() < jsondoc.Array && i > 0 && (count[s] > 1 || pairs[i-1] < 0):
+			steps[i] = contentStep(fingerprint(items[i-1]) + fingerprint(items[i]))
+		case count[s] > 1:
+			steps[i] = contentStep(fingerprint(items[i]))
 		}
 	}
 	return steps
+}
+
+func (p path) id() string { return fmt.Sprintf("%q", []step(p)) }
+
+// within reports whether p starts with the given fields.
+func (p path) within(fields ...string) bool {
+	return len(p) >= len(fields) && slices.EqualFunc(p[:len(fields)], fields, func(s step, field string) bool { return s == step{Field: field} })
 }
 
 func (p path) child(s step) path { return append(slices.Clip(p), s) }
 
 // takeable keeps a record, which may be forged, away from what an object cannot do without.
 func (p path) takeable() bool {
-	var fields jsondoc.Pointer
-	for _, s := range p {
-		fields = append(fields, s.Field)
-	}
 	switch {
-	case len(p) < 2, fields[0] == "status", fields.Within(jsondoc.Pointer{"spec", "selector"}):
+	case len(p) < 2, p.within("status"), p.within("spec", "selector"):
 		return false
-	case fields[0] == "metadata":
-		return len(p) == 3 && !fields.Within(recordPath) && !fields.Within(review.LastApplied) &&
-			slices.Contains([]string{"labels", "annotations", "finalizers", "ownerReferences"}, fields[1])
+	case p.within("metadata"):
+		return len(p) == 3 && !p.within(recordPath...) && !p.within(review.LastApplied...) &&
+			slices.Contains([]string{"labels", "annotations", "finalizers", "ownerReferences"}, p[1].Field)
 	}
 	return true
 }
 
 // finder resolves paths. It indexes each list that it meets, so that a long
 // record on a long list does not cost their product.
-type finder map[listKey]map[step][]int
+type finder map[listKey]map[step]int
 
 type listKey struct {
-	list  *jsondoc.Value
-	field string
+	list      *jsondoc.Value
+	byContent bool
 }
 
-// positions returns the indexes of the items that s leads to.
-func (f finder) positions(list *jsondoc.Value, s step) []int {
-	key := listKey{list, s.Field}
+// position returns the index of the item that s leads to. Of equal items it takes the last.
+func (f finder) position(list *jsondoc.Value, s step) (int, bool) {
+	key := listKey{list, s.Field == byContent}
 	if f[key] == nil {
-		f[key] = map[step][]int{}
+		index, previous := map[step]int{}, ""
 		for i, item := range list.Items() {
-			to := stepTo(item, s.Field)
-			f[key][to] = append(f[key][to], i)
+			if key.byContent {
+				sum := fingerprint(item)
+				index[contentStep(sum)], index[contentStep(previous+sum)], previous = i, i, sum
+			} else {
+				index[keyStep(item.Key())] = i
+			}
 		}
+		f[key] = index
 	}
-	return f[key][s]
+	i, found := f[key][s]
+	return i, found
 }
 
-// find returns the value at p and where it is now. Of equal items it takes the last.
-func (f finder) find(value *jsondoc.Value, p path) (*jsondoc.Value, jsondoc.Pointer) {
-	pointer := make(jsondoc.Pointer, len(p))
-	for i, s := range p {
-		if pointer[i] = s.Field; s.isItem() {
-			positions := f.positions(value, s)
-			if len(positions) == 0 {
-				return nil, nil
-			}
-			pointer[i] = strconv.Itoa(positions[len(positions)-1])
-		} else if value.Kind() != jsondoc.Object {
-			return nil, nil
+// find returns the value at p, or nil.
+func (f finder) find(value *jsondoc.Value, p ...step) *jsondoc.Value {
+	for _, s := range p {
+		if !s.isItem() && value.Kind() == jsondoc.Object {
+			value = value.Get(s.Field)
+		} else if i, found := f.position(value, s); found && s.isItem() {
+			value = value.Get(strconv.Itoa(i))
+		} else {
+			return nil
 		}
-		value = value.Get(pointer[i])
 	}
-	return value, pointer
+	return value
 }
 
 // fingerprint hashes a value, leaving out the empty members that the apiserver drops or adds.

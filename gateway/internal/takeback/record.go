@@ -2,8 +2,10 @@ package takeback
 
 import (
 	"encoding/json"
-	"fmt"
+	"maps"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/api/validation"
 
 	"github.com/admitgate/admitgate/internal/jsondoc"
 )
@@ -36,8 +38,18 @@ type entry struct {
 	Sum string `json:"sum"`
 }
 
-func (e entry) id() string {
-	return fmt.Sprintf("%q", e.Path)
+// byPath indexes entries.
+func byPath(entries []entry) map[string]entry {
+	index := make(map[string]entry, len(entries))
+	for _, e := range entries {
+		index[e.Path.id()] = e
+	}
+	return index
+}
+
+// Recorded reports whether an object has a record, sound or not.
+func Recorded(object *jsondoc.Value) bool {
+	return object.Get(recordPath...) != nil
 }
 
 // readRecord returns an object's record. A malformed one is empty.
@@ -48,21 +60,33 @@ func readRecord(object *jsondoc.Value) record {
 		return record{}
 	}
 	for backend, entries := range r.Added {
-		r.Added[backend] = slices.DeleteFunc(entries, func(e entry) bool { return !e.Path.takeable() })
+		seen := map[string]bool{}
+		r.Added[backend] = slices.DeleteFunc(entries, func(e entry) bool {
+			id := e.Path.id()
+			repeated := seen[id]
+			seen[id] = true
+			return repeated || !e.Path.takeable()
+		})
 	}
 	return r
 }
 
-// write returns object with the record, or without one if it lists nothing or is too large.
-func (r record) write(object *jsondoc.Value) *jsondoc.Value {
+// write returns object with the record, or without one if it lists nothing or does not fit.
+func (r record) write(object *jsondoc.Value) (written *jsondoc.Value, fits bool) {
+	annotations, room := object.Get(recordPath[:2]...), validation.TotalAnnotationSizeLimitB-len(recordPath[2])
+	for name, value := range annotations.Members() {
+		if name != recordPath[2] {
+			room -= len(name) + len(value.Text())
+		}
+	}
 	text, err := json.Marshal(r)
-	if err == nil && len(r.Added) > 0 && len(text) <= maxRecordBytes {
-		return object.With(recordPath, jsondoc.NewString(string(text)))
+	if err == nil && len(r.Added) > 0 && len(text) <= min(room, maxRecordBytes) {
+		return object.With(recordPath, jsondoc.NewString(string(text))), true
 	}
-	if annotations := recordPath[:2]; object.Get(recordPath...) != nil && object.Get(annotations...).Len() == 1 {
-		return object.With(annotations, nil)
+	if Recorded(object) && annotations.Len() == 1 {
+		return object.With(recordPath[:2], nil), len(r.Added) == 0
 	}
-	return object.With(recordPath, nil)
+	return object.With(recordPath, nil), len(r.Added) == 0
 }
 
 // collections are the maps of Kubernetes whose keys have separate owners.
@@ -81,17 +105,21 @@ func additions(entries []entry, at path, made int, before, after *jsondoc.Value)
 	case before == nil:
 		made++
 	}
-	for name, value := range after.Members() {
-		entries = additions(entries, at.child(step{Field: name}), made, before.Get(name), value)
+	// By name, since a record that differed in order alone would make an identical update a change.
+	members := maps.Collect(after.Members())
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		if was := before.Get(name); was != members[name] {
+			entries = additions(entries, at.child(step{Field: name}), made, was, members[name])
+		}
 	}
 	old, items := before.Items(), after.Items()
-	steps := itemSteps(items)
-	for j, i := range jsondoc.Pair(old, items) {
+	pairs := jsondoc.Pair(old, items)
+	for j, s := range itemSteps(items, pairs) {
 		var was *jsondoc.Value
-		if i >= 0 {
-			was = old[i]
+		if pairs[j] >= 0 {
+			was = old[pairs[j]]
 		}
-		entries = additions(entries, at.child(steps[j]), made, was, items[j])
+		entries = additions(entries, at.child(s), made, was, items[j])
 	}
 	return entries
 }

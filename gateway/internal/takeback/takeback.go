@@ -61,57 +61,82 @@ func Begin(r *review.Review) *Session {
 // ours returns the backend's stored entries that the user has not made their own.
 // An entry that the incoming object lacks is among them.
 func (s *Session) ours(backend string) []entry {
-	sums := map[string]string{}
-	for _, e := range s.incoming.Added[backend] {
-		sums[e.id()] = e.Sum
-	}
-	return slices.DeleteFunc(slices.Clone(s.stored.Added[backend]), func(e entry) bool {
-		was, _ := s.find(s.old, e.Path)
-		is, _ := s.find(s.arrived, e.Path)
+	incoming := byPath(s.incoming.Added[backend])
+	var ours []entry
+	// The words that a mutator adds to a list such as args go together or not at all.
+	intact, broken := map[string]bool{}, map[string]bool{}
+	for _, e := range s.stored.Added[backend] {
+		was, is := s.find(s.old, e.Path...), s.find(s.arrived, e.Path...)
+		edited := is != nil && !jsondoc.Equal(was, is)
 		// An older value that comes back with its older record is a rollback, not an edit.
-		sum, listed := sums[e.id()]
-		edited := is != nil && !jsondoc.Equal(was, is) && (!listed || sum == e.Sum)
-		return was == nil || edited || is != nil && s.declarations.cover(e.Path)
+		if older, listed := incoming[e.Path.id()]; edited && listed && older.Sum != e.Sum {
+			edited, e.Sum = false, older.Sum
+		}
+		kept := was != nil && !edited && (is == nil || !s.declarations.cover(e.Path))
+		if kept {
+			ours = append(ours, e)
+		}
+		if list := s.words(e); kept && is != nil {
+			intact[list] = true
+		} else {
+			broken[list] = true
+		}
+	}
+	return slices.DeleteFunc(ours, func(e entry) bool {
+		list := s.words(e)
+		return list != "" && intact[list] && broken[list]
 	})
 }
 
-// Take returns object without the backend's earlier additions. It leaves any
-// without which accept refuses the result, so that no record can take away the
-// label by which the backend selects the object.
+// words names the list of strings or numbers that a stored entry is an item of, if any.
+func (s *Session) words(e entry) string {
+	list := e.Path[:len(e.Path)-1]
+	if e.Path[len(list)].Field != byContent || s.find(s.old, list...).Get("0").Kind() >= jsondoc.Array {
+		return ""
+	}
+	return list.id()
+}
+
+// Take returns object without the backend's earlier additions. It leaves the
+// labels if accept refuses the result, so that no record can take away the one
+// by which the backend selects the object.
 func (s *Session) Take(backend string, object *jsondoc.Value, accept func(*jsondoc.Value) bool) *jsondoc.Value {
 	s.added[backend] = nil
 	entries := s.ours(backend)
-	if taken := s.remove(object, entries); accept(taken) {
+	if taken := s.remove(object, newTree(entries)); accept(taken) {
 		return taken
 	}
-	return s.remove(object, slices.DeleteFunc(entries, func(e entry) bool { return e.Path[1].Field == "labels" }))
+	return s.remove(object, newTree(slices.DeleteFunc(entries, func(e entry) bool { return e.Path.within("metadata", "labels") })))
 }
 
 // Leave keeps the backend's additions and its record as they are, for a review in which it does not run.
 func (s *Session) Leave(backend string) {
-	s.added[backend] = s.ours(backend)
+	s.added[backend] = slices.DeleteFunc(s.ours(backend), func(e entry) bool { return s.find(s.arrived, e.Path...) == nil })
 }
 
 // Restore puts back the additions of a backend that failed, with their record.
 func (s *Session) Restore(backend string, object *jsondoc.Value) *jsondoc.Value {
-	s.Leave(backend)
-	for _, e := range s.added[backend] {
-		if present, _ := s.find(object, e.Path); present == nil {
-			was, _ := s.find(s.old, e.Path)
-			object = s.put(object, e.Path, was)
-		}
-	}
-	return object
+	s.added[backend] = s.ours(backend)
+	t := newTree(s.added[backend])
+	return s.restore(s.restore(object, s.arrived, t), s.old, t)
 }
 
 // Resume keeps what the backend recorded earlier in this same write. The
 // apiserver's second call of a dedicated mutator arrives with the additions of its first.
 func (s *Session) Resume(backend string, object *jsondoc.Value) {
 	for _, e := range s.incoming.Added[backend] {
-		was, _ := s.find(s.old, e.Path)
-		if is, _ := s.find(object, e.Path); was == nil && is != nil && !s.declarations.cover(e.Path) {
+		if s.find(s.old, e.Path...) == nil && s.find(object, e.Path...) != nil && !s.declarations.cover(e.Path) {
 			s.added[backend] = append(s.added[backend], e)
 		}
+	}
+}
+
+// Vet drops the entries that the user made up for a backend that has not run
+// yet. Once stored, they would have it take back the work of this route's mutators.
+func (s *Session) Vet(backend string) {
+	if entries := s.incoming.Added[backend]; len(entries) > 0 {
+		stored := byPath(s.stored.Added[backend])
+		s.incoming.Added[backend] = slices.DeleteFunc(entries, func(e entry) bool { return stored[e.Path.id()].Path == nil })
 	}
 }
 
@@ -120,23 +145,24 @@ func (s *Session) Record(backend string, before, after *jsondoc.Value) {
 	s.added[backend] = additions(s.added[backend], nil, 0, before, after)
 }
 
-// End returns the final object, with re-added items in their places and the new record.
-func (s *Session) End(object *jsondoc.Value) *jsondoc.Value {
+// End returns the final object, with re-added items in their places and the
+// new record, and whether there was room for that.
+func (s *Session) End(object *jsondoc.Value) (final *jsondoc.Value, fits bool) {
 	// The backends of other routes keep their entries, which may have just been written.
 	all := map[string][]entry{}
 	maps.Copy(all, s.incoming.Added)
-	maps.Copy(all, s.added)
+	var ours []entry
+	for _, backend := range slices.Sorted(maps.Keys(s.added)) {
+		// A holder that came with an entry may have stayed since, for the record or another's entry.
+		stored, entries := byPath(s.stored.Added[backend]), s.added[backend]
+		for i, e := range entries {
+			entries[i].Made = max(e.Made, stored[e.Path.id()].Made)
+		}
+		all[backend], ours = entries, append(ours, entries...)
+	}
 	maps.DeleteFunc(all, func(_ string, entries []entry) bool { return len(entries) == 0 })
 
-	ours := slices.Concat(slices.Collect(maps.Values(s.added))...)
-	object = s.keepPlaces(s.keepPlaces(object, s.old, ours), s.arrived, s.present(ours))
+	t := newTree(ours)
+	object = s.keepPlaces(s.keepPlaces(object, s.old, t), s.arrived, t)
 	return record{Version: formatVersion, Kind: s.kind, Added: all}.write(object)
-}
-
-// present returns the entries that the incoming object has.
-func (s *Session) present(entries []entry) []entry {
-	return slices.DeleteFunc(slices.Clone(entries), func(e entry) bool {
-		is, _ := s.find(s.arrived, e.Path)
-		return is == nil
-	})
 }
