@@ -105,7 +105,32 @@ func (f finder) restore(value, source *jsondoc.Value, t *tree) *jsondoc.Value {
 	if restored == holder {
 		return value
 	}
-	return restored
+	if !holdsWords(source) {
+		return restored
+	}
+	// Words that came first, such as a wrapper in a command, do so again.
+	words, had, ours := restored.Items(), holder.Len(), f.positions(source, t)
+	leading := had
+	for leading < len(words) && ours[leading-had] {
+		leading++
+	}
+	return jsondoc.NewArray(slices.Concat(words[had:leading], words[:had], words[leading:])...)
+}
+
+// holdsWords reports whether a value is a list of strings or numbers, such as args.
+func holdsWords(value *jsondoc.Value) bool {
+	return value.Kind() == jsondoc.Array && value.Get("0").Kind() < jsondoc.Array
+}
+
+// positions returns the indexes of the items of a list that are entries.
+func (f finder) positions(list *jsondoc.Value, t *tree) map[int]bool {
+	ours := map[int]bool{}
+	for _, s := range t.steps {
+		if i, found := f.position(list, s); found && t.below[s].entry {
+			ours[i] = true
+		}
+	}
+	return ours
 }
 
 // keepPlaces moves each added list item back behind the item that it followed
@@ -114,11 +139,13 @@ func (f finder) keepPlaces(value, model *jsondoc.Value, t *tree) *jsondoc.Value 
 	if value == nil || model == nil || len(t.steps) == 0 {
 		return value
 	}
-	ours := map[int]bool{}
-	for _, s := range t.steps {
-		if i, found := f.position(value, s); found && t.below[s].entry {
-			ours[i] = true
+	ours := f.positions(value, t)
+	if holdsWords(value) {
+		// Among changed words, the old place could be between a flag and its value.
+		if value.Len() == model.Len() && jsondoc.Equal(f.remove(value, t), f.remove(model, t)) {
+			return model
 		}
+		return value
 	}
 	value = f.edit(value, t.steps, func(s step, child *jsondoc.Value) *jsondoc.Value {
 		return f.keepPlaces(child, f.find(model, s), t.below[s])
@@ -126,12 +153,7 @@ func (f finder) keepPlaces(value, model *jsondoc.Value, t *tree) *jsondoc.Value 
 	if len(ours) == 0 {
 		return value
 	}
-	arranged := jsondoc.NewArray(arrange(value.Items(), model.Items(), ours)...)
-	// Among changed words, the old place could be between a flag and its value.
-	if value.Get("0").Kind() < jsondoc.Array && !jsondoc.Equal(arranged, model) {
-		return value
-	}
-	return arranged
+	return jsondoc.NewArray(arrange(value.Items(), model.Items(), ours)...)
 }
 
 // arrange returns items with those of ours that the model has put in its order. The others stay in theirs.

@@ -91,7 +91,7 @@ func (s *Session) ours(backend string) []entry {
 // words names the list of strings or numbers that a stored entry is an item of, if any.
 func (s *Session) words(e entry) string {
 	list := e.Path[:len(e.Path)-1]
-	if e.Path[len(list)].Field != byContent || s.find(s.old, list...).Get("0").Kind() >= jsondoc.Array {
+	if e.Path[len(list)].Field != byContent || !holdsWords(s.find(s.old, list...)) {
 		return ""
 	}
 	return list.id()
