@@ -174,6 +174,9 @@ func (s *server) serveAPI() error {
 		return err
 	}
 	options := api.Options{State: s.state.Load, Dispatcher: s.dispatcher, LastErrors: &s.lastErrors}
+	if s.Cluster.Register {
+		options.ExemptNamespaces = s.registerOptions().ExemptNamespaces
+	}
 	s.tasks = append(s.tasks, func(ctx context.Context) error {
 		return api.Serve(ctx, listener, options, slog.NewLogLogger(s.log.Handler(), slog.LevelWarn))
 	})

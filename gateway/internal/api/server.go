@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"time"
@@ -19,8 +20,10 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/proto"
 
@@ -30,7 +33,7 @@ import (
 
 // Serve serves gRPC and HTTP/JSON on one listener, until ctx ends.
 func Serve(ctx context.Context, listener net.Listener, options Options, errorLog *log.Logger) error {
-	rpc := grpc.NewServer(grpc.MaxRecvMsgSize(maxInputBytes + http.DefaultMaxHeaderBytes))
+	rpc := grpc.NewServer(grpc.MaxRecvMsgSize(maxInputBytes+http.DefaultMaxHeaderBytes), grpc.UnaryInterceptor(recovering(errorLog)))
 	gatewayv1.RegisterGatewayServiceServer(rpc, &service{Options: options, explaining: make(chan struct{}, maxExplains)})
 	reflection.Register(rpc)
 
@@ -68,6 +71,19 @@ func Serve(ctx context.Context, listener net.Listener, options Options, errorLog
 		return fmt.Errorf("api server: %w", err)
 	}
 	return nil
+}
+
+// recovering keeps a fault in the API from ending admission: unlike net/http, gRPC lets a panic end the process.
+func recovering(errorLog *log.Logger) grpc.UnaryServerInterceptor {
+	return func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (response any, err error) {
+		defer func() {
+			if recover() != nil {
+				errorLog.Printf("panic in %s: %s", info.FullMethod, debug.Stack())
+				err = status.Error(codes.Internal, "the gateway failed: see its log")
+			}
+		}()
+		return handle(ctx, request)
+	}
 }
 
 // guard routes a call to its face, unless a web page could have made it. The

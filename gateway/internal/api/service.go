@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -35,6 +36,8 @@ type Options struct {
 	State      func() *fleet.State
 	Dispatcher *dispatch.Dispatcher
 	LastErrors *LastErrors
+	// ExemptNamespaces are those that the gateway's registration leaves out.
+	ExemptNamespaces []string
 }
 
 type service struct {
@@ -75,6 +78,9 @@ func (s *service) Explain(ctx context.Context, in *gatewayv1.ExplainRequest) (*g
 		return nil, status.FromContextError(ctx.Err()).Err()
 	case err != nil:
 		return nil, invalid(err)
+	}
+	if slices.ContainsFunc(report.Items, func(item check.Item) bool { return slices.Contains(s.ExemptNamespaces, item.GetNamespace()) }) {
+		report.Notes = append(report.Notes, "An object is in an exempt namespace, where the apiserver calls only backends with includeExempt.")
 	}
 	return report.Response(), nil
 }

@@ -55,6 +55,9 @@ func (in *input) decide(ctx context.Context, dispatcher *dispatch.Dispatcher, ba
 		if !b.Known() && !b.FailsClosed {
 			in.note(fmt.Sprintf("%s fails open and was not called, as its rules are not known: %v", b.Name(), b.Problem))
 		}
+		if len(b.Config.Spec.MatchConditions) > 0 {
+			in.note(fmt.Sprintf("The matchConditions of %s were taken to hold: only an apiserver evaluates them.", b.Name()))
+		}
 	}
 	for i, r := range reviews {
 		results, err := dispatcher.Simulate(ctx, r, config.MaxTimeout)

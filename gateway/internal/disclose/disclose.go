@@ -127,6 +127,9 @@ func withhold(o *verdict.Outcome) verdict.Outcome {
 	shown := verdict.Outcome{Policy: o.Policy, Took: o.Took, SawSecrets: true}
 	if o.Failure != nil {
 		shown.Failure = &verdict.Failure{Cause: o.Failure.Cause, Reason: o.Failure.Reason, NotFound: o.Failure.NotFound}
+		if o.Failure.Cause == verdict.IllegalReply { // its reason can name a path of the patch
+			shown.Failure.Reason = Withheld
+		}
 		return shown
 	}
 	shown.Verdict = &backendv1.Verdict{Result: &backendv1.Verdict_Allow{}}
