@@ -1,0 +1,72 @@
+# Prometheus alert rules for the gateway's own health. Findings do not pass
+# through Prometheus: the gateway sends them to Alertmanager itself.
+groups:
+  - name: admitgate
+    rules:
+      - alert: AdmitgateDown
+        expr: absent(admitgate_config_current)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No gateway can be scraped. If none runs, all that fail-closed backends cover is refused.
+      - alert: AdmitgateBackendFailingClosed
+        expr: |
+          sum by (backend) (rate(admitgate_backend_calls_total{outcome="failed"}[2m])) > 0
+          and on (backend) admitgate_backend_info{failure_policy="Fail"}
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: Requests are refused because {{ $labels.backend }} fails. See admitgate status.
+      - alert: AdmitgateBackendFailingOpen
+        expr: |
+          sum by (backend) (rate(admitgate_backend_fail_open_total[2m])) > 0
+          and on (backend) admitgate_backend_info{mode="Enforce"}
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Requests are admitted without the verdict of {{ $labels.backend }}. See admitgate status.
+      - alert: AdmitgateBackendNotReady
+        expr: min by (backend) (admitgate_backend_ready) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.backend }} is not ready. admitgate status says why."
+      - alert: AdmitgateBackendSlow
+        expr: histogram_quantile(0.99, sum by (backend, le) (rate(admitgate_backend_call_duration_seconds_bucket[5m]))) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: More than 1% of the calls to {{ $labels.backend }} take over a second.
+      - alert: AdmitgateConfigNotInForce
+        expr: min(admitgate_config_current) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The latest Backends are wrong or held up. The gateway's log says why.
+      - alert: AdmitgateRejectingCalls
+        expr: sum by (code) (rate(admitgate_rejected_requests_total[2m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The gateway answers webhook calls with {{ $labels.code }} and no decision.
+      - alert: AdmitgateAuditEventsLost
+        expr: sum by (backend) (increase(admitgate_audit_events_total{result=~"dropped|failed"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Requests went by that {{ $labels.backend }} did not audit.
+      - alert: AdmitgateAlertsLost
+        expr: sum by (exporter) (increase(admitgate_alerts_total{result=~"dropped|failed"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Findings did not reach {{ $labels.exporter }}.
+      - alert: AdmitgateLogBlocked
+        expr: sum(increase(admitgate_log_lines_dropped_total{reason="blocked"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Log lines were lost because the gateway's standard error is not read fast enough.
+      - alert: AdmitgateCertificateExpiring
+        expr: min by (certificate) (admitgate_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The gateway's {{ $labels.certificate }} certificate expires within a week.

@@ -1,0 +1,49 @@
+package gateway
+
+import (
+	"io"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/admitgate/admitgate/gateway/internal/backend"
+	fake "github.com/admitgate/admitgate/gateway/internal/backend/backendtest"
+	"github.com/admitgate/admitgate/gateway/internal/cluster"
+	"github.com/admitgate/admitgate/gateway/internal/config"
+	"github.com/admitgate/admitgate/gateway/internal/dispatch"
+	"github.com/admitgate/admitgate/gateway/internal/metrics"
+	"github.com/admitgate/admitgate/internal/review"
+	"github.com/admitgate/admitgate/test/harness"
+)
+
+// reporting returns a function that reports a review which one mutator patched.
+func reporting(t testing.TB, decisionLog string) func() {
+	s := &server{ServeOptions: ServeOptions{Observe: ObserveOptions{DecisionLog: decisionLog}}, registry: prometheus.NewRegistry()}
+	s.metrics = metrics.New(s.registry)
+	flush, err := s.observe(io.Discard)
+	harness.Check(t, err)
+	t.Cleanup(flush)
+	r, err := review.Parse(harness.Captured(t, "pod-create"))
+	harness.Check(t, err)
+	d := dispatch.New(cluster.None{})
+	d.SetBackends([]*backend.Backend{fake.New("a", "", fake.Patching(`[{"op":"add","path":"/spec/hostname","value":"a"}]`))})
+	result, err := d.Decide(t.Context(), dispatch.Route{Role: dispatch.Mutate}, r, config.MaxTimeout)
+	harness.Check(t, err)
+	return func() { s.decided(t.Context(), result) }
+}
+
+func TestAnOrdinaryReviewIsReportedWithoutAllocating(t *testing.T) {
+	if allocations := testing.AllocsPerRun(100, reporting(t, "notable")); allocations > 0 {
+		t.Errorf("%v allocations", allocations)
+	}
+}
+
+func BenchmarkDecided(b *testing.B) {
+	for _, which := range []string{"notable", "all"} {
+		b.Run(which, func(b *testing.B) {
+			for report := reporting(b, which); b.Loop(); {
+				report()
+			}
+		})
+	}
+}
