@@ -1,3 +1,4 @@
+// Package gatewayv1 is the API of a running gateway.
 package gatewayv1
 
 import _ "embed" // for go:embed
