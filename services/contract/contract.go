@@ -32,6 +32,10 @@ type Options struct {
 // Run tests the backend at address, a host and a port. An error means that it
 // could not be tested; what it does wrong is in the report.
 func Run(ctx context.Context, address string, options Options) (*Report, error) {
+	return test(ctx, address, options, obligation.All())
+}
+
+func test(ctx context.Context, address string, options Options, obligations []obligation.Declared) (*Report, error) {
 	cases, err := readCases(options.CaseFiles)
 	if err != nil {
 		return nil, err
@@ -54,7 +58,7 @@ func Run(ctx context.Context, address string, options Options) (*Report, error) 
 	}
 
 	report, checks := &Report{address: address, strict: options.Strict}, checks()
-	for _, o := range obligation.All() {
+	for _, o := range obligations {
 		result := &result{Declared: o}
 		checks[o.GetId()](s, result)
 		report.results = append(report.results, result)

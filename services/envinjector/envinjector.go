@@ -27,12 +27,26 @@ func New() *sdk.Backend {
 			return nil, err
 		}
 		return []sdk.Handler{
-			injector(p, "deployments", func(d *appsv1.Deployment) *corev1.PodSpec { return &d.Spec.Template.Spec }),
-			injector(p, "statefulsets", func(s *appsv1.StatefulSet) *corev1.PodSpec { return &s.Spec.Template.Spec }),
-			injector(p, "daemonsets", func(d *appsv1.DaemonSet) *corev1.PodSpec { return &d.Spec.Template.Spec }),
+			injector(p, apps("deployments").Examples(p.example()), func(d *appsv1.Deployment) *corev1.PodSpec { return &d.Spec.Template.Spec }),
+			injector(p, apps("statefulsets"), func(s *appsv1.StatefulSet) *corev1.PodSpec { return &s.Spec.Template.Spec }),
+			injector(p, apps("daemonsets"), func(d *appsv1.DaemonSet) *corev1.PodSpec { return &d.Spec.Template.Spec }),
 			sdk.RawMutator(sdk.Undeclared(), leaveAlone),
 		}, nil
 	})
+}
+
+func apps(resource string) sdk.Match { return sdk.Resource("apps", "v1", resource) }
+
+func (p params) example() sdk.Example {
+	container, outcome := "app", sdk.Patched
+	if len(p.Containers) > 0 {
+		container = p.Containers[0]
+	}
+	if len(p.Env) == 0 {
+		outcome = sdk.Allowed
+	}
+	return sdk.Example{Name: "adds the variables to a container without any", Outcome: outcome, Manifest: fmt.Sprintf(
+		`{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"name":"web"},"spec":{"template":{"spec":{"containers":[{"name":%q}]}}}}`, container)}
 }
 
 // validate catches here what would make the apiserver refuse every workload.
@@ -60,8 +74,8 @@ func (p params) validate() error {
 	return nil
 }
 
-func injector[T any](p params, resource string, podSpec func(*T) *corev1.PodSpec) sdk.Handler {
-	return sdk.Defaulter(sdk.Resource("apps", "v1", resource), func(_ context.Context, _ *sdk.Request, workload *T) (sdk.Verdict, error) {
+func injector[T any](p params, match sdk.Match, podSpec func(*T) *corev1.PodSpec) sdk.Handler {
+	return sdk.Defaulter(match, func(_ context.Context, _ *sdk.Request, workload *T) (sdk.Verdict, error) {
 		spec := podSpec(workload)
 		p.inject(spec.InitContainers)
 		p.inject(spec.Containers)

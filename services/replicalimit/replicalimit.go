@@ -37,10 +37,24 @@ func New() *sdk.Backend {
 		// Not ReplicaSets: they get their Deployment's annotations, and a lowered limit would stall its rollouts.
 		return []sdk.Handler{
 			sdk.RawValidator(sdk.Resource("apps", "v1", "deployments", "statefulsets"), p.validate),
-			sdk.RawValidator(sdk.Resource("apps", "v1", "deployments/scale", "statefulsets/scale").Update().Include(sdk.IncludeParent), p.validate),
+			sdk.RawValidator(sdk.Resource("apps", "v1", "deployments/scale", "statefulsets/scale").Update().Include(sdk.IncludeParent).
+				Examples(p.scaleTo(5, sdk.Allowed), p.scaleTo(6, sdk.Denied)), p.validate),
 			sdk.RawValidator(sdk.Undeclared(), p.validate),
 		}, nil
 	})
+}
+
+// scaleTo is the example of scaling a Deployment whose limit is 5.
+func (p params) scaleTo(replicas int, outcome sdk.Outcome) sdk.Example {
+	const scale = `{"apiVersion":"autoscaling/v1","kind":"Scale","metadata":{"name":"web","namespace":"default"},"spec":{"replicas":%d}}`
+	return sdk.Example{
+		Name:    fmt.Sprintf("scaling to %d under a limit of 5", replicas),
+		Outcome: outcome,
+		Parent:  fmt.Sprintf(`{"apiVersion":"meta.k8s.io/v1","kind":"PartialObjectMetadata","metadata":{"name":"web","annotations":{%q:"5"}}}`, p.Annotation),
+		Manifest: fmt.Sprintf(`{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"1","operation":"UPDATE",`+
+			`"kind":{"group":"autoscaling","version":"v1","kind":"Scale"},"resource":{"group":"apps","version":"v1","resource":"deployments"},`+
+			`"subResource":"scale","name":"web","namespace":"default","object":`+scale+`,"oldObject":`+scale+`}}`, replicas, 1),
+	}
 }
 
 // state is what matters of an object or a Scale.

@@ -45,7 +45,7 @@ func newBinding(handlers []Handler, log *slog.Logger) (*binding, error) {
 				d.Rules = append(d.Rules, rule)
 			}
 		}
-		d.Roles = append(d.Roles, h.role)
+		d.Roles, d.Examples = append(d.Roles, h.role), append(d.Examples, h.match.examples...)
 		for _, content := range h.match.include {
 			d.Include = append(d.Include, backendv1.Include(content))
 		}

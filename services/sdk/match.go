@@ -16,6 +16,7 @@ import (
 type Match struct {
 	rules      []*backendv1.Rule
 	include    []Include
+	examples   []*backendv1.Example
 	undeclared bool
 }
 

@@ -1,0 +1,137 @@
+package contract
+
+import (
+	"context"
+	"encoding/json"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+
+	"github.com/admitgate/admitgate/internal/jsondoc"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+	"github.com/admitgate/admitgate/services/contract/internal/obligation"
+)
+
+// sound keeps every obligation, and gives occasion for each: it labels Pods, and denies the one named bad.
+type sound struct {
+	backendv1.UnimplementedBackendServiceServer
+	backendv1.UnimplementedMutatorServiceServer
+	backendv1.UnimplementedValidatorServiceServer
+}
+
+func (sound) Describe(_ context.Context, in *backendv1.DescribeRequest) (*backendv1.DescribeResponse, error) {
+	var params map[string]any
+	if len(in.GetParams()) > 0 && (json.Unmarshal(in.GetParams(), &params) != nil || len(params) > 0) {
+		return nil, status.Error(codes.InvalidArgument, "takes no params")
+	}
+	return &backendv1.DescribeResponse{
+		Roles: roles(),
+		Rules: []*backendv1.Rule{{
+			ApiGroups: []string{""}, ApiVersions: []string{"v1"}, Resources: []string{"pods", "pods/exec"}, Operations: []backendv1.Operation{1, 2, 3, 4},
+		}},
+		Examples: []*backendv1.Example{{Manifest: []byte(`{"apiVersion":"v1","kind":"Pod","metadata":{"name":"bad"}}`), Outcome: backendv1.Outcome_OUTCOME_DENIED}},
+	}, nil
+}
+
+func allow() *backendv1.Verdict {
+	return &backendv1.Verdict{Result: &backendv1.Verdict_Allow{Allow: &backendv1.Allow{}}, Warnings: []string{"seen"}}
+}
+
+func (sound) Mutate(_ context.Context, in *backendv1.MutateRequest) (*backendv1.MutateResponse, error) {
+	out := &backendv1.MutateResponse{Verdict: allow()}
+	if object := objectOf(in); object.Get("metadata") != nil {
+		out.Patch = jsondoc.Diff(object, object.With(metadata("labels", "seen"), literal(`"yes"`))).Bytes()
+	}
+	return out, nil
+}
+
+func (sound) Validate(_ context.Context, in *backendv1.ValidateRequest) (*backendv1.ValidateResponse, error) {
+	if in.GetRequest().GetName() != "bad" {
+		return &backendv1.ValidateResponse{Verdict: allow()}, nil
+	}
+	return &backendv1.ValidateResponse{Verdict: &backendv1.Verdict{Result: &backendv1.Verdict_Deny{Deny: &backendv1.Deny{
+		Message: "bad name", Code: 422, Reason: "Invalid", Details: &backendv1.StatusDetails{Causes: []*backendv1.StatusCause{{Message: "bad"}}},
+	}}}}, nil
+}
+
+func objectOf(in *backendv1.MutateRequest) *jsondoc.Value {
+	return must(jsondoc.ParseOptional(in.GetRequest().GetObject()))
+}
+
+// fault changes the sound backend's reply to a call.
+type fault func(in, out any, err error) (any, error)
+
+// on makes a fault of the calls that are answered with an Out.
+func on[In, Out any](change func(in *In, out *Out) error) fault {
+	return func(in, out any, err error) (any, error) {
+		if in, ok := in.(*In); ok && err == nil {
+			return out, change(in, out.(*Out))
+		}
+		return out, err
+	}
+}
+
+func listen(t *testing.T) net.Listener {
+	t.Helper()
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	t.Cleanup(func() { _ = listener.Close() })
+	return listener
+}
+
+func serve(t *testing.T, broken fault, options ...grpc.ServerOption) string {
+	t.Helper()
+	server := grpc.NewServer(append(options, grpc.MaxRecvMsgSize(maxMessageBytes),
+		grpc.UnaryInterceptor(func(ctx context.Context, in any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+			out, err := handle(ctx, in)
+			if broken == nil {
+				return out, err
+			}
+			return broken(in, out, err)
+		}))...)
+	backendv1.RegisterBackendServiceServer(server, sound{})
+	backendv1.RegisterMutatorServiceServer(server, sound{})
+	backendv1.RegisterValidatorServiceServer(server, sound{})
+	healthv1.RegisterHealthServer(server, health.NewServer())
+	listener := listen(t)
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(server.Stop)
+	return listener.Addr().String()
+}
+
+func run(t *testing.T, address string, options Options, only ...obligation.Declared) (*Report, string) {
+	t.Helper()
+	options.Plaintext = true
+	if len(only) == 0 {
+		only = obligation.All()
+	}
+	report, err := test(t.Context(), address, options, only)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var text strings.Builder
+	if err := report.WriteText(&text); err != nil {
+		t.Fatal(err)
+	}
+	return report, text.String()
+}
+
+func named(id string) obligation.Declared {
+	all := obligation.All()
+	return all[slices.IndexFunc(all, func(o obligation.Declared) bool { return o.GetId() == id })]
+}
+
+func wantText(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from:\n%s", part, text)
+		}
+	}
+}

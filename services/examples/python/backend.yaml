@@ -1,0 +1,7 @@
+apiVersion: admitgate.io/v1
+kind: AdmissionBackend
+metadata:
+  name: namespace-names
+spec:
+  grpc: {address: "127.0.0.1:9000", plaintext: true}
+  params: {prefix: team-}

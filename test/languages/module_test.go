@@ -1,0 +1,47 @@
+package languages
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/admitgate/admitgate/test/harness"
+)
+
+const usersTest = `package main
+
+import (
+	"net"
+	"testing"
+
+	"github.com/admitgate/admitgate/services/contract"
+	"github.com/admitgate/admitgate/services/sdk"
+)
+
+func TestContract(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	go sdk.New(sdk.Validator(sdk.Resource("", "v1", "pods"), checkPod)).Serve(t.Context(), listener)
+	contract.Test(t, listener.Addr().String(), contract.Options{Plaintext: true, Timeout: 60e9})
+}
+`
+
+func TestTheDocumentedGoBackendPassesInAnotherModule(t *testing.T) {
+	read := func(name string) string {
+		data, err := os.ReadFile(harness.Path(t, name))
+		harness.Check(t, err)
+		return string(data)
+	}
+	const module = "github.com/admitgate/admitgate"
+	dir := t.TempDir()
+	harness.WriteFile(t, dir+"/main.go", regexp.MustCompile("(?s)```go\n(.*?)```").FindStringSubmatch(read("docs/go-backend.md"))[1])
+	harness.WriteFile(t, dir+"/main_test.go", usersTest)
+	// With the same requirements, nothing is downloaded or compiled again.
+	harness.WriteFile(t, dir+"/go.sum", read("go.sum"))
+	harness.WriteFile(t, dir+"/go.mod", strings.Replace(read("go.mod"), module, "example.com/backend", 1)+
+		"require "+module+" v0.0.0\nreplace "+module+" => "+harness.Path(t, ".")+"\n")
+	want(t, harness.Command{Path: "go", Args: []string{"test", "-v", "-vet=off", "."}, Dir: dir}.Run(t), 0, " 0 failed")
+}
