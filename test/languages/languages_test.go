@@ -48,7 +48,7 @@ func TestBundledBackendsPassTheContract(t *testing.T) {
 	for name, params := range map[string]string{
 		"env-injector":  `{env: [{name: A, value: b}]}`,
 		"replica-limit": `{}`,
-		"cel": `{validations: [{name: no-web, expression: "request.name != 'web'", message: "not web",
+		"cel": `{validations: [{name: no-web, expression: "request.?name.orValue('') != 'web'", message: "not web",
 			matchRules: [{apiGroups: ["*"], apiVersions: ["*"], resources: ["*/*"], operations: ["*"]}]}]}`,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -143,6 +143,6 @@ webhooks:
 	want(t, create("web"), 0, warning)
 	want(t, c.Kubectl(t, "get", "pod", "web", "-o", "jsonpath={.metadata.labels}"), 0, `{"go":"yes","native":"yes","node":"yes","run":"web"}`)
 	want(t, create("reserved"), 1, "is reserved")
-	want(t, c.Kubectl(t, "create", "namespace", "scratch"), 1, `The Namespace "scratch" is invalid: metadata.name: `)
+	want(t, c.Kubectl(t, "create", "namespace", "scratch"), 1, "metadata.name: must start with team-")
 	c.Kubectl(t, "create", "namespace", "team-shop").OK(t)
 }
