@@ -222,6 +222,16 @@ func TestAnErrorAboutASecretIsNotQuoted(t *testing.T) {
 	}
 }
 
+func TestAPathThatMayHoldASecretIsNotRecorded(t *testing.T) {
+	echo := fake.Patching(`[{"op":"add","path":"/metadata/annotations/hunter2","value":""}]`)
+	result := decide(t, mutate, captured(t, "secret-create"),
+		fake.New("a", "include: [SecretData], mutation: {paths: [/data]}", echo), fake.New("b", "include: [SecretData]", echo))
+	expect(t, result, false, "a=illegal_reply b=patched")
+	if text := fmt.Sprint(result.Decision.Refusal, result.Decision.AuditAnnotations); strings.Contains(text, "hunter2") {
+		t.Error(text)
+	}
+}
+
 func TestWarnModeChangesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		result := decide(t, mutate, captured(t, "pod-create"),

@@ -196,7 +196,7 @@ func (c *call) judge(r *review.Review) (verdict.Outcome, *jsondoc.Value) {
 	object, err := reply.Judge(r, b.Include, c.reply.Verdict, c.reply.Patch)
 	if err == nil {
 		if path, found := mutation.Outside(b.Writable, r.Object, object); found {
-			err = fmt.Errorf("the patch changes %s, which is outside mutation.paths", verdict.Line(path.String(), 256))
+			err = fmt.Errorf("the patch changes %s, which is outside mutation.paths", outcome.Loggable(path.String(), 256))
 		}
 	}
 	if err != nil {

@@ -55,6 +55,14 @@ func (o *Outcome) Result() Result {
 	return Allowed
 }
 
+// Loggable returns a text that the backend chose, such as a path, as it may go into a log.
+func (o *Outcome) Loggable(text string, limit int) string {
+	if o.SawSecrets {
+		return "(withheld)"
+	}
+	return Line(text, limit)
+}
+
 // Refuses reports whether the outcome alone refuses the request.
 func (o *Outcome) Refuses() bool {
 	return o.Result() == Denied && o.Mode == config.Enforce || o.Result() == Failed && o.FailsClosed
