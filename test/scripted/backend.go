@@ -56,6 +56,9 @@ func (b *backend) play(ctx context.Context, method string, request *backendv1.Re
 	if s.Echo {
 		log.Info("request", "request", protojson.MarshalOptions{}.Format(request))
 	}
+	if s.Only != "" && s.Only != request.GetName() {
+		return s, nil
+	}
 	var done <-chan time.Time
 	if !s.Hang {
 		done = time.After(s.Delay.Duration)

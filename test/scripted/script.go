@@ -29,6 +29,8 @@ type script struct {
 	Rules   []registrationv1.RuleWithOperations `json:"rules"`
 	Include []string                            `json:"include"`
 
+	// Only, if set, limits Delay, Hang and Error to requests with this name.
+	Only string `json:"only"`
 	// Delay comes before the reply. Hang waits until the caller gives up.
 	Delay metav1.Duration `json:"delay"`
 	Hang  bool            `json:"hang"`

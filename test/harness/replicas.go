@@ -1,0 +1,24 @@
+package harness
+
+import (
+	"fmt"
+	"net"
+	"slices"
+)
+
+// StartReplicas runs test/soak/replica so many times, each on a loopback
+// address of its own and all on one port, which it returns. It needs Linux.
+func StartReplicas(t T, count int, args ...string) (replicas []*Backend, port int) {
+	t.Helper()
+	free, err := net.Listen("tcp", "127.0.0.10:0")
+	Check(t, err)
+	// Held meanwhile, so that no other replicas get the port.
+	t.Cleanup(func() { _ = free.Close() })
+	port = free.Addr().(*net.TCPAddr).Port
+	for i := range count {
+		address := fmt.Sprintf("127.0.0.%d:%d", 11+i, port)
+		p := Command{Path: Binary(t, "test/soak/replica"), Args: slices.Concat(args, []string{"--listen", address})}.Start(t)
+		replicas = append(replicas, &Backend{Process: p, Address: p.listening(t, "--listen")})
+	}
+	return replicas, port
+}
