@@ -18,10 +18,14 @@ func TestACanaryRunsBesideAndUninstallLeavesNothing(t *testing.T) {
 
 	// The canary writes its own Service, whose address is known only then.
 	canary := install(t, c, "canary", "registration.backendSelector=track=canary", "crd.install=false", "service.managedBy=gateway",
-		"rbac.caBundles[0].kind=ConfigMap", "rbac.caBundles[0].namespace=default", "rbac.caBundles[0].name=ca").start("--listen", harness.AnyPort)
-	harness.Eventually(t, func() error { return c.Kubectl(t, "get", "service/canary", "--namespace=canary").Err() })
-	canary.gateway.Kill()
-	canary.start()
+		"rbac.caBundles[0].kind=ConfigMap", "rbac.caBundles[0].namespace=default", "rbac.caBundles[0].name=ca")
+	startCanary := func() {
+		canary.start("--listen", harness.AnyPort)
+		harness.Eventually(t, func() error { return c.Kubectl(t, "get", "service/canary", "--namespace=canary").Err() })
+		canary.gateway.Kill()
+		canary.start()
+	}
+	startCanary()
 	canary.kubectl("patch", "service/canary", "--namespace=canary", `--patch={"spec": {"selector": {"app.kubernetes.io/component": "other"}}}`)
 	harness.Eventually(t, func() error {
 		return lacks(canary.kubectl("get", "service/canary", "--namespace=canary", "--output=yaml"),
@@ -48,6 +52,11 @@ metadata: {name: jobs, labels: {admitgate.io/aggregate-to-parents: "true"}}}`)
 		t.Errorf("both gateways called the canary's backend: %v", calls)
 	}
 	wantText(t, stable.kubectl("get", "admissionbackends", "--output=jsonpath={.items[*].status.gateway}"), "admitgate canary")
+
+	// A new Service needs an IPAddress, which the canary's unreachable wildcard must not refuse.
+	canary.gateway.Kill()
+	canary.kubectl("delete", "service/canary", "--namespace=canary")
+	startCanary()
 
 	// Both fail closed on everything. One gateway still runs, as a Pod does while it terminates; the other has gone.
 	for _, r := range []*release{canary, stable} {

@@ -18,6 +18,8 @@ var Exempt = map[string][]string{
 	"authorization.k8s.io":  {"localsubjectaccessreviews", "selfsubjectaccessreviews", "selfsubjectrulesreviews", "subjectaccessreviews"},
 	"certificates.k8s.io":   {"certificatesigningrequests", "podcertificaterequests"},
 	"coordination.k8s.io":   {"leasecandidates", "leases"},
+	// The apiserver makes one for each new Service, the gateway's own included.
+	"networking.k8s.io": {"ipaddresses"},
 }
 
 // WithExemptions returns a copy that covers an Exempt resource only by name.

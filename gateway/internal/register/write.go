@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -20,6 +21,9 @@ import (
 
 // ErrNotRead passes once the watches have started. They log what holds them up.
 var ErrNotRead = errors.New("it has not been read yet")
+
+// serviceTimeout leaves time for the configurations: a Service passes through other webhooks, which can hang.
+const serviceTimeout = 5 * time.Second
 
 // Outcome is what one Reconcile found.
 type Outcome struct {
@@ -117,6 +121,8 @@ func (r *Registration) reconcileService(ctx context.Context, owner *metav1.Owner
 	if claim(&wanted.ObjectMeta, owner); equality.Semantic.DeepEqual(live, wanted) {
 		return false, nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, serviceTimeout)
+	defer cancel()
 	return true, r.write(ctx, r.service, wanted)
 }
 
