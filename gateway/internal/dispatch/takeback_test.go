@@ -81,6 +81,15 @@ func TestTakeBackByTwoMutators(t *testing.T) {
 	}
 }
 
+func TestAnEarlierRoutesWorkInAContainerIsNoEdit(t *testing.T) {
+	sidecar := fake.New("b", takingBack+", dedicated: true", fake.Patching(`[{"op":"add","path":"/spec/template/spec/containers/-","value":{"name":"sidecar"}}]`))
+	injector := fake.New("a", takingBack, ensuring("A", "1"))
+	stored := store(t, nil, workload(t), injector, sidecar)
+	updated := store(t, stored, stored, injector, sidecar)
+	wantObject(t, updated.Get("spec"), stored.Get("spec"))
+	wantObject(t, store(t, updated, updated.With(labelAt, nil), injector, sidecar), workload(t).With(labelAt, nil))
+}
+
 func TestAMutatorThatDoesNotAnswerKeepsItsAdditions(t *testing.T) {
 	stored := store(t, nil, workload(t), fake.New("a", takingBack, ensuring("A", "1")))
 	const open = takingBack + ", failurePolicy: Ignore"

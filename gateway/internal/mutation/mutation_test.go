@@ -97,7 +97,7 @@ func TestOutside(t *testing.T) {
 		{"/*/k", "", "m: {k: 1}, o: {k: 1}", ""},
 		{"/*/k", "", "m: {o: {k: 1}}", "/m/o"},
 		{"/l/*/env", two, "l: [{name: p}, {name: q, env: [1]}]", ""},
-		{"/l/0/env", two, "l: [{name: p}, {name: q, env: [1]}]", "/l/1"},
+		{"/l/0/env", two, "l: [{name: p}, {name: q, env: [1]}]", "/l/1/env"},
 		{"/l/*/env", two, "l: [{name: p}, {name: r}]", "/l/1/name"},
 		{"/l/*/env", two, "l: [{name: p}, {name: q}, {env: [1]}]", "/l/2"},
 		{"/l/*/env", two, "l: [{name: q}]", "/l/0"},

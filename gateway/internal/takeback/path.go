@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -85,7 +84,14 @@ func itemSteps(items []*jsondoc.Value, pairs []int) []step {
 	return steps
 }
 
-func (p path) id() string { return fmt.Sprintf("%q", []step(p)) }
+// id is p as a map key.
+func (p path) id() string {
+	var id []byte
+	for _, s := range p {
+		id = append(strconv.AppendQuote(id, s.Field), s.Key+","...)
+	}
+	return string(id)
+}
 
 // within reports whether p starts with the given fields.
 func (p path) within(fields ...string) bool {

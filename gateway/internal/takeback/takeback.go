@@ -6,6 +6,7 @@ package takeback
 import (
 	"maps"
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -62,12 +63,13 @@ func Begin(r *review.Review) *Session {
 // An entry that the incoming object lacks is among them.
 func (s *Session) ours(backend string) []entry {
 	incoming := byPath(s.incoming.Added[backend])
+	differs := s.comparer(backend)
 	var ours []entry
 	// The words that a mutator adds to a list such as args go together or not at all.
 	intact, broken := map[string]bool{}, map[string]bool{}
 	for _, e := range s.stored.Added[backend] {
 		was, is := s.find(s.old, e.Path...), s.find(s.arrived, e.Path...)
-		edited := is != nil && !jsondoc.Equal(was, is)
+		edited := is != nil && !jsondoc.Equal(was, is) && differs(e.Path)
 		// An older value that comes back with its older record is a rollback, not an edit.
 		if older, listed := incoming[e.Path.id()]; edited && listed && older.Sum != e.Sum {
 			edited, e.Sum = false, older.Sum
@@ -86,6 +88,28 @@ func (s *Session) ours(backend string) []entry {
 		list := s.words(e)
 		return list != "" && intact[list] && broken[list]
 	})
+}
+
+// comparer returns a test of whether a value has changed in more than the additions of
+// other backends. One on an earlier route may just have updated its variable in this one's container.
+func (s *Session) comparer(backend string) func(path) bool {
+	bare := sync.OnceValues(func() (old, arrived *jsondoc.Value) {
+		var others []entry
+		for _, r := range []record{s.stored, s.incoming} {
+			for name, entries := range r.Added {
+				if name != backend {
+					others = append(others, entries...)
+				}
+			}
+		}
+		t := newTree(others)
+		return s.remove(s.old, t), s.remove(s.arrived, t)
+	})
+	return func(p path) bool {
+		old, arrived := bare()
+		was := s.find(old, p...)
+		return was == nil || !jsondoc.Equal(was, s.find(arrived, p...))
+	}
 }
 
 // words names the list of strings or numbers that a stored entry is an item of, if any.
