@@ -1,0 +1,42 @@
+package mutators
+
+import (
+	"os"
+	"testing"
+
+	"github.com/admitgate/admitgate/test/harness"
+)
+
+func (w *world) testCollisions(t *testing.T) {
+	const (
+		overwrite = "[{op: replace, path: /spec/template/spec/containers/0/env/1/value, value: other}]"
+		conflict  = "overwrites /spec/template/spec/containers/0/env/1/value, which inject wrote"
+	)
+	only := func(name string) string { return "objectSelector: {matchLabels: {case: " + name + "}}" }
+	w.configure(t, w.inject("six", "mutation: {reinvoke: true}")+
+		w.patch("more", "[{op: add, path: /spec/template/spec/containers/0, value: {name: proxy, image: proxy}}]", only("again"))+
+		w.patch("rude", overwrite, only("warned"))+
+		w.patch("strict", overwrite, only("denied"), "mutation: {onConflict: Deny}")+
+		w.patch("stray", "[{op: add, path: /spec/paused, value: true}]", only("strayed"), "mutation: {paths: [/metadata/labels]}"), "value: six")
+	for name, c := range map[string]struct {
+		code int
+		text string
+	}{
+		"again":   {0, ""},
+		"warned":  {0, "Warning: rude: " + conflict},
+		"denied":  {1, "strict: " + conflict},
+		"strayed": {1, "stray: failed closed: illegal_reply: the patch changes /spec/paused, which is outside mutation.paths"},
+	} {
+		if result := w.KubectlWith(t, deployment(name, "mt: 'on', case: "+name, ""), "create"); result.Code != c.code || lacks(result.Stderr, c.text) != nil {
+			t.Errorf("%s: %+v", name, result)
+		}
+	}
+	w.expect(t, "again", "proxy: MT_ENABLED=six POD app: --debug true OWN=own MT_ENABLED=six POD ~own")
+	w.expect(t, "warned", "app: --debug true OWN=own MT_ENABLED=other POD ~own")
+	harness.Eventually(t, func() error {
+		log, err := os.ReadFile(w.auditLog)
+		harness.Check(t, err)
+		const env = "/spec/template/spec/containers/0/env"
+		return lacks(string(log), `.admitgate.io/mutations":"inject: `+env+"/1, "+env+"/2; rude: "+env+`/1/value"`)
+	})
+}
