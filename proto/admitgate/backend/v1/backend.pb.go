@@ -1943,15 +1943,15 @@ const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\bseverity\x18\x02 \x01(\x0e2\x1e.admitgate.backend.v1.SeverityR\bseverity\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\tR\amessage\x12\x14\n" +
 	"\x05field\x18\x04 \x01(\tR\x05field\"\a\n" +
-	"\x05Allow\"\xba\x04\n" +
+	"\x05Allow\"\xa8\x04\n" +
 	"\x04Deny\x12\x88\x01\n" +
 	"\amessage\x18\x01 \x01(\tBn\xea\xe0\x18j\n" +
 	"\fdeny.message\x10\x01\x1a\x17A denial has a message.\"?Say what is wrong and what to do: it is all that the user sees.R\amessage\x12\x98\x01\n" +
 	"\x04code\x18\x02 \x01(\x05B\x83\x01\xea\xe0\x18\x7f\n" +
 	"\tdeny.code\x10\x01\x1a2The code of a denial is unset, or from 400 to 599.\"<Use an HTTP status, such as 403 or 422, and not a gRPC code.R\x04code\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\xf3\x01\n" +
-	"\adetails\x18\x04 \x01(\v2#.admitgate.backend.v1.StatusDetailsB\xb3\x01\xea\xe0\x18\xae\x01\n" +
-	"\vdeny.causes\x10\x02\x1aDA denial with the reason Invalid and details has at least one cause.\"WAdd a cause for each field at fault: kubectl prints the causes in place of the message.R\adetails\"\xca\x01\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\xe1\x01\n" +
+	"\adetails\x18\x04 \x01(\v2#.admitgate.backend.v1.StatusDetailsB\xa1\x01\xea\xe0\x18\x9c\x01\n" +
+	"\vdeny.causes\x10\x02\x1aDA denial with the reason Invalid and details has at least one cause.\"EAdd a cause for each field at fault, so that clients can point to it.R\adetails\"\xca\x01\n" +
 	"\rStatusDetails\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12\x12\n" +
