@@ -55,7 +55,13 @@ func newDialer(options DialOptions, kube *rest.Config, namespace string, log *sl
 			return nil, err
 		}
 	}
-	return d.dial, nil
+	return func(c *config.AdmissionBackend) (backend.Client, error) {
+		client, err := d.dial(c)
+		if err != nil {
+			log.Warn("backend not ready", "backend", c.Name, "cause", err)
+		}
+		return client, err
+	}, nil
 }
 
 func (d *dialer) dial(c *config.AdmissionBackend) (backend.Client, error) {

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-// Tool returns the program that `make test` names in a variable, such as NGINX.
+// Tool returns the program that `make test` names in a variable, such as CRANE.
 // Without it the test is skipped, or in CI fails.
 func Tool(t testing.TB, variable string) string {
 	t.Helper()

@@ -1,0 +1,240 @@
+package certs
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/test/harness/cluster"
+)
+
+const (
+	name        = "admitgate"
+	serviceHost = "admitgate.admitgate.svc"
+)
+
+// release is the installed chart, with replicas that run on its arguments and its
+// ServiceAccount's token, behind a stand-in for kube-proxy.
+type release struct {
+	*cluster.Cluster
+	t         *testing.T
+	client    *kubernetes.Clientset
+	args      []string
+	endpoints atomic.Pointer[[]*harness.Gateway]
+}
+
+func install(t *testing.T, values string, args ...string) *release {
+	t.Helper()
+	r := &release{Cluster: cluster.Start(t), t: t}
+	r.Config.QPS = -1
+	r.client = kubernetes.NewForConfigOrDie(r.Config)
+	r.Helm(t, "install", name, harness.Path(t, "deploy/helm/admitgate"), "--namespace", name, "--create-namespace", "--set", "service.port=8443,"+values).OK(t)
+	r.Kubectl(t, "wait", "--for=condition=Established", "crd/admissionbackends.admitgate.io").OK(t)
+	r.KubectlWith(t, harness.StartScripted(t).Manifest("mark", "timeout: 20s",
+		`rules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE]}]`,
+		`params: {roles: [Mutator, Validator], patch: [{op: add, path: /data, value: {seen: "yes"}}]}`), "apply").OK(t)
+	deployment, err := r.client.AppsV1().Deployments(name).Get(t.Context(), name, metav1.GetOptions{})
+	harness.Check(t, err)
+	r.args = slices.Concat(deployment.Spec.Template.Spec.Containers[0].Args[1:], args,
+		[]string{"--kubeconfig", r.KubeconfigFor(t, name, name), "--listen", harness.AnyPort, "--cert-overlap", "5s"})
+
+	service, err := r.client.CoreV1().Services(name).Get(t.Context(), name, metav1.GetOptions{})
+	harness.Check(t, err)
+	listener, err := net.Listen("tcp", service.Spec.ClusterIP+":8443")
+	harness.Check(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	r.route()
+	go r.balance(listener)
+	return r
+}
+
+func (r *release) balance(listener net.Listener) {
+	for turn := 0; ; turn++ {
+		from, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		go func() {
+			defer from.Close()
+			endpoints := *r.endpoints.Load()
+			if len(endpoints) == 0 {
+				return
+			}
+			if to, err := net.Dial("tcp", endpoints[turn%len(endpoints)].Address); err == nil {
+				go func() {
+					_, _ = io.Copy(to, from)
+					_ = to.Close()
+				}()
+				_, _ = io.Copy(from, to)
+			}
+		}()
+	}
+}
+
+func (r *release) start() *harness.Gateway {
+	r.t.Helper()
+	return harness.StartGateway(r.t, harness.GatewayOptions{NoCertDir: true, Unready: true, Args: r.args})
+}
+
+// route sends new connections to the given replicas, once they are ready.
+func (r *release) route(replicas ...*harness.Gateway) {
+	r.t.Helper()
+	for _, g := range replicas {
+		g.WaitReady(r.t)
+	}
+	r.endpoints.Store(&replicas)
+}
+
+func (r *release) write(ctx context.Context) error {
+	made, err := r.client.CoreV1().ConfigMaps("default").Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "w-"}}, metav1.CreateOptions{})
+	if err == nil && made.Data["seen"] == "" {
+		return errors.New("a write passed the gateway by")
+	}
+	return err
+}
+
+func (r *release) registered(ctx context.Context) ([]byte, error) {
+	c, err := r.client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(ctx, name, metav1.GetOptions{})
+	if err != nil || len(c.Webhooks) == 0 {
+		return nil, errors.Join(err, errors.New("nothing is registered"))
+	}
+	return c.Webhooks[0].ClientConfig.CABundle, nil
+}
+
+// handshake does what the apiserver would on a new connection. Its old ones would hide a wrong certificate.
+func (r *release) handshake(ctx context.Context) error {
+	bundle, err := r.registered(ctx)
+	if err != nil {
+		return err
+	}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(bundle)
+	for _, g := range *r.endpoints.Load() {
+		conn, err := tls.Dial("tcp", g.Address, &tls.Config{RootCAs: roots, ServerName: serviceHost})
+		if err != nil {
+			return err
+		}
+		_ = conn.Close()
+	}
+	return nil
+}
+
+// keepWriting makes steady writes and handshakes until stop is called, and none may fail.
+func (r *release) keepWriting() (stop func()) {
+	r.t.Helper()
+	harness.Eventually(r.t, func() error { return errors.Join(r.write(r.t.Context()), r.handshake(r.t.Context())) })
+	var running sync.WaitGroup
+	var done atomic.Bool
+	var count atomic.Int64
+	for i, try := range []func(context.Context) error{r.handshake, r.write, r.write} {
+		running.Go(func() {
+			for ; !done.Load(); time.Sleep(50 * time.Millisecond) {
+				if err := try(context.Background()); err != nil {
+					r.t.Errorf("after %d writes: %v", count.Load(), err)
+					return
+				}
+				count.Add(int64(min(i, 1)))
+			}
+		})
+	}
+	stop = sync.OnceFunc(func() {
+		done.Store(true)
+		running.Wait()
+		r.t.Logf("%d writes", count.Load())
+	})
+	r.t.Cleanup(stop)
+	return stop
+}
+
+func (r *release) awaitRegistered(what string, good func(bundle []byte) bool) {
+	r.t.Helper()
+	harness.Eventually(r.t, func() error {
+		if bundle, err := r.registered(r.t.Context()); err != nil || !good(bundle) {
+			return errors.Join(fmt.Errorf("the registered bundle is not %s", what), err)
+		}
+		return nil
+	})
+}
+
+func TestRotationAndRollingRestartLoseNoWrite(t *testing.T) {
+	t.Parallel()
+	r := install(t, "certificates.mode=selfManaged")
+	replicas := []*harness.Gateway{r.start(), r.start()}
+	r.route(replicas...)
+	defer r.keepWriting()()
+
+	first, err := r.registered(t.Context())
+	harness.Check(t, err)
+	issued := len(replicas[0].Log.Find("certificate Secret written")) + len(replicas[1].Log.Find("certificate Secret written"))
+	if cas := bytes.Count(first, []byte("BEGIN")); cas != 1 || issued != 1 {
+		t.Errorf("two replicas made %d CAs in %d writes", cas, issued)
+	}
+	if left := time.Until(time.Unix(int64(replicas[1].Metric(t, expiry, "certificate", "serving")), 0)); left.Round(24*time.Hour) != 365*24*time.Hour {
+		t.Errorf("the certificate expires in %v, want a year", left)
+	}
+
+	// Both replicas, and so the leader, are replaced in the middle of the rotation.
+	r.Kubectl(t, "annotate", "secret", name+"-tls", "--namespace", name, "admitgate.io/rotate=now").OK(t)
+	for i, old := range replicas {
+		replicas = slices.Clone(replicas)
+		replicas[i] = r.start()
+		r.route(replicas...)
+		old.Signal(t, syscall.SIGTERM)
+		if code := old.Wait(t); code != 0 {
+			t.Errorf("a replica ended with %d", code)
+		}
+	}
+	r.awaitRegistered("the new CA alone", func(bundle []byte) bool {
+		return bytes.Count(bundle, []byte("BEGIN")) == 1 && !bytes.Equal(bundle, first)
+	})
+	harness.Check(t, errors.Join(r.handshake(t.Context()), r.write(t.Context())))
+}
+
+func TestBundleMayChangeBeforeOrAfterTheCertificate(t *testing.T) {
+	t.Parallel()
+	first, second, third := harness.NewCA(t), harness.NewCA(t), harness.NewCA(t)
+	dir := first.Issue(t, t.TempDir(), serviceHost)
+	r := install(t, "certificates.mode=serviceCA", "--cert-dir", dir)
+	publish := func(ca *harness.CA) {
+		r.KubectlWith(t, fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: openshift-service-ca.crt, namespace: %s}, data: {service-ca.crt: %q}}", name, ca.PEM), "apply").OK(t)
+	}
+	publish(first)
+	g := r.start()
+	r.route(g)
+	defer r.keepWriting()()
+
+	publish(second)
+	r.awaitRegistered("both CAs", func(bundle []byte) bool {
+		return bytes.Contains(bundle, first.PEM) && bytes.Contains(bundle, second.PEM)
+	})
+	second.Issue(t, dir, serviceHost)
+	r.awaitRegistered("the second CA", func(bundle []byte) bool { return bytes.Equal(bundle, second.PEM) })
+
+	third.Issue(t, dir, serviceHost)
+	harness.Eventually(t, func() error {
+		if !strings.Contains(g.Log.String(), "a new certificate waits for its CA") {
+			return errors.New("the gateway has not said that it holds the certificate back")
+		}
+		return nil
+	})
+	publish(third)
+	r.awaitRegistered("the third CA", func(bundle []byte) bool { return bytes.Equal(bundle, third.PEM) })
+	harness.Check(t, errors.Join(r.handshake(t.Context()), r.write(t.Context())))
+}
