@@ -28,8 +28,6 @@ func BenchmarkMemory(b *testing.B) {
 				harness.Check(b, w.scale(b.Context(), deployments, "d"+strconv.Itoa(i%count), 2, metav1.DryRunAll))
 			}
 			b.ReportMetric(g.Metric(b, "process_resident_memory_bytes")/(1<<20), "resident-MiB")
-			// The goal of the next collection follows from what the last one left alive.
-			b.ReportMetric(g.Metric(b, "go_memstats_next_gc_bytes")/(1<<20), "heap-goal-MiB")
 		})
 	}
 }
