@@ -68,7 +68,7 @@ func (d *dialer) dial(c *config.AdmissionBackend) (backend.Client, error) {
 	spec := &c.Spec
 	if w := spec.Webhook; w != nil {
 		peer := &config.TLS{Trust: w.Trust, ServerName: w.Target().Hostname()}
-		return d.secure(c.Name, peer, nil, func(t *tls.Config) (backend.Client, error) { return backend.DialWebhook(spec, t) })
+		return d.secure(c.Name, peer, nil, func(t *tls.Config) (backend.Client, error) { return backend.DialWebhook(spec, t), nil })
 	}
 	dialGRPC := func(t *tls.Config) (backend.Client, error) {
 		client, err := backend.DialGRPC(spec, t)

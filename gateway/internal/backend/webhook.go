@@ -10,8 +10,6 @@ import (
 	"net/url"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/validation/field"
-
 	"github.com/admitgate/admitgate/gateway/internal/config"
 	"github.com/admitgate/admitgate/gateway/internal/verdict"
 	"github.com/admitgate/admitgate/internal/review"
@@ -32,10 +30,7 @@ type webhookClient struct {
 }
 
 // DialWebhook returns a client for spec.webhook.
-func DialWebhook(spec *config.Spec, tlsConfig *tls.Config) (Client, error) {
-	if err := spec.ValidateWebhook(field.NewPath("spec")).ToAggregate(); err != nil {
-		return nil, err
-	}
+func DialWebhook(spec *config.Spec, tlsConfig *tls.Config) Client {
 	c := &webhookClient{target: spec.Webhook.Target(), version: review.V1}
 	if versions := spec.Webhook.AdmissionReviewVersions; len(versions) > 0 {
 		c.version = "admission.k8s.io/" + versions[0]
@@ -46,7 +41,7 @@ func DialWebhook(spec *config.Spec, tlsConfig *tls.Config) (Client, error) {
 		TLSClientConfig: tlsConfig, TLSHandshakeTimeout: 10 * time.Second, DisableCompression: true,
 		MaxIdleConnsPerHost: 100, IdleConnTimeout: 90 * time.Second, MaxResponseHeaderBytes: 1 << 20,
 	}
-	return c, nil
+	return c
 }
 
 func (c *webhookClient) Changes() <-chan struct{} { return nil }

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
-	registrationv1 "k8s.io/api/admissionregistration/v1"
 
 	"github.com/admitgate/admitgate/gateway/internal/config"
 	"github.com/admitgate/admitgate/internal/jsondoc"
@@ -95,13 +94,9 @@ func TestWebhookReplies(t *testing.T) {
 			w.WriteHeader(max(c.code, http.StatusOK))
 			_, _ = io.WriteString(w, c.body)
 		}))
-		client, err := DialWebhook(&config.Spec{
+		client := DialWebhook(&config.Spec{
 			Endpoint: config.Endpoint{Webhook: &config.Webhook{URL: server.URL + "/hook", AdmissionReviewVersions: strings.Fields(c.version)}},
-			Roles:    []config.Role{config.Validator}, Rules: make([]registrationv1.RuleWithOperations, 1),
 		}, server.Client().Transport.(*http.Transport).TLSClientConfig)
-		if err != nil {
-			t.Fatal(err)
-		}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		reply, failure := client.Call(ctx, c.role, &backendv1.Request{Uid: "u", Object: []byte(`{}`)})
 		cancel()
