@@ -12,3 +12,10 @@ BENCHFLAGS ?=
 bench: control-plane ## Measure the gateway against native webhooks, and print a table
 	@$(MAKE) --silent "$(OPA)" || echo 'OPA cannot be installed, so its row is not run.' >&2
 	go test ./test/bench -run '^$$' -bench Table -benchtime 1x -timeout 0 -args -opa "$(OPA)" $(BENCHFLAGS)
+
+# `make test` runs the same test with few reviews.
+SOAK_REVIEWS ?= 200000
+
+.PHONY: soak
+soak: ## Send 200,000 reviews while backends fail, and check every reply
+	go test ./test/soak -count=1 -run TestSoak -v -timeout 0 -args -reviews $(SOAK_REVIEWS) -relink

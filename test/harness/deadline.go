@@ -21,11 +21,7 @@ func (g *Gateway) TryReviewWithin(ctx context.Context, path string, review []byt
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	return responseOf(g.Client.Do(request))
-}
-
-func responseOf(response *http.Response, err error) (*admissionv1.AdmissionResponse, error) {
-	body, err := readOK(response, err)
+	body, err := readOK(g.Client.Do(request))
 	if err != nil {
 		return nil, err
 	}
