@@ -18,7 +18,6 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/dispatch"
 	"github.com/admitgate/admitgate/gateway/internal/guard"
 	"github.com/admitgate/admitgate/gateway/internal/webhook"
-	"github.com/admitgate/admitgate/internal/heap"
 )
 
 // maxReviewLimit leaves room, within the contract's 128 MiB, for params and for what mutators add.
@@ -65,7 +64,6 @@ func (s *server) setUpAdmission(ctx context.Context) error {
 	s.guards = guard.NewSet(o.MaxBackendCalls, s.registry, s.log)
 	s.auditor = audit.New(audit.Limits{Workers: o.AuditWorkers, Events: o.AuditQueueSize, Bytes: o.AuditQueueBytes}, s.decided, s.registry, s.log)
 	s.background(func(ctx context.Context) {
-		defer heap.Floor()()
 		s.runAudits(ctx)
 		s.guards.Close()
 	})
@@ -121,10 +119,6 @@ func (s *server) setBackends(backends []*backend.Backend) {
 		}
 	}
 	s.auditor.SetBackends(audited)
-}
-
-func (s *server) guardCalls(dial dialFunc) dialFunc {
-	return dial
 }
 
 func (s *server) webhookHandler() http.Handler {

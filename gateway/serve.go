@@ -20,6 +20,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/cluster"
 	"github.com/admitgate/admitgate/gateway/internal/fleet"
 	"github.com/admitgate/admitgate/gateway/internal/metrics"
+	"github.com/admitgate/admitgate/internal/heap"
 )
 
 // ServeOptions are the flags of admitgate serve.
@@ -59,6 +60,7 @@ type server struct {
 
 // Serve runs the gateway until ctx ends, and then drains it. Its log goes to logs.
 func Serve(ctx context.Context, options ServeOptions, logs io.Writer) (err error) {
+	defer heap.Floor()()
 	s := &server{ServeOptions: options, registry: prometheus.NewRegistry()}
 	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s.metrics = metrics.New(s.registry)
@@ -84,7 +86,7 @@ func Serve(ctx context.Context, options ServeOptions, logs io.Writer) (err error
 	if err != nil {
 		return err
 	}
-	startBackends, closeBackends, err := s.setUpBackends(fleet.Options{Dial: s.traceCalls(s.guardCalls(dial)), Log: s.log})
+	startBackends, closeBackends, err := s.setUpBackends(fleet.Options{Dial: s.traceCalls(dial), Log: s.log})
 	if err != nil {
 		return err
 	}

@@ -63,6 +63,7 @@ backends:
 # Each backend above can set these for itself.
 backendDefaults:
   replicas: 2
+  headless: false          # without a mesh, lets each gateway call every replica; a Service cannot change this later
   resources:
     requests: {cpu: 50m, memory: 64Mi}
     limits: {memory: 256Mi}

@@ -13,7 +13,9 @@ import (
 	"testing"
 
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/admitgate/admitgate/test/harness"
 )
@@ -97,6 +99,7 @@ func requireAssets(t testing.TB) {
 }
 
 func start(flags []string) (*Cluster, error) {
+	log.SetLogger(klog.Background()) // without one, envtest prints a stack trace
 	home, err := os.MkdirTemp("", "admitgate-cluster-")
 	if err != nil {
 		return nil, err

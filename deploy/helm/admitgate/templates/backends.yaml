@@ -34,8 +34,8 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 2
           lifecycle:
-            # It accepts connections until the Service has stopped sending them.
-            preStop: {sleep: {seconds: 5}}
+            # It accepts connections until the Service has stopped sending them, or DNS caches have let it go.
+            preStop: {sleep: {seconds: {{ ternary 35 5 $values.headless }}}}
           resources: {{- toYaml $values.resources | nindent 12 }}
           {{- if $tls }}
           volumeMounts:
@@ -48,6 +48,9 @@ apiVersion: v1
 kind: Service
 metadata: {{- include "admitgate.metadata" $backend | nindent 2 }}
 spec:
+  {{- if $values.headless }}
+  clusterIP: None
+  {{- end }}
   selector: {{- include "admitgate.selector" $backend | nindent 4 }}
   ports:
     - name: {{ $port }}
