@@ -55,13 +55,7 @@ func newDialer(options DialOptions, kube *rest.Config, namespace string, log *sl
 			return nil, err
 		}
 	}
-	return func(c *config.AdmissionBackend) (backend.Client, error) {
-		client, err := d.dial(c)
-		if err != nil {
-			log.Warn("backend not ready", "backend", c.Name, "cause", err)
-		}
-		return client, err
-	}, nil
+	return d.dial, nil
 }
 
 func (d *dialer) dial(c *config.AdmissionBackend) (backend.Client, error) {

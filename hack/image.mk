@@ -1,5 +1,5 @@
 # The image is a tarball, made with no container engine and no registry.
-IMAGE ?= admitgate:dev
+IMAGE ?= admitgate:$(shell sed -n 's/^appVersion: //p' deploy/helm/admitgate/Chart.yaml)
 IMAGE_ARCH ?= $(shell go env GOARCH)
 IMAGE_FILE ?= bin/admitgate-image.tar
 

@@ -33,9 +33,10 @@ func render(t *testing.T, values string) map[string]string {
 
 // variants are values, and what some of the objects must then hold.
 var variants = map[string]map[string][]string{
-	"networkPolicy.enabled=true,serviceMonitor.enabled=true,backends.cel.replicas=3,gateway.extraArgs={--decision-log=all},pods.labels.a=b": {
+	"networkPolicy.enabled=true,serviceMonitor.enabled=true,backends.cel.replicas=3,backends.cel.headless=true,gateway.extraArgs={--decision-log=all},pods.labels.a=b": {
 		"Deployment/gate":               {`"replicas":2`, `"--decision-log=all"`, `"GOMEMLIMIT"`, `"a":"b"`},
-		"Deployment/gate-cel":           {`"replicas":3`, `"--plaintext"`},
+		"Deployment/gate-cel":           {`"replicas":3`, `"--plaintext"`, `"seconds":35`},
+		"Service/gate-cel":              {`"clusterIP":"None"`},
 		"Deployment/gate-replica-limit": {`"replicas":2`},
 		"PodDisruptionBudget/gate":      {`"maxUnavailable":1`},
 		"NetworkPolicy/gate-cel":        {`"from":[{"podSelector":{"matchLabels":{"app.kubernetes.io/component":"gateway"`},

@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"time"
 
+	"go.opentelemetry.io/otel/propagation"
+
 	"github.com/admitgate/admitgate/gateway/internal/config"
 	"github.com/admitgate/admitgate/gateway/internal/verdict"
 	"github.com/admitgate/admitgate/internal/review"
@@ -87,6 +89,7 @@ func (c *webhookClient) post(ctx context.Context, body []byte) ([]byte, *verdict
 		return nil, unavailable(err)
 	}
 	request.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, */*"}, "User-Agent": {"admitgate"}}
+	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(request.Header))
 	response, err := c.transport.RoundTrip(request)
 	if err != nil {
 		return nil, unavailable(err)

@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 
 	"github.com/admitgate/admitgate/gateway/internal/config"
@@ -88,6 +90,9 @@ func TestWebhookReplies(t *testing.T) {
 			if r.URL.Path != "/hook" || timeout <= 0 || timeout%time.Second != 0 || strings.Contains(string(sent), "v1beta1") != (c.version != "") {
 				t.Errorf("%s: got %s %s", name, r.URL, sent)
 			}
+			if parent := r.Header.Get("Traceparent"); !strings.HasPrefix(parent, "00-ab00") {
+				t.Errorf("%s: traceparent is %q", name, parent)
+			}
 			if w.Header().Set("Location", "/elsewhere"); c.length != "" {
 				w.Header().Set("Content-Length", c.length)
 			}
@@ -97,7 +102,8 @@ func TestWebhookReplies(t *testing.T) {
 		client := DialWebhook(&config.Spec{
 			Endpoint: config.Endpoint{Webhook: &config.Webhook{URL: server.URL + "/hook", AdmissionReviewVersions: strings.Fields(c.version)}},
 		}, server.Client().Transport.(*http.Transport).TLSClientConfig)
-		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		span := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{0xab}, SpanID: trace.SpanID{1}})
+		ctx, cancel := context.WithTimeout(trace.ContextWithSpanContext(t.Context(), span), time.Minute)
 		reply, failure := client.Call(ctx, c.role, &backendv1.Request{Uid: "u", Object: []byte(`{}`)})
 		cancel()
 		client.Close()

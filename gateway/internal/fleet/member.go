@@ -71,6 +71,7 @@ func (f *Fleet) connect(c *config.AdmissionBackend) *link {
 	ctx, retire := context.WithCancel(f.ctx)
 	client, err := f.options.Dial(c)
 	if err != nil {
+		f.options.Log.Warn("backend not ready", "backend", c.Name, "cause", err)
 		return &link{retire: retire, problem: err}
 	}
 	l := &link{client: client, retire: retire, problem: errNotAsked}
