@@ -68,7 +68,7 @@ func TestAnEditWaitsForItsDescriptionAndLeaksNoLink(t *testing.T) {
 }
 
 func TestAReplicaThatCannotReachABackendFollowsTheStatus(t *testing.T) {
-	roster := fleet.NewRoster(fleet.Options{Dial: func(*config.AdmissionBackend) (backend.Client, error) { return nil, errors.New("unreachable") }}, func() {})
+	roster := fleet.NewRoster(fleet.Options{Log: slog.New(slog.DiscardHandler), Dial: func(*config.AdmissionBackend) (backend.Client, error) { return nil, errors.New("unreachable") }}, func() {})
 	defer roster.Close()
 	step := func(status config.Status) *backend.Backend {
 		standings := []fleet.Standing{{Latest: fake.Config("a", "")}}

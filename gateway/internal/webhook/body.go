@@ -7,8 +7,12 @@ import (
 	"sync/atomic"
 )
 
-// smallReview is the size up to which a review may use the share that large ones cannot.
-const smallReview = 256 << 10
+const (
+	// smallReview is the size up to which a review may use the share that large ones cannot.
+	smallReview = 256 << 10
+	// firstClaim holds most reviews whole.
+	firstClaim = 32 << 10
+)
 
 var errOverloaded = errors.New("overloaded: too many bytes of reviews are in flight")
 
@@ -40,15 +44,15 @@ type claim struct {
 	held int64
 }
 
-// grow raises the claim to size, if there is room.
-func (c *claim) grow(size int64) bool {
+// grow raises the claim to size, if there is room for the whole review.
+func (c *claim) grow(size, whole int64) bool {
 	limit := c.limit
-	if size > smallReview {
+	if whole > smallReview {
 		limit = c.Largest()
 	}
 	for {
 		used := c.used.Load()
-		if used+size-c.held > limit {
+		if used+whole-c.held > limit {
 			return false
 		}
 		if c.used.CompareAndSwap(used, used+size-c.held) {
@@ -70,9 +74,12 @@ func (c *claim) read(w http.ResponseWriter, request *http.Request, limit int64) 
 	}
 	source := http.MaxBytesReader(w, request.Body, limit)
 	var body []byte
-	// The apiserver states the length, so one round does it. The spare byte finds the end.
-	for size := max(request.ContentLength, 512); c.grow(size); size = min(2*size, limit) {
-		body = append(make([]byte, 0, size+1), body...)
+	if request.ContentLength >= 0 {
+		limit = request.ContentLength
+	}
+	// The claim grows with what has arrived, so a client that stalls holds little.
+	for size := min(firstClaim, limit); c.grow(size, max(size, request.ContentLength)); size = min(8*size, limit) {
+		body = append(make([]byte, 0, size+1), body...) // the spare byte finds the end
 		for len(body) < cap(body) {
 			n, err := source.Read(body[len(body):cap(body)])
 			if body = body[:len(body)+n]; errors.Is(err, io.EOF) {
