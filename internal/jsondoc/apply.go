@@ -43,6 +43,17 @@ func (v *Value) With(path Pointer, value *Value) *Value {
 	return edited
 }
 
+// Fill returns the object v with the same value for every member.
+func (v *Value) Fill(value *Value) *Value {
+	filled := v.clone()
+	for i, k := range filled.kids {
+		if k.value != nil {
+			filled.kids[i].value = value
+		}
+	}
+	return filled
+}
+
 // clone returns a container with v's kids, which the caller may change.
 func (v *Value) clone() *Value {
 	kids := v.open()

@@ -60,7 +60,7 @@ func Diff(a, b *Value) Patch {
 type differ struct{ patch Patch }
 
 func (d *differ) emit(op Op, path Pointer, value *Value) {
-	d.patch = append(d.patch, Operation{Op: op, Path: slices.Clone(path), Value: value})
+	d.patch = push(d.patch, Operation{Op: op, Path: slices.Clone(path), Value: value})
 }
 
 func (d *differ) values(path Pointer, a, b *Value) {

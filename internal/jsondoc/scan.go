@@ -130,7 +130,11 @@ func (v *Value) open() []kid {
 		return v.kids
 	}
 	v.opened = true
-	const batch = 8 // values are allocated this many at a time
+	// Values are allocated this many at a time.
+	batch := 8
+	if len(v.raw) < outlineBytes {
+		batch = min(batch, 1+bytes.Count(v.raw, []byte(",")))
+	}
 	var spare []Value
 	large := v.kids
 	v.kids = make([]kid, 0, batch)
@@ -153,7 +157,7 @@ func (v *Value) open() []kid {
 		if v.kind == Object {
 			v.put(name, value)
 		} else {
-			v.kids = append(v.kids, kid{value: value})
+			v.kids = push(v.kids, kid{value: value})
 		}
 		i = skipSeparators(v.raw, i+len(value.raw))
 	}

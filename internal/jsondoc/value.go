@@ -8,6 +8,7 @@ package jsondoc
 import (
 	"bytes"
 	"iter"
+	"slices"
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -242,7 +243,7 @@ func (v *Value) put(name []byte, value *Value) {
 		v.kids[i].value = value
 		return
 	}
-	v.kids = append(v.kids, kid{name, value})
+	v.kids = push(v.kids, kid{name, value})
 	switch {
 	case v.index != nil:
 		v.index[string(name)] = len(v.kids) - 1
@@ -252,6 +253,14 @@ func (v *Value) put(name []byte, value *Value) {
 			v.index[string(k.name)] = i
 		}
 	}
+}
+
+// push is append, but doubles a long list too. Growing by a quarter would allocate five times its size.
+func push[T any](list []T, item T) []T {
+	if len(list) == cap(list) {
+		list = slices.Grow(list, len(list))
+	}
+	return append(list, item)
 }
 
 // arrayIndex reads an index as RFC 6901 writes it: no sign, no leading zero.

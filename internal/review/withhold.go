@@ -97,12 +97,7 @@ func blank(value *jsondoc.Value) *jsondoc.Value {
 	if value.Kind() != jsondoc.Object {
 		return empty
 	}
-	var patch jsondoc.Patch
-	for key := range value.Members() {
-		patch = append(patch, jsondoc.Operation{Op: jsondoc.Add, Path: jsondoc.Pointer{key}, Value: empty})
-	}
-	blanked, _ := jsondoc.NewObject().Apply(patch) // adding a member cannot fail
-	return blanked
+	return value.Fill(empty)
 }
 
 // Withheld returns the paths in the object that a backend with the given

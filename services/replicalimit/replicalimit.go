@@ -106,8 +106,8 @@ func (p params) read(data []byte, path string) (s state, err error) {
 
 func (p params) judge(before, after state) sdk.Verdict {
 	// A number too large for 63 bits comes back as the largest, which serves as well.
-	limit, err := strconv.ParseUint(after.limit, 10, 63)
-	malformed := errors.Is(err, strconv.ErrSyntax)
+	limit, _ := strconv.ParseUint(after.limit, 10, 63)
+	malformed := after.limit == "" || strings.Trim(after.limit, "0123456789") != ""
 	switch {
 	case !after.limited:
 	case malformed && (!before.limited || before.limit != after.limit):

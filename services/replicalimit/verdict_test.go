@@ -87,6 +87,7 @@ func TestTheObjectAndItsScaleGetOneVerdict(t *testing.T) {
 		{"3", 9, 9, ""},
 		{"3", 9, 10, "limit of 3"},
 		{"99999999999999999999", 1, 2, ""},
+		{"99999999999999999999x", 1, 2, "not a whole number"},
 		{"many", 2, 1, ""},
 		{"many", 1, 2, `"many", which is not a whole number`},
 	} {

@@ -52,7 +52,7 @@ func TestHungCrowdCannotSilenceAHealthyBackend(t *testing.T) {
 		}
 		defer func() {
 			wantMetric(t, g, crowd*clients*reviews, "admitgate_backend_fail_open_total", "phase", phase)
-			g.WaitMetric(t, 1, failures, "cause", "circuit_open")
+			g.WaitMetric(t, crowd, circuitOpen)
 		}()
 	}
 	all.Wait()
@@ -75,6 +75,9 @@ func TestBreakerOpensAndCloses(t *testing.T) {
 			c.fail(backend.Process, t)
 			const beyond = 10
 			for sent := range openAfter + beyond {
+				if sent == openAfter {
+					g.WaitMetric(t, 2, circuitOpen)
+				}
 				wantMetric(t, g, float64(min(sent/openAfter, 1)), circuitOpen, "backend", "strict")
 				wantFailedClosed(t, g.Review(t, "/validate", review), "strict")
 			}
@@ -118,7 +121,7 @@ func TestAnswersNeverOpenTheBreaker(t *testing.T) {
 	wantNeverOpened(t, g)
 }
 
-func TestOnlyFailuresInARowOpenTheBreaker(t *testing.T) {
+func TestOneObjectCannotOpenTheBreaker(t *testing.T) {
 	t.Parallel()
 	g := startGateway(t, harness.GatewayOptions{
 		Backends: harness.StartScripted(t).Manifest("flaky", patient, "params: {error: {code: UNAVAILABLE}, only: unlucky}"),
@@ -129,14 +132,11 @@ func TestOnlyFailuresInARowOpenTheBreaker(t *testing.T) {
 		}
 		harness.Check(t, allowed(g.TryReview("/validate", pod(t, "web", 0))))
 	}
-	wantNeverOpened(t, g)
-
-	// One more opens it, and the Pod that it failed on cannot keep it open.
-	for range openAfter {
-		g.Review(t, "/validate", pod(t, "unlucky", 0))
+	// Nor do more in a row, while the backend answers for other Pods.
+	for range 10 * openAfter {
+		wantFailedClosed(t, g.Review(t, "/validate", pod(t, "unlucky", 0)), "flaky")
 	}
-	g.WaitLog(t, "circuit opened", "backend", "flaky")
-	g.WaitLog(t, "circuit closed", "backend", "flaky")
+	wantNeverOpened(t, g)
 }
 
 // wantNeverOpened reads the log too, since a probe may have closed the breaker already.
@@ -179,7 +179,7 @@ func TestBackendIsUsedAgainAfterALongAbsence(t *testing.T) {
 		}
 		return nil
 	})
-	wantMetric(t, g, 1, circuitOpen)
+	g.WaitMetric(t, 1, circuitOpen)
 
 	harness.Check(t, doorbell.Close())
 	backend.Restart(t)

@@ -87,7 +87,7 @@ func TestServiceReturnsAtAnotherAddress(t *testing.T) {
 	for range openAfter {
 		wantFailedClosed(t, s.Review(t, "/validate", s.review), "service")
 	}
-	wantMetric(t, s.Gateway, 1, circuitOpen)
+	s.WaitMetric(t, 1, circuitOpen)
 
 	s.dns.Set(serviceName, s.replicas[1])
 	waitZero(t, s.Gateway, circuitOpen)

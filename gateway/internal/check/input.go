@@ -58,7 +58,7 @@ func (in *input) read(documents []manifest.Document) ([]*review.Review, error) {
 }
 
 func keyOf(request *backendv1.Request) objectKey {
-	return objectKey{request.GetResource().GetGroup(), request.GetResource().GetResource(), request.GetNamespace(), request.GetName()}
+	return objectKey{request.GetResource().GetGroup(), request.GetResource().GetResource(), request.GetNamespace(), cluster.ParentName(request)}
 }
 
 func (in *input) noteGuess(request *backendv1.Request) {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -97,12 +98,21 @@ func (l *Live) Parent(ctx context.Context, request *backendv1.Request) (labels.S
 		namespace = request.GetNamespace()
 	}
 	resource := schema.GroupVersionResource{Group: r.GetGroup(), Version: r.GetVersion(), Resource: r.GetResource()}
-	live, err := l.client.Resource(resource).Namespace(namespace).Get(ctx, request.GetName(), metav1.GetOptions{})
+	live, err := l.client.Resource(resource).Namespace(namespace).Get(ctx, ParentName(request), metav1.GetOptions{})
 	if err != nil {
 		return nil, nil, err
 	}
 	parent, err := NewParent(live.ObjectMeta)
 	return parent.Labels, parent.JSON, err
+}
+
+// ParentName returns the name of the object that a request is about. That of a
+// proxy request can hold a scheme and a port, as in "https:web:443".
+func ParentName(request *backendv1.Request) string {
+	if _, name, _, valid := utilnet.SplitSchemeNamePort(request.GetName()); valid && request.GetSubResource() == "proxy" {
+		return name
+	}
+	return request.GetName()
 }
 
 // Metadata is an object's metadata, with the form in which a backend gets it.

@@ -5,7 +5,11 @@ import (
 	"time"
 
 	"github.com/admitgate/admitgate/gateway/internal/backend"
+	"github.com/admitgate/admitgate/gateway/internal/config"
 )
+
+// leastFloor keeps healthy fail-open mutators at work when a requester sets a short deadline.
+const leastFloor = 500 * time.Millisecond
 
 // allowance shares a review's time among mutators, which run one after the
 // other, so that hung fail-open ones cannot use up what a fail-closed one needs.
@@ -20,11 +24,11 @@ type allowance struct {
 }
 
 func newAllowance(budget time.Duration, turns ...[]*backend.Backend) allowance {
-	a := allowance{left: budget, floor: budget / 10}
+	a := allowance{left: budget, floor: max(budget/10, min(budget/3, leastFloor))}
 	for _, b := range slices.Concat(turns...) {
 		if b.FailsClosed {
 			a.closed += b.Timeout
-		} else {
+		} else if b.Mode != config.Audit {
 			a.open += b.Timeout
 		}
 	}
@@ -35,6 +39,9 @@ func newAllowance(budget time.Duration, turns ...[]*backend.Backend) allowance {
 func (a *allowance) take(b *backend.Backend) time.Duration {
 	if b.FailsClosed {
 		a.closed -= b.Timeout
+		return b.Timeout
+	}
+	if b.Mode == config.Audit { // it runs later
 		return b.Timeout
 	}
 	a.open -= b.Timeout

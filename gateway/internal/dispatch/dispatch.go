@@ -75,6 +75,7 @@ type Dispatcher struct {
 // table lists the backends of each route, in Backend order.
 type table struct {
 	backends map[Route][]*backend.Backend
+	shared   map[Route]*index
 	routes   []Route // in the order in which the apiserver calls them
 }
 
@@ -93,7 +94,7 @@ func (d *Dispatcher) WithAuditor(auditor Auditor) *Dispatcher {
 // SetBackends replaces the backends, which must be in Backend order. Reviews
 // in progress finish with the old ones.
 func (d *Dispatcher) SetBackends(backends []*backend.Backend) {
-	t := &table{backends: map[Route][]*backend.Backend{}}
+	t := &table{backends: map[Route][]*backend.Backend{}, shared: map[Route]*index{}}
 	for _, role := range []backendv1.Role{Mutate, Validate} {
 		shared := Route{Role: role}
 		t.backends[shared], t.routes = nil, append(t.routes, shared)
@@ -108,6 +109,7 @@ func (d *Dispatcher) SetBackends(backends []*backend.Backend) {
 				t.backends[own], t.routes = []*backend.Backend{b}, append(t.routes, own)
 			}
 		}
+		t.shared[shared] = newIndex(role, t.backends[shared])
 	}
 	d.table.Store(t)
 }
@@ -121,6 +123,9 @@ func (d *Dispatcher) Decide(ctx context.Context, route Route, r *review.Review, 
 	backends, ok := t.backends[route]
 	if !ok {
 		return nil, ErrUnknownRoute
+	}
+	if x := t.shared[route]; x != nil {
+		backends = x.candidates(r)
 	}
 	return d.newRun(ctx, route, r, budget).decide(backends), nil
 }

@@ -280,6 +280,14 @@ func TestAHealthyFailOpenMutatorIsNotStarved(t *testing.T) {
 	})
 }
 
+func TestAnAuditedMutatorTakesNoTimeFromAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		result := decide(t, mutate, captured(t, "pod-create"),
+			fake.New("a", "failurePolicy: Ignore, timeout: 8s", after(7*time.Second, fake.Denying("no"))), fake.New("b", "mode: Audit, timeout: 8s", allow))
+		expect(t, result, false, "a=denied b=allowed")
+	})
+}
+
 func TestTheDeadlineCoversAChainOfFailClosedMutators(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		result := decide(t, mutate, captured(t, "pod-create"), fake.New("a", "timeout: 8s", fake.Hanging), fake.New("b", "timeout: 8s", fake.Hanging))
@@ -323,7 +331,8 @@ func TestUnknownRulesCoverEverythingIfTheBackendFailsClosed(t *testing.T) {
 		b.Problem, b.Blocked = errors.New("down"), true
 		return b
 	}
-	expect(t, decide(t, validate, captured(t, "pod-create"), undescribed("a", ""), undescribed("b", "failurePolicy: Ignore")), false, "a=not_ready")
+	expect(t, decide(t, validate, captured(t, "pod-create"), undescribed("a", ""), undescribed("b", "failurePolicy: Ignore"),
+		undescribed("c", "exclude: {users: [alice]}")), false, "a=not_ready")
 }
 
 // slowCluster never answers.

@@ -8,12 +8,15 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"strconv"
+	"strings"
 	"testing"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 
 	"github.com/admitgate/admitgate/gateway/internal/backend"
 	fake "github.com/admitgate/admitgate/gateway/internal/backend/backendtest"
+	"github.com/admitgate/admitgate/gateway/internal/cluster"
+	"github.com/admitgate/admitgate/gateway/internal/dispatch"
 	"github.com/admitgate/admitgate/gateway/internal/verdict"
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
@@ -117,4 +120,31 @@ func decode(t *testing.T, text []byte) (value any) {
 	decoder.UseNumber()
 	harness.Check(t, decoder.Decode(&value))
 	return value
+}
+
+// Simulate tries every backend, and Decide only those that its index finds.
+func TestTheIndexHidesNoBackend(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
+	var backends []*backend.Backend
+	for i := range 300 {
+		backends = append(backends, fake.New(fmt.Sprint("b", i), fmt.Sprintf(
+			"roles: [Validator], rules: [{apiGroups: [%s], apiVersions: ['*'], operations: ['*'], resources: [%s]}], objectSelector: {matchLabels: {%s}}",
+			pick("''", "apps", "'*'", "'', apps"), pick("pods", "'*'", "'*/*'", "pods/exec, pods", "deployments/*", "'*/scale'"),
+			pick("", "team: checkout", "team: other", "team: ''", "team: checkout, app.kubernetes.io/name: web", "absent: ''")), allow))
+	}
+	d := dispatch.New(cluster.None{})
+	d.SetBackends(fake.InOrder(backends...))
+	for _, name := range []string{"pod-create", "pod-delete", "pod-exec-connect", "deployment-update", "deployment-scale", "secret-create"} {
+		all, err := d.Simulate(t.Context(), captured(t, name), budget)
+		harness.Check(t, err)
+		var want []string
+		for _, o := range all[1].Outcomes {
+			want = append(want, o.Backend+"=allowed")
+		}
+		if len(want) == 0 {
+			t.Errorf("%s matches nothing", name)
+		}
+		expect(t, decide(t, validate, captured(t, name), backends...), true, strings.Join(want, " "))
+	}
 }

@@ -78,8 +78,8 @@ func (r *run) covering(backends []*backend.Backend) []*backend.Backend {
 	var covering []*backend.Backend
 	for _, b := range backends {
 		skip := b.Matcher.Covers(r.review.Request)
-		if !b.Known() && skip != match.Excluded {
-			if skip = unknownRules; b.FailsClosed {
+		if !b.Known() {
+			if skip = unknownRules; b.FailsClosed && !b.Matcher.Excludes(r.review.Request) {
 				skip = ""
 			}
 		}
@@ -95,7 +95,7 @@ func (r *run) covering(backends []*backend.Backend) []*backend.Backend {
 	return covering
 }
 
-const unknownRules match.Skip = "it has not described its rules, and fails open"
+const unknownRules match.Skip = "it has not described its rules"
 
 func (r *run) skip(b *backend.Backend, why match.Skip) {
 	if r.simulated {

@@ -4,6 +4,7 @@
 package guard
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -17,20 +18,19 @@ import (
 )
 
 const (
-	// openAfter is the number of timeouts and transport errors in a row that opens the breaker.
+	// openAfter is the number of timeouts and transport errors in a row that put a backend to the test.
 	openAfter  = 5
 	probeEvery = 500 * time.Millisecond
-	// fairChance is the least time in which a timeout counts. A review can have less left.
-	fairChance = 100 * time.Millisecond
 	// maxSampleBytes bounds the objects of an answered request that is kept as a probe.
 	maxSampleBytes = 64 << 10
 )
 
 // guard is one backend's circuit breaker and its cap on calls in flight.
 //
-// No review waits to find out whether a backend is back. While the breaker is
-// open, the guard itself repeats a request as a dry run. It prefers one that the
-// backend has answered before, so objects made to be slow cannot keep it open.
+// A requester can cause timeouts, with a slow object or a short deadline, so
+// they alone do not open the breaker: a probe must fail too. A probe repeats a
+// request as a dry run, off the request path and with the backend's whole
+// timeout. Probes also close the breaker, so no review waits to find out.
 type guard struct {
 	*Set
 	ctx  context.Context // ends when the backend is gone
@@ -39,42 +39,38 @@ type guard struct {
 	backend  atomic.Pointer[backend.Backend]
 	inFlight atomic.Int64
 	failures atomic.Int64 // in a row
+	testing  atomic.Bool
 	open     atomic.Bool
-	answered atomic.Pointer[sample]
+	// The probes: a request that the backend once answered, and the last that it did not.
+	answered, missed atomic.Pointer[sample]
 }
 
-// sample is a call that can be repeated without side effects.
+// sample is a call.
 type sample struct {
 	role    backendv1.Role
 	request *backendv1.Request
 }
 
-func newSample(role backendv1.Role, request *backendv1.Request) *sample {
-	s := &sample{role, proto.CloneOf(request)}
-	s.request.DryRun = true
-	return s
-}
-
 // Call implements backend.Caller.
 func (g *guard) Call(ctx context.Context, role backendv1.Role, request *backendv1.Request) (backend.Reply, *verdict.Failure) {
 	if g.open.Load() {
+		g.missed.Store(&sample{role, request})
 		return backend.Reply{}, &verdict.Failure{Cause: verdict.CircuitOpen, Reason: "the backend has stopped answering"}
 	}
 	defer g.inFlight.Add(-1)
 	if g.inFlight.Add(1) > g.maxCalls {
 		return backend.Reply{}, &verdict.Failure{Cause: verdict.Overloaded, Reason: "the backend has too many calls in flight"}
 	}
-	b, start := g.backend.Load(), time.Now()
-	reply, failure := b.Caller.Call(ctx, role, request)
+	reply, failure := g.backend.Load().Caller.Call(ctx, role, request)
 	switch {
 	case alive(failure):
 		g.failures.Store(0)
 		if failure == nil && g.answered.Load() == nil && len(request.GetObject())+len(request.GetOldObject()) <= maxSampleBytes {
-			g.answered.Store(newSample(role, request))
+			g.answered.Store(&sample{role, proto.CloneOf(request)})
 		}
-	case failure.Cause == verdict.Canceled, failure.Cause == verdict.Timeout && time.Since(start) < min(fairChance, b.Timeout/2):
-	case g.failures.Add(1) >= openAfter && g.open.CompareAndSwap(false, true):
-		g.trip(role, request)
+	case failure.Cause != verdict.Canceled && g.failures.Add(1) >= openAfter && g.testing.CompareAndSwap(false, true):
+		g.missed.Store(&sample{role, request})
+		g.probing.Go(g.test)
 	}
 	return reply, failure
 }
@@ -84,35 +80,47 @@ func alive(failure *verdict.Failure) bool {
 	return failure == nil || failure.Cause == verdict.BackendError || failure.Cause == verdict.IllegalReply
 }
 
-func (g *guard) trip(role backendv1.Role, failed *backendv1.Request) {
-	probe := g.answered.Load()
-	if probe == nil {
-		probe = newSample(role, failed)
-	}
-	g.report(g, true)
-	g.probing.Go(func() {
-		g.await(probe)
-		g.failures.Store(0)
-		g.report(g, false)
+// test opens the breaker if the backend fails a probe and has answered nothing
+// meanwhile, and closes it when the backend is back.
+func (g *guard) test() {
+	if !g.probe(g.ctx, cmp.Or(g.answered.Load(), g.missed.Load())) && g.failures.Load() >= openAfter {
+		g.open.Store(true)
+		g.report(g, true)
+		g.await()
 		g.open.Store(false)
-	})
+		g.report(g, false)
+	}
+	g.missed.Store(nil)
+	g.failures.Store(0)
+	g.testing.Store(false)
 }
 
-// await returns when the backend answers a probe, or is gone. A few probes may
-// be out at once, since one that hangs says nothing for a whole timeout.
-func (g *guard) await(probe *sample) {
+func (g *guard) probe(ctx context.Context, s *sample) bool {
+	b, request := g.backend.Load(), proto.CloneOf(s.request)
+	request.DryRun = true
+	ctx, cancel := context.WithTimeout(ctx, b.Timeout)
+	defer cancel()
+	_, failure := b.Caller.Call(ctx, s.role, request)
+	return alive(failure)
+}
+
+// await returns when the backend answers a probe, or is gone. It uses both
+// samples in turn, since either may be slow in itself. A few probes may be out
+// at once, since one that hangs says nothing for a whole timeout.
+func (g *guard) await() {
 	var probes sync.WaitGroup
 	defer probes.Wait()
 	ctx, back := context.WithCancel(g.ctx)
 	defer back()
-	for ctx.Err() == nil {
-		b := g.backend.Load()
-		patience, failed := context.WithTimeout(ctx, b.Timeout/4)
+	for turn := 0; ctx.Err() == nil; turn++ {
+		next := g.missed.Load()
+		if turn%2 == 1 {
+			next = cmp.Or(g.answered.Load(), next)
+		}
+		patience, failed := context.WithTimeout(ctx, g.backend.Load().Timeout/4)
 		probes.Go(func() {
 			defer failed()
-			ctx, cancel := context.WithTimeout(ctx, b.Timeout)
-			defer cancel()
-			if _, failure := b.Caller.Call(ctx, probe.role, probe.request); alive(failure) {
+			if g.probe(ctx, next) {
 				back()
 			}
 		})

@@ -66,6 +66,7 @@ func TestAHungBackendCostsNoTimeAndIsBackWithinASecond(t *testing.T) {
 	run(t, func(s *subject) {
 		s.hung.Store(true)
 		s.call(5, "", 2*time.Second, verdict.Timeout)
+		settle()
 		for range 100 {
 			start := time.Now()
 			if s.call(1, "", 2*time.Second, verdict.CircuitOpen); time.Since(start) > 0 {
@@ -81,37 +82,55 @@ func TestAHungBackendCostsNoTimeAndIsBackWithinASecond(t *testing.T) {
 	})
 }
 
+// settle lets a probe run out.
+func settle() { time.Sleep(2*time.Second + time.Millisecond) }
+
 func TestOnlySilenceOpensTheBreaker(t *testing.T) {
 	run(t, func(s *subject) {
-		for _, cause := range []verdict.Cause{verdict.BackendError, verdict.IllegalReply, ""} {
-			s.call(4, verdict.Unavailable, time.Second, verdict.Unavailable)
+		for _, cause := range []verdict.Cause{verdict.BackendError, verdict.IllegalReply, verdict.Canceled} {
 			s.call(10, cause, time.Second, cause)
+			settle()
 		}
-		s.call(10, verdict.Canceled, time.Second, verdict.Canceled)
-		s.call(10, verdict.Timeout, 10*time.Millisecond, verdict.Timeout)
-		s.hung.Store(true)
-		s.call(5, "", time.Second, verdict.Timeout)
-		s.call(1, "", time.Second, verdict.CircuitOpen)
-	})
-}
-
-func TestSlowObjectsCannotKeepItOpen(t *testing.T) {
-	run(t, func(s *subject) {
-		s.call(1, "", time.Second, "")
-		s.call(5, verdict.Timeout, time.Second, verdict.Timeout)
-		synctest.Wait()
-		s.call(1, "", time.Second, "")
-	})
-}
-
-func TestOnlyANewEndpointOrParamsResetIt(t *testing.T) {
-	run(t, func(s *subject) {
+		for range 3 {
+			s.call(4, verdict.Unavailable, time.Second, verdict.Unavailable)
+			s.call(1, verdict.BackendError, time.Second, verdict.BackendError)
+		}
 		s.call(5, verdict.Unavailable, time.Second, verdict.Unavailable)
-		s.configure("mode: Warn")
-		s.call(1, "", time.Second, verdict.CircuitOpen)
-		s.configure("params: 1")
+		synctest.Wait()
+		s.call(1, verdict.Unavailable, time.Second, verdict.CircuitOpen)
+	})
+}
+
+func TestSlowObjectsCannotOpenIt(t *testing.T) {
+	run(t, func(s *subject) {
+		s.call(1, "", time.Second, "")
+		s.call(100, verdict.Timeout, 2*time.Second, verdict.Timeout)
+		settle()
 		s.call(1, "", time.Second, "")
 	})
+}
+
+func TestSlowObjectsCannotKeepItOpenBeforeAnyAnswer(t *testing.T) {
+	run(t, func(s *subject) {
+		s.call(5, verdict.Timeout, time.Second, verdict.Timeout)
+		settle()
+		s.call(1, "", time.Second, verdict.CircuitOpen)
+		time.Sleep(time.Second)
+		s.call(1, "", time.Second, "")
+	})
+}
+
+func TestOnlyANewEndpointParamsOrIncludesResetIt(t *testing.T) {
+	for _, change := range []string{"params: 1", "include: [SecretData]", "grpc: {address: 'b:1'}"} {
+		run(t, func(s *subject) {
+			s.call(5, verdict.Unavailable, time.Second, verdict.Unavailable)
+			synctest.Wait()
+			s.configure("mode: Warn")
+			s.call(1, verdict.Unavailable, time.Second, verdict.CircuitOpen)
+			s.configure(change)
+			s.call(1, "", time.Second, "")
+		})
+	}
 }
 
 func TestCallsInFlightAreCapped(t *testing.T) {

@@ -31,7 +31,7 @@ func NewSet(maxCalls int, registry prometheus.Registerer, log *slog.Logger) *Set
 }
 
 // Wrap returns copies of the backends whose calls are guarded, and forgets all
-// others. A backend keeps its guard until its endpoint or its params change.
+// others. A backend keeps its guard until its endpoint, params or includes change.
 func (s *Set) Wrap(backends []*backend.Backend) []*backend.Backend {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -39,6 +39,9 @@ func (s *Set) Wrap(backends []*backend.Backend) []*backend.Backend {
 	s.guards = make(map[string]*guard, len(backends))
 	wrapped := make([]*backend.Backend, len(backends))
 	for i, b := range backends {
+		if wrapped[i] = b; b.Caller == nil { // it is never called
+			continue
+		}
 		g := old[b.Name()]
 		if g != nil && sameService(g.backend.Load(), b) {
 			delete(old, b.Name())
@@ -67,7 +70,8 @@ func (s *Set) Close() {
 
 func sameService(a, b *backend.Backend) bool {
 	x, y := &a.Config.Spec, &b.Config.Spec
-	return x == y || reflect.DeepEqual(x.Endpoint, y.Endpoint) && reflect.DeepEqual(x.Params, y.Params)
+	// A sample holds what the backend was entitled to when it was taken.
+	return a.Include == b.Include && (x == y || reflect.DeepEqual(x.Endpoint, y.Endpoint) && reflect.DeepEqual(x.Params, y.Params))
 }
 
 func (s *Set) report(g *guard, open bool) {

@@ -62,12 +62,17 @@ func (m *Matcher) Covers(request *backendv1.Request) Skip {
 	if !rules.MatchAny(m.rulesFor(request), request) {
 		return Rules
 	}
-	user := request.GetUserInfo()
-	if slices.Contains(m.exclude.Users, user.GetUsername()) ||
-		slices.ContainsFunc(m.exclude.Groups, func(group string) bool { return slices.Contains(user.GetGroups(), group) }) {
+	if m.Excludes(request) {
 		return Excluded
 	}
 	return ""
+}
+
+// Excludes reports whether the requester is one whom the backend never sees.
+func (m *Matcher) Excludes(request *backendv1.Request) bool {
+	user := request.GetUserInfo()
+	return slices.Contains(m.exclude.Users, user.GetUsername()) ||
+		slices.ContainsFunc(m.exclude.Groups, func(group string) bool { return slices.Contains(user.GetGroups(), group) })
 }
 
 // Selects is the rest of matching: the selectors, on the object as it stands.

@@ -37,7 +37,7 @@ func annotations(role backendv1.Role, outcomes []Outcome) map[string]string {
 			continue
 		}
 		if o.Result() == Patched && o.Mode == config.Enforce {
-			written = append(written, o.Backend+": "+o.Loggable(strings.Join(o.Changes.Paths(), ", "), maxValue))
+			written = append(written, o.Backend+": "+o.Loggable(strings.Join(o.Changes[:min(len(o.Changes), maxValue/4)].Paths(), ", "), maxValue))
 		}
 		if o.Failure != nil && !o.FailsClosed {
 			failedOpen = append(failedOpen, o.Backend+": "+string(o.Failure.Cause))

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net/http"
@@ -10,6 +11,8 @@ import (
 const (
 	// smallReview is the size up to which a review may use the share that large ones cannot.
 	smallReview = 256 << 10
+	// bytesPerValue is a fifth of what an opened value takes, as the process has about five times its capacity.
+	bytesPerValue = 32
 	// firstClaim holds most reviews whole.
 	firstClaim = 32 << 10
 )
@@ -67,6 +70,16 @@ func (c *claim) release() {
 	c.held = 0
 }
 
+// weigh raises the claim for a body of very many small values, which take far
+// more memory once opened than their text does. Alone, any review fits.
+func (c *claim) weigh(body []byte) error {
+	weight := min(int64(bytesPerValue*bytes.Count(body, []byte(","))), c.Largest())
+	if weight > max(c.held, smallReview) && !c.grow(weight, weight) {
+		return errOverloaded
+	}
+	return nil
+}
+
 // read returns a request's body, and allocates nothing that it has not claimed.
 func (c *claim) read(w http.ResponseWriter, request *http.Request, limit int64) ([]byte, error) {
 	if request.ContentLength > limit {
@@ -83,7 +96,7 @@ func (c *claim) read(w http.ResponseWriter, request *http.Request, limit int64) 
 		for len(body) < cap(body) {
 			n, err := source.Read(body[len(body):cap(body)])
 			if body = body[:len(body)+n]; errors.Is(err, io.EOF) {
-				return body, nil
+				return body, c.weigh(body)
 			} else if err != nil {
 				return nil, err
 			}

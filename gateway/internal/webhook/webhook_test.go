@@ -200,3 +200,16 @@ func TestOverloadShedsLargeReviewsFirst(t *testing.T) {
 		}
 	})
 }
+
+func TestAReviewOfManySmallValuesWeighsMore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := handler(fake.New("a", "", fake.Hanging))
+		dense := edited(t, `"spec":{`, `"spec":{"x":[`+strings.Repeat("0,", 100000)+"0],")
+		first := make(chan int)
+		go func() { first <- post(h, "/validate", dense).Code }()
+		synctest.Wait()
+		if second := post(h, "/validate", dense).Code; second != 429 || <-first != 200 {
+			t.Errorf("the second got %d", second)
+		}
+	})
+}
