@@ -9,6 +9,7 @@ import (
 	"os"
 	"reflect"
 	"strconv"
+	"strings"
 	"testing"
 	"unicode/utf8"
 
@@ -234,7 +235,10 @@ func TestRebaseMakesTheEditAndNothingElse(t *testing.T) {
 }
 
 func FuzzDocument(f *testing.F) {
-	for _, seed := range []string{`{"a":[1,{"b":"\\\""}],"a":-0.1e2}`, ` [ "\ud800" , "\ud83d\ude00", null ] `, `{"\u0061":{}, "":[]}`, `{"a"`, "\"\xff\""} {
+	for _, seed := range []string{`{"a":[1,{"b":"\\\""}],"a":-0.1e2}`, ` [ "\ud800" , "\ud83d\ude00", null ] `, `{"\u0061":{}, "":[]}`, `{"a"`, "\"\xff\"",
+		"01", "-", "1.", "1e", "1E+2", "[1,]", `{"a":1,}`, "{1:2}", "tru", "nul l", `"\x"`, `"\u12g4"`, `"\`, "\"\t\"", "\x00", "1\x00", "[\x00]", "[}", "\v1",
+		`[[0],{"a":[` + strings.Repeat(`"]",`, 200) + `{}]},[` + strings.Repeat(" ", 600) + `]]`,
+	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {

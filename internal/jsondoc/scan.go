@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -27,13 +26,17 @@ func Parse(data []byte) (*Value, error) {
 	if !utf8.Valid(data) {
 		data = bytes.ToValidUTF8(data, []byte("\uFFFD"))
 	}
-	valid := jsontext.Value(data).IsValid(lenient...)
-	large, _, depth := outline(data, 0, 0)
-	switch {
-	case depth > MaxDepth:
-		return nil, ErrTooDeep
-	case !valid:
-		return nil, syntaxError(data)
+	var large []kid
+	switch s := (scanner{data: data}); {
+	case s.peek() == 0 && s.i == len(data):
+		return nil, errors.New("invalid JSON: it is empty")
+	case !s.value(0, &large):
+		if s.tooDeep {
+			return nil, ErrTooDeep
+		}
+		return nil, fmt.Errorf("invalid JSON at byte %d", s.i)
+	case s.peek() != 0 || s.i < len(data):
+		return nil, errors.New("invalid JSON: more follows the first value")
 	case len(large) > 0:
 		return large[0].value, nil
 	}
@@ -82,18 +85,7 @@ func seekMember(decoder *jsontext.Decoder, name string) bool {
 	}
 }
 
-func syntaxError(data []byte) error {
-	_, err := jsontext.NewDecoder(bytes.NewBuffer(data), lenient...).ReadValue()
-	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		return fmt.Errorf("invalid JSON at byte %d", syntax.ByteOffset)
-	}
-	if errors.Is(err, io.EOF) {
-		return errors.New("invalid JSON: it is empty")
-	}
-	return errors.New("invalid JSON: more follows the first value")
-}
-
-// deeperThan reports whether data, valid or not, nests more than limit levels.
+// deeperThan reports whether data nests more than limit levels.
 func deeperThan(limit int, data []byte) bool {
 	// Counting is far quicker than scanning, and settles it for most objects.
 	if bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("[")) <= limit {
@@ -181,44 +173,6 @@ func valueEnd(data []byte, i int) int {
 		return end
 	}
 	return i + bytes.IndexAny(data[i:], ",]} \t\r\n")
-}
-
-// The outline of a document is its containers of this size, down to this level.
-const (
-	outlineBytes  = 512
-	outlineLevels = 8
-)
-
-// outline scans from i to the bracket that ends the present level. It returns
-// the large containers on the way, each with its own, so that opening a path
-// does not scan the same bytes again at every level. Data need not be valid.
-func outline(data []byte, i, level int) (large []kid, end, deepest int) {
-	for i < len(data) {
-		switch data[i] {
-		case '"':
-			i = stringEnd(data, i)
-		case '}', ']':
-			return large, i + 1, deepest
-		case '{', '[':
-			var inner []kid
-			var depth int
-			if level < outlineLevels {
-				inner, end, depth = outline(data, i+1, level+1)
-				depth++
-			} else {
-				end, depth = scanContainer(data, i)
-			}
-			if end-i >= outlineBytes {
-				v := newValue(data[i:end])
-				v.kids = inner
-				large = append(large, kid{value: new(v)})
-			}
-			i, deepest = end, max(deepest, depth)
-		default:
-			i++
-		}
-	}
-	return large, len(data), deepest
 }
 
 // scanContainer returns the end and the depth of the first container from i on.
