@@ -1,5 +1,5 @@
 # `make` lists the targets. A file in hack/*.mk adds a tool, or a step: it gives
-# `generate`, `lint` or `test` one more prerequisite.
+# `generate`, `lint` or `test-tools` one more prerequisite.
 
 SHELL := bash
 .SHELLFLAGS := -eu -o pipefail -c
@@ -39,7 +39,11 @@ test-unit: ## Run the tests that need only Go, under the race detector
 
 .PHONY: test-e2e
 test-e2e: build control-plane ## Run the end-to-end tests, with a real kube-apiserver
+	@$(MAKE) --keep-going test-tools || echo '*** Not every tool could be installed. Its tests are skipped, or with CI=true fail. ***' >&2
 	go test -count=1 -timeout 20m $(TESTFLAGS) ./test/...
+
+.PHONY: test-tools
+test-tools:
 
 .PHONY: lint
 lint: lint-go lint-tidy lint-generated ## Run every linter and check

@@ -47,13 +47,9 @@ func Check(ctx context.Context, options CheckOptions, stdin io.Reader, stdout io
 	if len(configs) == 0 {
 		return false, fmt.Errorf("%s holds no Backend", options.Backends)
 	}
-	var documents []manifest.Document
-	for _, name := range options.Files {
-		more, err := manifest.ReadFile(name, stdin)
-		if err != nil {
-			return false, err
-		}
-		documents = append(documents, more...)
+	documents, err := manifest.ReadFiles(options.Files, stdin)
+	if err != nil {
+		return false, err
 	}
 
 	log := slog.New(slog.DiscardHandler)

@@ -29,13 +29,9 @@ func Import(options ImportOptions, stdin io.Reader, stdout, notes io.Writer) (co
 	if mode != config.Enforce && mode != config.Warn && mode != config.Audit {
 		return false, fmt.Errorf("--mode must be Enforce, Warn or Audit, not %q", options.Mode)
 	}
-	var documents []manifest.Document
-	for _, name := range options.Files {
-		more, err := manifest.ReadFile(name, stdin)
-		if err != nil {
-			return false, err
-		}
-		documents = append(documents, more...)
+	documents, err := manifest.ReadFiles(options.Files, stdin)
+	if err != nil {
+		return false, err
 	}
 	results, err := importer.Import(documents, importer.Options{Mode: mode, Shared: options.Shared})
 	if err != nil {

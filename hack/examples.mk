@@ -7,7 +7,7 @@ NODE_MODULES := $(NODE_EXAMPLE)/node_modules/.package-lock.json
 
 generate: generate-example-protos
 lint: lint-python lint-node
-test-e2e: examples
+test-tools: examples
 
 # Each example has a copy of the contract, so that a copy of the example stands alone.
 .PHONY: generate-example-protos

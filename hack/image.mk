@@ -12,7 +12,7 @@ $(TOOLS)/crane-%/bin/crane:
 # The public CAs: those that conda-forge installed beside crane, else this machine's.
 CA_ROOTS ?=
 
-test-e2e: $(CRANE)
+test-tools: $(CRANE)
 
 .PHONY: image
 image: $(CRANE) ## Build the container image into bin/admitgate-image.tar

@@ -22,7 +22,7 @@ $(TOOLS)/grpcurl-%/bin/grpcurl:
 
 export PROMETHEUS PROMTOOL ALERTMANAGER GRPCURL
 
-test-e2e: monitoring-tools
+test-tools: monitoring-tools
 
 .PHONY: monitoring-tools
 monitoring-tools: $(PROMETHEUS) $(PROMTOOL) $(ALERTMANAGER) $(GRPCURL) ## Install Prometheus, promtool, Alertmanager and grpcurl

@@ -7,4 +7,4 @@ export NGINX_PROGRAM
 $(TOOLS)/nginx-%/bin/nginx:
 	$(call conda-install,nginx=$*)
 
-test-e2e: $(NGINX_PROGRAM)
+test-tools: $(NGINX_PROGRAM)

@@ -31,6 +31,18 @@ type Document struct {
 	Object *jsondoc.Value
 }
 
+// ReadFiles returns the objects of several inputs, as ReadFile reads them.
+func ReadFiles(names []string, stdin io.Reader) (documents []Document, err error) {
+	for _, name := range names {
+		more, err := ReadFile(name, stdin)
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, more...)
+	}
+	return documents, nil
+}
+
 // ReadFile reads the named file, or stdin if the name is "-".
 func ReadFile(name string, stdin io.Reader) ([]Document, error) {
 	if name == "-" {

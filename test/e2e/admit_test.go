@@ -76,13 +76,13 @@ func TestDirtyWarningsReachKubectl(t *testing.T) {
 
 	dirty := c.KubectlWith(t, configMap("warnings", "dirty"), "create")
 	dirty.OK(t)
-	wantText(t, dirty.Stderr, "Warning: dirty: one", "two", "three", "four")
+	harness.WantText(t, dirty.Stderr, "Warning: dirty: one", "two", "three", "four")
 	if strings.ContainsAny(strings.TrimSpace(dirty.Stderr), "\n\t\x1b") {
 		t.Errorf("control characters reached the terminal: %q", dirty.Stderr)
 	}
 	oversized := c.KubectlWith(t, configMap("warnings", "long"), "create")
 	oversized.OK(t)
-	wantText(t, oversized.Stderr, "a-long: firsté", "b-many: 0é", "c-short: still heard")
+	harness.WantText(t, oversized.Stderr, "a-long: firsté", "b-many: 0é", "c-short: still heard")
 }
 
 func numbered(n int, text string) string {
@@ -103,9 +103,9 @@ func TestDirtyAnnotationsReachTheAuditLog(t *testing.T) {
 
 	c.KubectlWith(t, configMap("annotations", "annotated"), "create").OK(t)
 	event := auditEvent(t, "annotations", "annotated")
-	wantText(t, event, `"validate.admitgate.io/notes`)
+	harness.WantText(t, event, `"validate.admitgate.io/notes`)
 	for i := 1; i <= 8; i++ {
-		wantText(t, event, fmt.Sprintf(`"value-%d"`, i))
+		harness.WantText(t, event, fmt.Sprintf(`"value-%d"`, i))
 	}
 }
 
@@ -143,11 +143,11 @@ func TestNamespaceLabelsComeFromTheCluster(t *testing.T) {
 
 	write("labels-old").OK(t)
 	c.Kubectl(t, "label", "namespace", "labels-old", "frozen=hard").OK(t)
-	harness.Eventually(t, func() error { return lacks(write("labels-old").Stderr, "frozen: no changes") })
+	harness.Eventually(t, func() error { return harness.Lacks(write("labels-old").Stderr, "frozen: no changes") })
 
 	// No polling: the first write to a new namespace must be judged by its labels.
 	both := "{apiVersion: v1, kind: Namespace, metadata: {name: labels-new, labels: {frozen: hard}}}\n---\n" + configMap("labels-new", "selected")
-	wantRefusal(t, c.KubectlWith(t, "---\n"+both, "create"), "frozen: no changes")
+	harness.WantRefusal(t, c.KubectlWith(t, "---\n"+both, "create"), "frozen: no changes")
 
 	var namespace corev1.Namespace
 	harness.Check(t, json.Unmarshal(b.Echoed(t, "id", "asks", "namespace", "labels-new", "name", "selected").GetNamespaceObject(), &namespace))

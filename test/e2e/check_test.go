@@ -38,7 +38,7 @@ func TestCheckExitCodes(t *testing.T) {
 			if result.Code != c.code {
 				t.Errorf("got %+v, want exit code %d", result, c.code)
 			}
-			wantText(t, result.Stdout+result.Stderr, c.says)
+			harness.WantText(t, result.Stdout+result.Stderr, c.says)
 		})
 	}
 }

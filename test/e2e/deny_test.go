@@ -26,7 +26,7 @@ func TestInvalidDenialArrivesIntact(t *testing.T) {
   deny: {code: 422, reason: Invalid, message: Not a valid project name, details: {name: test}}`)
 				c, _ := behindAPIServer(t, harness.GatewayOptions{Backends: backends}, version, name, name+"-test")
 
-				wantRefusal(t, c.Kubectl(t, "create", "namespace", name+"-test"), "project-names", "Not a valid project name")
+				harness.WantRefusal(t, c.Kubectl(t, "create", "namespace", name+"-test"), "project-names", "Not a valid project name")
 
 				namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name + "-test"}}
 				_, err := clientv1.NewForConfigOrDie(c.Config).Namespaces().Create(t.Context(), namespace, metav1.CreateOptions{})
@@ -38,7 +38,7 @@ func TestInvalidDenialArrivesIntact(t *testing.T) {
 				if status.Code != 422 || status.Reason != metav1.StatusReasonInvalid || status.Details == nil || status.Details.Name != "test" {
 					t.Errorf("got %v", &status)
 				}
-				wantText(t, status.Message, "project-names: Not a valid project name")
+				harness.WantText(t, status.Message, "project-names: Not a valid project name")
 			})
 		}
 	}
@@ -51,7 +51,7 @@ func TestTwoDenialsComeInOneReply(t *testing.T) {
 		cel.Manifest("images", patient, celRule("object.spec.template.spec.containers.all(c, !c.image.endsWith(':latest'))", "pin the image"))
 	c, g := behindAPIServer(t, harness.GatewayOptions{Backends: backends}, "v1", "two-denials")
 
-	wantRefusal(t, c.Kubectl(t, "-n", "two-denials", "create", "-f", "testdata/deployment.yaml"),
+	harness.WantRefusal(t, c.Kubectl(t, "-n", "two-denials", "create", "-f", "testdata/deployment.yaml"),
 		"(Forbidden)", "images: pin the image; owners: name an owner")
 	g.WaitMetric(t, 2, "admitgate_backend_calls_total", "phase", "validate", "outcome", "denied")
 }
@@ -97,12 +97,12 @@ func TestKubectlShowsEveryShapeOfDenial(t *testing.T) {
 			result := c.KubectlWith(t, configMap("shapes", name), "create")
 			for i := range shape.denials {
 				id := string(rune('a' + i))
-				wantRefusal(t, result, name+"-"+id+": because of "+id, shape.also)
+				harness.WantRefusal(t, result, name+"-"+id+": because of "+id, shape.also)
 			}
 		})
 	}
 	result := c.KubectlWith(t, configMap("shapes", "escapes"), "create")
-	wantRefusal(t, result, "escapes: red", "text")
+	harness.WantRefusal(t, result, "escapes: red", "text")
 	if strings.ContainsAny(result.Stderr, "\x1b\r") {
 		t.Errorf("control characters reached the terminal: %q", result.Stderr)
 	}
@@ -130,10 +130,10 @@ func TestFailurePolicyDecidesForABackendThatIsDown(t *testing.T) {
 
 	for _, fault := range []string{"killed", "frozen", "hung"} {
 		t.Run(fault, func(t *testing.T) {
-			wantRefusal(t, write(t, fault+"-fail"), "(ServiceUnavailable)", fault+"-fail: ")
+			harness.WantRefusal(t, write(t, fault+"-fail"), "(ServiceUnavailable)", fault+"-fail: ")
 			write(t, fault+"-ignore").OK(t)
 			g.WaitMetric(t, 1, "admitgate_backend_calls_total", "backend", fault+"-ignore", "outcome", "failed")
-			wantText(t, auditEvent(t, "faults", fault+"-ignore"), ".admitgate.io/failed-open-", `:"`+fault+"-ignore: ")
+			harness.WantText(t, auditEvent(t, "faults", fault+"-ignore"), ".admitgate.io/failed-open-", `:"`+fault+"-ignore: ")
 		})
 	}
 

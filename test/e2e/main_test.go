@@ -75,33 +75,7 @@ webhooks:
 	c.KubectlWith(t, webhooks, "create").OK(t)
 	t.Cleanup(func() { c.KubectlWith(t, webhooks, "delete").OK(t) })
 	harness.Eventually(t, func() error {
-		return lacks(c.KubectlWith(t, configMap(name, "probe"), "create", "--dry-run=server").Stderr, "probe-mutate: reached", "probe-validate: reached")
+		return harness.Lacks(c.KubectlWith(t, configMap(name, "probe"), "create", "--dry-run=server").Stderr, "probe-mutate: reached", "probe-validate: reached")
 	})
 	return c, g
-}
-
-// lacks returns an error unless text holds all the parts.
-func lacks(text string, parts ...string) error {
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			return fmt.Errorf("%q is missing from:\n%.5000s", part, text)
-		}
-	}
-	return nil
-}
-
-func wantText(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	if err := lacks(text, parts...); err != nil {
-		t.Error(err)
-	}
-}
-
-// wantRefusal checks that a command failed, and said all the parts.
-func wantRefusal(t *testing.T, result harness.Result, parts ...string) {
-	t.Helper()
-	if result.Code == 0 {
-		t.Fatalf("admitted: %s%s", result.Stdout, result.Stderr)
-	}
-	wantText(t, result.Stderr, parts...)
 }

@@ -27,7 +27,7 @@ func denies(t *testing.T, g *harness.Gateway, message string) error {
 	if response.Allowed {
 		t.Fatal("a request slipped through")
 	}
-	return lacks(response.Result.Message, "judge: "+message)
+	return harness.Lacks(response.Result.Message, "judge: "+message)
 }
 
 func TestConfigIsReloadedAndAWrongOneIsNot(t *testing.T) {
@@ -45,7 +45,7 @@ func TestConfigIsReloadedAndAWrongOneIsNot(t *testing.T) {
 	harness.WriteFile(t, g.BackendsFile, b.Manifest("judge", "failurePolcy: Ignore"))
 	g.WaitMetric(t, 1, reloads, "result", "failure")
 	harness.Check(t, denies(t, g, "second"))
-	harness.Eventually(t, func() error { return lacks(g.Log.String(), "backends.yaml", "judge", "failurePolcy") })
+	harness.Eventually(t, func() error { return harness.Lacks(g.Log.String(), "backends.yaml", "judge", "failurePolcy") })
 	g.WaitReady(t)
 
 	// In place, as many editors save: the file is empty for a moment.
@@ -107,7 +107,7 @@ func TestShutdownFinishesAReviewInFlight(t *testing.T) {
 	go func() {
 		response, err := g.TryReview("/validate?timeout=30s", review)
 		if err == nil {
-			err = lacks(fmt.Sprint(response.Allowed, response.Warnings), "true [slow: finished]")
+			err = harness.Lacks(fmt.Sprint(response.Allowed, response.Warnings), "true [slow: finished]")
 		}
 		done <- err
 	}()
@@ -155,7 +155,7 @@ func TestLargeMessagesPassThroughGRPC(t *testing.T) {
 	if patch := string(mutated.Patch); !mutated.Allowed || !strings.Contains(patch, value) || !strings.Contains(patch, "MT_ENABLED") {
 		t.Errorf("got %v and a patch of %d bytes", mutated.Result, len(patch))
 	}
-	wantText(t, g.Review(t, "/validate?timeout=30s", review).Result.String(), "measure: all arrived")
+	harness.WantText(t, g.Review(t, "/validate?timeout=30s", review).Result.String(), "measure: all arrived")
 }
 
 func TestReviewOverTheLimitIsRefused(t *testing.T) {
@@ -166,5 +166,5 @@ func TestReviewOverTheLimitIsRefused(t *testing.T) {
 	})
 	harness.Check(t, denies(t, g, "small"))
 	_, err := g.TryReview("/validate", padded(t, 20000))
-	wantText(t, fmt.Sprint(err), "413")
+	harness.WantText(t, fmt.Sprint(err), "413")
 }

@@ -3,7 +3,6 @@ package harness
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"time"
@@ -21,16 +20,5 @@ func (g *Gateway) TryReviewWithin(ctx context.Context, path string, review []byt
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	body, err := readOK(g.Client.Do(request))
-	if err != nil {
-		return nil, err
-	}
-	var reply admissionv1.AdmissionReview
-	if err := json.Unmarshal(body, &reply); err != nil {
-		return nil, err
-	}
-	if reply.Response == nil {
-		return nil, fmt.Errorf("the reply has no response: %.200s", body)
-	}
-	return reply.Response, nil
+	return responseOf(g.Client.Do(request))
 }

@@ -100,7 +100,11 @@ func (g *Gateway) WaitReady(t T) {
 // TryReview posts a review to a path such as "/mutate". Anything but a response
 // is an error. Unlike Review, any goroutine may call it.
 func (g *Gateway) TryReview(path string, review []byte) (*admissionv1.AdmissionResponse, error) {
-	body, err := readOK(g.Client.Post("https://"+g.Address+path, "application/json", bytes.NewReader(review)))
+	return responseOf(g.Client.Post("https://"+g.Address+path, "application/json", bytes.NewReader(review)))
+}
+
+func responseOf(response *http.Response, err error) (*admissionv1.AdmissionResponse, error) {
+	body, err := readOK(response, err)
 	if err != nil {
 		return nil, err
 	}

@@ -5,7 +5,6 @@ package languages
 import (
 	"encoding/base64"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -23,12 +22,7 @@ func example(t *testing.T, language string, args ...string) harness.Command {
 	if language == "python" {
 		program, script, built = harness.Path(t, ".tools/python-3.12/bin/python"), "policy.py", "admitgate"
 	}
-	if _, err := os.Stat(filepath.Join(dir, built)); err != nil {
-		if os.Getenv("CI") != "" {
-			t.Fatal(err)
-		}
-		t.Skip("run make examples first")
-	}
+	harness.Need(t, "the built "+filepath.Base(dir)+" example", filepath.Join(dir, built))
 	return harness.Command{Path: program, Args: append([]string{script}, args...), Dir: dir}
 }
 

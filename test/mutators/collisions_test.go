@@ -27,7 +27,7 @@ func (w *world) testCollisions(t *testing.T) {
 		"denied":  {1, "strict: " + conflict},
 		"strayed": {1, "stray: failed closed: illegal_reply: the patch changes /spec/paused, which is outside mutation.paths"},
 	} {
-		if result := w.KubectlWith(t, deployment(name, "mt: 'on', case: "+name, ""), "create"); result.Code != c.code || lacks(result.Stderr, c.text) != nil {
+		if result := w.KubectlWith(t, deployment(name, "mt: 'on', case: "+name, ""), "create"); result.Code != c.code || harness.Lacks(result.Stderr, c.text) != nil {
 			t.Errorf("%s: %+v", name, result)
 		}
 	}
@@ -37,6 +37,6 @@ func (w *world) testCollisions(t *testing.T) {
 		log, err := os.ReadFile(w.auditLog)
 		harness.Check(t, err)
 		const env = "/spec/template/spec/containers/0/env"
-		return lacks(string(log), `.admitgate.io/mutations":"inject: `+env+"/1, "+env+"/2; rude: "+env+`/1/value"`)
+		return harness.Lacks(string(log), `.admitgate.io/mutations":"inject: `+env+"/1, "+env+"/2; rude: "+env+`/1/value"`)
 	})
 }

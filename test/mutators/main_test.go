@@ -70,7 +70,7 @@ func (w *world) configure(t *testing.T, backends string, signs ...string) {
 	harness.WriteFile(t, w.gateway.BackendsFile, backends)
 	harness.Eventually(t, func() error {
 		result := w.KubectlWith(t, deployment("probe", "mt: 'on'", ""), "create", "--dry-run=server", "--output=yaml")
-		return lacks(result.Stdout+result.Stderr, signs...)
+		return harness.Lacks(result.Stdout+result.Stderr, signs...)
 	})
 }
 
@@ -124,16 +124,6 @@ func (w *world) expect(t *testing.T, name, want string) {
 	if d := w.get(t, name); summary(d) != want {
 		t.Errorf("%s is\n%s, want\n%s\nrecord: %s", name, summary(d), want, d.Annotations[recordKey])
 	}
-}
-
-// lacks returns an error unless text holds all the parts.
-func lacks(text string, parts ...string) error {
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			return fmt.Errorf("%q is missing from:\n%.5000s", part, text)
-		}
-	}
-	return nil
 }
 
 // The tests take turns, since each replaces the Backends.

@@ -146,7 +146,7 @@ func (w *world) testDedicated(t *testing.T) {
 			if len(registration.Webhooks) != 2 {
 				return fmt.Errorf("there are %d entries", len(registration.Webhooks))
 			}
-			return lacks(w.KubectlWith(t, deployment("probe", "mt: 'on'", ""), "create", "--dry-run=server",
+			return harness.Lacks(w.KubectlWith(t, deployment("probe", "mt: 'on'", ""), "create", "--dry-run=server",
 				"--output=jsonpath={.spec.template.spec.containers[*].env[*].value}").Stdout, "own "+value+" "+value)
 		})
 		w.KubectlWith(t, deployment("dedicated", "mt: 'on'", ""), "apply").OK(t)

@@ -38,7 +38,7 @@ subjects: [{kind: ServiceAccount, name: admitgate, namespace: admitgate}]`, "cre
 }
 
 func startAlertmanager(t *testing.T) (*harness.Process, string) {
-	return startServer(t, tool(t, "ALERTMANAGER", "prometheus-alertmanager"), "{route: {receiver: nobody}, receivers: [{name: nobody}]}",
+	return startServer(t, harness.Tool(t, "ALERTMANAGER"), "{route: {receiver: nobody}, receivers: [{name: nobody}]}",
 		"--storage.path="+t.TempDir(), "--cluster.listen-address=")
 }
 
@@ -143,8 +143,8 @@ func TestAuditBehindAnAPIServer(t *testing.T) {
 		}
 	})
 	t.Run("Explain knows the cluster", func(t *testing.T) {
-		wantText(t, explain(t, g, "", pod("kube-system", "agent", "volumes: [{name: a, hostPath: {path: /}}]")), `"rule":"host-path"`, "exempt namespace")
-		wantText(t, curl(t, "", "http://"+g.APIAddress+"/v1/backends"), `"resources":["pods/exec"]`, `"dedicated":true`)
+		harness.WantText(t, explain(t, g, "", pod("kube-system", "agent", "volumes: [{name: a, hostPath: {path: /}}]")), `"rule":"host-path"`, "exempt namespace")
+		harness.WantText(t, curl(t, "", "http://"+g.APIAddress+"/v1/backends"), `"resources":["pods/exec"]`, `"dedicated":true`)
 	})
 	t.Run("from Audit to Warn to Enforce", func(t *testing.T) {
 		for _, step := range []struct {

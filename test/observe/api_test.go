@@ -31,36 +31,36 @@ func TestTheAPI(t *testing.T) {
 
 	t.Run("curl", func(t *testing.T) {
 		list := curl(t, "", base+"/v1/backends")
-		wantText(t, list, `"name":"add"`, `"roles":["Mutator"]`, `"apiGroups":[""]`, `"resources":["pods"],"operations":["CREATE"]`,
+		harness.WantText(t, list, `"name":"add"`, `"roles":["Mutator"]`, `"apiGroups":[""]`, `"resources":["pods"],"operations":["CREATE"]`,
 			`"objectSelector":"tier=db"`, `"ready":false,"problem":"`, `"lastError":{"cause":"error","reason":"gRPC status Internal"`, "\n200")
 		if strings.Contains(list, "quoted") {
 			t.Errorf("a backend's error text is in %s", list)
 		}
-		wantText(t, explain(t, g, "", bigPod), `{"allowed":false`, `"activeDeadlineSeconds":9007199254740993`,
+		harness.WantText(t, explain(t, g, "", bigPod), `{"allowed":false`, `"activeDeadlineSeconds":9007199254740993`,
 			`"patch":[{"op":"add","path":"/spec/priority","value":9007199254740995}]`, `"message":"judge: not today"`, `"milliseconds":`,
 			`{"backend":"picky","phase":"validate","reason":"objectSelector does not match"}`, `"mode":"Audit","outcome":"denied","enforced":false`)
-		wantText(t, explain(t, g, "?user=root&namespace=shop", bigPod), `{"allowed":true`, `"namespace":"shop"`, "the user is excluded")
-		wantText(t, explain(t, g, "", string(harness.Captured(t, "pod-delete"))), `"operation":"DELETE"`, "\n200")
-		wantText(t, curl(t, "", base+"/openapi.json"), `"/v1/explain"`, `"/v1/backends"`)
+		harness.WantText(t, explain(t, g, "?user=root&namespace=shop", bigPod), `{"allowed":true`, `"namespace":"shop"`, "the user is excluded")
+		harness.WantText(t, explain(t, g, "", string(harness.Captured(t, "pod-delete"))), `"operation":"DELETE"`, "\n200")
+		harness.WantText(t, curl(t, "", base+"/openapi.json"), `"/v1/explain"`, `"/v1/backends"`)
 	})
 	t.Run("grpcurl", func(t *testing.T) {
 		call := func(method, request string) string {
 			args := []string{"-plaintext", "-d", request, g.APIAddress, "admitgate.gateway.v1.GatewayService/" + method}
-			return harness.Command{Path: tool(t, "GRPCURL", "grpcurl"), Args: args}.Run(t).OK(t)
+			return harness.Command{Path: harness.Tool(t, "GRPCURL"), Args: args}.Run(t).OK(t)
 		}
-		wantText(t, call("ListBackends", "{}"), `"name": "judge"`)
-		wantText(t, call("Explain", fmt.Sprintf(`{"manifest": %q}`, bigPod)), "not today", "9007199254740993", `"value": "9007199254740995"`)
+		harness.WantText(t, call("ListBackends", "{}"), `"name": "judge"`)
+		harness.WantText(t, call("Explain", fmt.Sprintf(`{"manifest": %q}`, bigPod)), "not today", "9007199254740993", `"value": "9007199254740995"`)
 	})
 	t.Run("status", func(t *testing.T) {
 		table := regexp.MustCompile(` +`).ReplaceAllString(admitgate(t, "", "status", g.APIAddress).OK(t), " ")
-		wantText(t, table, "add true Enforce Fail Mutator CREATE core/v1 pods -", "error: gRPC status Internal", "gone false Enforce Ignore - unknown nothing listens")
+		harness.WantText(t, table, "add true Enforce Fail Mutator CREATE core/v1 pods -", "error: gRPC status Internal", "gone false Enforce Ignore - unknown nothing listens")
 		if out := admitgate(t, "", "status", "-o", "json", g.APIAddress).OK(t); !json.Valid([]byte(out)) {
 			t.Errorf("not JSON: %s", out)
 		}
-		wantText(t, admitgate(t, "", "status", gone.Address).Stderr, "no answer from a gateway's API at "+gone.Address)
+		harness.WantText(t, admitgate(t, "", "status", gone.Address).Stderr, "no answer from a gateway's API at "+gone.Address)
 	})
 	t.Run("check is Explain", func(t *testing.T) {
-		wantText(t, admitgate(t, bigPod, "check", "--explain", "--backends", g.BackendsFile, "-").Stdout,
+		harness.WantText(t, admitgate(t, bigPod, "check", "--explain", "--backends", g.BackendsFile, "-").Stdout,
 			"  mutate:\n    add [Enforce, ", "ms]: patched: /spec/priority\n      add /spec/priority 9007199254740995\n", "picky: skipped: objectSelector does not match")
 		steady := func(text string) string {
 			return regexp.MustCompile(`\s|"milliseconds": ?[\d.]+|"source": ?"\w+"|(?s)"notes".*`).ReplaceAllString(text, "")
@@ -70,13 +70,13 @@ func TestTheAPI(t *testing.T) {
 		}
 	})
 	t.Run("refusals", func(t *testing.T) {
-		wantText(t, curl(t, "", "-H", "Host: rebound.example", base+"/v1/backends"), "\n403")
-		wantText(t, curl(t, "", "-H", "Origin: null", base+"/v1/backends"), "\n403")
-		wantText(t, curl(t, "", "-H", "Host: localhost:9091", base+"/v1/backends"), "\n200")
+		harness.WantText(t, curl(t, "", "-H", "Host: rebound.example", base+"/v1/backends"), "\n403")
+		harness.WantText(t, curl(t, "", "-H", "Origin: null", base+"/v1/backends"), "\n403")
+		harness.WantText(t, curl(t, "", "-H", "Host: localhost:9091", base+"/v1/backends"), "\n200")
 		for _, contentType := range []string{"", "text/plain", "text/plain; application/json", "application/x-www-form-urlencoded", "application/grpc"} {
-			wantText(t, curl(t, "", "-H", "Content-Type: "+contentType, "-d", bigPod, base+"/v1/explain"), "\n415")
+			harness.WantText(t, curl(t, "", "-H", "Content-Type: "+contentType, "-d", bigPod, base+"/v1/explain"), "\n415")
 		}
-		wantText(t, curl(t, "", base+"/v1/nothing"), "\n404")
+		harness.WantText(t, curl(t, "", base+"/v1/nothing"), "\n404")
 		for input, says := range map[string]string{
 			"":                                   "holds no object",
 			"a: [":                               "document 1",
@@ -85,9 +85,9 @@ func TestTheAPI(t *testing.T) {
 			strings.Repeat(bigPod, 501):          "limit of 500 objects",
 			"a: " + strings.Repeat("x", 2<<20+1): "above 2 MiB",
 		} {
-			wantText(t, explain(t, g, "", input), says, "\n400")
+			harness.WantText(t, explain(t, g, "", input), says, "\n400")
 		}
-		wantText(t, explain(t, g, "", strings.Repeat(" ", 16<<20+1)), "limit of 16 MiB", "\n413")
+		harness.WantText(t, explain(t, g, "", strings.Repeat(" ", 16<<20+1)), "limit of 16 MiB", "\n413")
 	})
 	if reviews, findings := g.Metric(t, "admitgate_reviews_total"), g.Metric(t, "admitgate_findings_total"); reviews != 1 || findings != 1 {
 		t.Errorf("%v reviews and %v findings: neither Explain nor a call in Audit mode is a review, and Explain raises nothing", reviews, findings)

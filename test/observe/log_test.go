@@ -34,7 +34,7 @@ func TestTheDecisionLog(t *testing.T) {
 			t.Errorf("%s: want %d lines in:\n%s", which, want, log)
 		}
 		if which == "all" {
-			wantText(t, log, `"user":"`, `"verdict":"refused"`, `"code":403`, `"backend":"add","mode":"Enforce","outcome":"patched","milliseconds":`, `"paths":["/metadata/labels/team"]`)
+			harness.WantText(t, log, `"user":"`, `"verdict":"refused"`, `"code":403`, `"backend":"add","mode":"Enforce","outcome":"patched","milliseconds":`, `"paths":["/metadata/labels/team"]`)
 		}
 		if strings.Contains(log, "a-value") || strings.Contains(log, "a-message") {
 			t.Errorf("%s: a value or a message is in:\n%s", which, log)
@@ -100,5 +100,5 @@ func TestABlockedLogAndACleanExit(t *testing.T) {
 		}
 	}
 	g.WaitMetric(t, 1, "admitgate_log_lines_dropped_total", "reason", "blocked")
-	wantText(t, explain(t, g, "", bigPod), "judge: refused")
+	harness.WantText(t, explain(t, g, "", bigPod), "judge: refused")
 }

@@ -9,10 +9,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"testing"
 
 	"google.golang.org/grpc"
@@ -23,22 +21,6 @@ import (
 
 // patient is the timeout of a backend that should answer, even on a busy machine.
 const patient = "timeout: 20s"
-
-// tool returns the program that a variable of hack/monitoring.mk names, or else the copy that make installed.
-func tool(t *testing.T, variable, name string) string {
-	t.Helper()
-	if path := os.Getenv(variable); path != "" {
-		return path
-	}
-	if found, _ := filepath.Glob(harness.Path(t, ".tools/*/bin/"+name)); len(found) > 0 {
-		return found[0]
-	}
-	if os.Getenv("CI") == "true" {
-		t.Fatalf("%s is missing, and with CI=true no test may be skipped: run `make test`", name)
-	}
-	t.Skipf("%s is missing: run `make monitoring-tools`", name)
-	return ""
-}
 
 // startServer runs Prometheus or Alertmanager on loopback, and returns its URL.
 func startServer(t *testing.T, path, config string, args ...string) (*harness.Process, string) {
@@ -142,23 +124,6 @@ func (f funcBackend) start(t *testing.T) *harness.Backend {
 
 func creating(resource string) string {
 	return "rules: [{apiGroups: [''], apiVersions: [v1], resources: [" + resource + "], operations: [CREATE]}]"
-}
-
-// lacks returns an error unless text holds all the parts.
-func lacks(text string, parts ...string) error {
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			return fmt.Errorf("%q is missing from:\n%.5000s", part, text)
-		}
-	}
-	return nil
-}
-
-func wantText(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	if err := lacks(text, parts...); err != nil {
-		t.Error(err)
-	}
 }
 
 func admitgate(t *testing.T, stdin string, args ...string) harness.Result {

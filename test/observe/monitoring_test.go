@@ -35,10 +35,10 @@ func matches(expression, text string) (found []string) {
 
 func TestTheAlertRules(t *testing.T) {
 	t.Parallel()
-	harness.Command{Path: tool(t, "PROMTOOL", "promtool"), Args: []string{"test", "rules", harness.Path(t, "deploy/monitoring/rules_test.yaml")}}.Run(t).OK(t)
+	harness.Command{Path: harness.Tool(t, "PROMTOOL"), Args: []string{"test", "rules", harness.Path(t, "deploy/monitoring/rules_test.yaml")}}.Run(t).OK(t)
 	for _, alert := range matches(`- alert: (\w+)`, read(t, "deploy/monitoring/rules.yaml")) {
-		wantText(t, read(t, "deploy/monitoring/rules_test.yaml"), `"`+alert+`"`)
-		wantText(t, read(t, "docs/metrics.md"), "`"+alert+"`")
+		harness.WantText(t, read(t, "deploy/monitoring/rules_test.yaml"), `"`+alert+`"`)
+		harness.WantText(t, read(t, "docs/metrics.md"), "`"+alert+"`")
 	}
 }
 
@@ -58,7 +58,7 @@ func TestEveryMetricIsDocumented(t *testing.T) {
 
 func TestTheDashboardAndTheRulesFindTheirSeries(t *testing.T) {
 	t.Parallel()
-	prometheus, b := tool(t, "PROMETHEUS", "prometheus"), harness.StartScripted(t)
+	prometheus, b := harness.Tool(t, "PROMETHEUS"), harness.StartScripted(t)
 	g := harness.StartGateway(t, harness.GatewayOptions{
 		Args: []string{"--alert-url", startReceiver(t).URL},
 		Backends: b.Manifest("judge", patient, "params: {deny: {message: refused}}") + b.Manifest("watch", patient, "mode: Audit") +

@@ -90,13 +90,13 @@ func TestASecretsValueIsShownToNobody(t *testing.T) {
 				"Explain": explain(t, g, "", secret+review),
 				"check":   admitgate(t, secret, "check", "--explain", "--backends", g.BackendsFile, "-").Stdout,
 			}
-			wantText(t, explain(t, g, "", "{password: *"+value+"}"), `unknown anchor"`)
+			harness.WantText(t, explain(t, g, "", "{password: *"+value+"}"), `unknown anchor"`)
 
 			g.Signal(t, syscall.SIGTERM) // What is queued must go out before the exit.
 			g.Wait(t)
 			shown["log"], shown["alerts"], shown["spans"] = g.Log.String(), alerts.String(), spans.String()
 			for where, text := range shown {
-				wantText(t, text, "enforce-deny", "audit-deny")
+				harness.WantText(t, text, "enforce-deny", "audit-deny")
 				if strings.Contains(text, value) || strings.Contains(text, encoded) {
 					t.Errorf("the value is in %s:\n%s", where, text)
 				}

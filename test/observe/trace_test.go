@@ -79,7 +79,7 @@ func TestOneTraceFromTheAPIServerToTheBackends(t *testing.T) {
 			b.Manifest("watch", patient, "roles: [Validator]", creating("configmaps"), "params: {a: 2}", "mode: Audit"),
 	})
 	harness.Eventually(t, func() error {
-		return lacks(c.Kubectl(t, "create", "configmap", "traced", "--dry-run=server").Stderr, "judge: traced")
+		return harness.Lacks(c.Kubectl(t, "create", "configmap", "traced", "--dry-run=server").Stderr, "judge: traced")
 	})
 
 	trace := g.WaitLog(t, "decision", "name", "traced").Text("traceId")

@@ -36,7 +36,7 @@ type Cluster struct {
 // kube-apiserver, each as "--name=value".
 func Start(t testing.TB, flags ...string) *Cluster {
 	t.Helper()
-	requireAssets(t)
+	harness.Tool(t, assetsVariable)
 	c, err := start(flags)
 	harness.Check(t, err)
 	t.Cleanup(func() { harness.Check(t, c.stop()) })
@@ -57,7 +57,7 @@ type Shared struct {
 // Get returns the control plane.
 func (s *Shared) Get(t testing.TB) *Cluster {
 	t.Helper()
-	requireAssets(t)
+	harness.Tool(t, assetsVariable)
 	s.once.Do(func() { s.cluster, s.err = start(s.Flags) })
 	harness.Check(t, s.err)
 	return s.cluster
@@ -73,29 +73,6 @@ func (s *Shared) Run(m *testing.M) int {
 		}
 	}
 	return code
-}
-
-// warnOfSkip writes to the terminal if there is one, because `go test ./...`
-// hides all that a passing package prints.
-var warnOfSkip = sync.OnceFunc(func() {
-	out := os.Stderr
-	if terminal, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0); err == nil {
-		defer terminal.Close()
-		out = terminal
-	}
-	fmt.Fprintf(out, "\n*** SKIPPING every test that needs kube-apiserver: %s is not set. Run `make test`. ***\n\n", assetsVariable)
-})
-
-func requireAssets(t testing.TB) {
-	t.Helper()
-	if os.Getenv(assetsVariable) != "" {
-		return
-	}
-	if os.Getenv("CI") == "true" {
-		t.Fatalf("%s is not set, and with CI=true no test may be skipped: run `make test`", assetsVariable)
-	}
-	warnOfSkip()
-	t.Skipf("%s is not set", assetsVariable)
 }
 
 func start(flags []string) (*Cluster, error) {
