@@ -74,8 +74,13 @@ spec: {group: example.com, scope: Cluster, names: {plural: widgets, kind: Widget
   {name: v2, served: %t, storage: false, schema: {openAPIV3Schema: {type: object}}}]}}`, served)
 	}
 	r.apply(widgets(false))
-	r.enforce(wants("one", "example.com", "v1", "widgets"), wants("any", "example.com", "*", "widgets"))
+	r.enforce(wants("one", "example.com", "v1", "widgets"), wants("any", "example.com", "*", "widgets"), wants("two", "example.com", "v2", "widgets"))
 	r.await("one", "Registered", "Shared")
+	// The apiserver converts to a version that is not served, too.
+	wantText(t, r.await("two", "Registered", "VersionConflict"), "not served")
+	harness.Eventually(t, func() error {
+		return lacks(r.createFrom("{apiVersion: example.com/v1, kind: Widget, metadata: {name: a}}").Stderr, "one: seen", "two: seen", "any: seen")
+	})
 	r.apply(widgets(true))
 	r.await("one", "Registered", "VersionConflict")
 	harness.Eventually(t, func() error {

@@ -23,7 +23,7 @@ func planOf(fields ...string) *Plan {
 		backends = append(backends, fake.New(string(rune('a'+i)), f, nil))
 	}
 	var lists []*metav1.APIResourceList
-	for version, resource := range map[string]string{"v1": "events", "events.k8s.io/v1": "events", "x/v1": "things", "x/v2": "things"} {
+	for version, resource := range map[string]string{"v1": "events", "events.k8s.io/v1": "events", "x/v1": "things", "x/v2": "things", "y/v1": "singles"} {
 		lists = append(lists, &metav1.APIResourceList{GroupVersion: version, APIResources: []metav1.APIResource{{Name: resource, Namespaced: true}}})
 	}
 	options := Options{URL: "https://gateway/", ExemptNamespaces: []string{"kube-system"}}
@@ -63,6 +63,7 @@ func TestEntries(t *testing.T) {
 
 func TestVersionConflicts(t *testing.T) {
 	v1, v2 := on("x", "v1", "things", "CREATE"), on("x", "v2", "things", "CREATE")
+	unserved := on("y", "v0", "singles", "CREATE")
 	for name, c := range map[string]struct{ a, b, want string }{
 		"the same version":             {v1, v1, ""},
 		"different versions":           {v1, v2, "ab"},
@@ -71,7 +72,12 @@ func TestVersionConflicts(t *testing.T) {
 		"different operations":         {v1, on("x", "v2", "things", "UPDATE"), ""},
 		"different phases":             {v1 + "roles: [Mutator]", v2 + "roles: [Validator]", ""},
 		"one is dedicated anyway":      {v1, v2 + "dedicated: true", ""},
-		"a version that is not served": {v1, on("x", "v3", "things", "CREATE"), ""},
+		"a version that is not served": {v1, on("x", "v3", "things", "CREATE"), "b"},
+		"the same beside a wildcard":   {on("*", "*", "*", "CREATE") + "mode: Warn", unserved, "b"},
+		"two that are not served":      {on("y", "v2", "singles", "CREATE"), unserved, "ab"},
+		"not served, and alone":        {v1, unserved, ""},
+		"not served, and all that are": {on("y", "v1", "singles", "CREATE"), strings.Replace(unserved, `"v0"`, "v0, v1", 1), ""},
+		"not served, and some":         {v1, strings.Replace(v1, `"v1"`, "v0, v1", 1), "b"},
 		"the two Events groups":        {on("", "*", "events", "CREATE"), on("events.k8s.io", "*", "events", "CREATE"), "ab"},
 	} {
 		var got []string

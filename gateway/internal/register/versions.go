@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/admitgate/admitgate/gateway/internal/backend"
 	"github.com/admitgate/admitgate/gateway/internal/match"
@@ -16,8 +17,9 @@ import (
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
-// family is a resource or subresource that the cluster serves in several
-// versions. The apiserver converts among them for an entry that names only some.
+// family is a resource or subresource with the versions that the cluster serves.
+// The apiserver converts for an entry that names only some, even to a version
+// that a CRD has but does not serve, of which discovery says nothing.
 type family struct {
 	name       string // such as horizontalpodautoscalers/status
 	namespaced bool
@@ -46,10 +48,8 @@ func familiesOf(lists []*metav1.APIResourceList) families {
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(all)) {
-		if f := all[key]; len(f.versions) > 1 {
-			slices.SortFunc(f.versions, func(a, b schema.GroupVersion) int { return cmp.Compare(a.String(), b.String()) })
-			served = append(served, f)
-		}
+		slices.SortFunc(all[key].versions, func(a, b schema.GroupVersion) int { return cmp.Compare(a.String(), b.String()) })
+		served = append(served, all[key])
 	}
 	return served
 }
@@ -69,10 +69,32 @@ func (f family) named(covered []*backendv1.Rule, operation backendv1.Operation) 
 	return versions
 }
 
-// widen adds to some rules what they match only by conversion.
+// unserved returns the family in those of some versions that discovery lacks.
+func (f family) unserved(versions []string) family {
+	missing := family{name: f.name, namespaced: f.namespaced}
+	for _, served := range f.versions {
+		for _, name := range versions {
+			if version := (schema.GroupVersion{Group: served.Group, Version: name}); !slices.Contains(f.versions, version) && !slices.Contains(missing.versions, version) {
+				missing.versions = append(missing.versions, version)
+			}
+		}
+	}
+	return missing
+}
+
+// pinned returns the rules that name their versions.
+func pinned(covered []*backendv1.Rule) []*backendv1.Rule {
+	return slices.DeleteFunc(slices.Clone(covered), func(rule *backendv1.Rule) bool { return slices.Contains(rule.GetApiVersions(), rules.Any) })
+}
+
+// widen adds to some rules what they match only by conversion. It leaves out
+// unserved versions: they may not exist, and then no entry would get the write.
 func (served families) widen(covered []*backendv1.Rule) []*backendv1.Rule {
 	wide := slices.Clone(covered)
 	for _, f := range served {
+		if len(f.versions) < 2 {
+			continue
+		}
 		resource, _, _ := strings.Cut(f.name, "/")
 		candidates := covered
 		if slices.Contains(match.Exempt[f.versions[0].Group], resource) {
@@ -102,9 +124,18 @@ func (served families) conflicts(backends []*backend.Backend) map[string]string 
 	for _, p := range phases {
 		shared := slices.DeleteFunc(slices.Clone(backends), func(b *backend.Backend) bool { return !b.Plays(p.role) || b.Config.Spec.IsDedicated() })
 		all := rulesOf(shared)
+		exact, versions := pinned(all), sets.New[string]()
+		for _, rule := range exact {
+			versions.Insert(rule.GetApiVersions()...)
+		}
+		names := sets.List(versions)
 		for _, f := range served {
+			missing := f.unserved(names)
 			for _, operation := range operations {
 				f.findConflicts(shared, f.named(all, operation), operation, why)
+				if len(missing.named(exact, operation)) > 0 {
+					f.findUnserved(shared, missing, operation, why)
+				}
 			}
 		}
 	}
@@ -118,6 +149,22 @@ func (f family) findConflicts(shared []*backend.Backend, union []schema.GroupVer
 	for _, b := range shared {
 		if own := f.named(b.Rules, operation); len(own) > 0 && len(own) < len(union) && why[b.Name()] == "" {
 			why[b.Name()] = fmt.Sprintf("it names %s in %v, and other backends bring the shared entries to %v", f.name, own, union)
+		}
+	}
+}
+
+// findUnserved finds the backends that may rely on conversion to a missing version.
+// Only the sole backend of a resource may: then just one shared entry gets its writes.
+func (f family) findUnserved(shared []*backend.Backend, missing family, operation backendv1.Operation, why map[string]string) {
+	reaching := slices.DeleteFunc(slices.Clone(shared), func(b *backend.Backend) bool {
+		return len(f.named(b.Rules, operation))+len(missing.named(b.Rules, operation)) == 0
+	})
+	if len(reaching) < 2 {
+		return
+	}
+	for _, b := range reaching {
+		if own := missing.named(pinned(b.Rules), operation); len(own) > 0 && len(f.named(b.Rules, operation)) < len(f.versions) && why[b.Name()] == "" {
+			why[b.Name()] = fmt.Sprintf("it names %s in %v, which is not served, and other backends bring the shared entries to that resource", f.name, own)
 		}
 	}
 }
