@@ -34,7 +34,7 @@ func render(t *testing.T, values string) map[string]string {
 // variants are values, and what some of the objects must then hold.
 var variants = map[string]map[string][]string{
 	"networkPolicy.enabled=true,serviceMonitor.enabled=true,backends.cel.replicas=3,backends.cel.headless=true,gateway.extraArgs={--decision-log=all},pods.labels.a=b": {
-		"Deployment/gate":               {`"replicas":2`, `"--decision-log=all"`, `"GOMEMLIMIT"`, `"a":"b"`},
+		"Deployment/gate":               {`"replicas":2`, `"--decision-log=all"`, `"GOMEMLIMIT"`, `=kube-system,kube-node-lease"`, `"a":"b"`},
 		"Deployment/gate-cel":           {`"replicas":3`, `"--plaintext"`, `"seconds":35`},
 		"Service/gate-cel":              {`"clusterIP":"None"`},
 		"Deployment/gate-replica-limit": {`"replicas":2`},
@@ -42,7 +42,11 @@ var variants = map[string]map[string][]string{
 		"NetworkPolicy/gate-cel":        {`"from":[{"podSelector":{"matchLabels":{"app.kubernetes.io/component":"gateway"`},
 		"ServiceMonitor/gate":           {`"port":"http-metrics"`},
 	},
+	"mesh.provider=istio,mesh.namespace=mesh,registration.exemptNamespaces=null": {
+		"Deployment/gate": {`"--exempt-namespaces=mesh"`},
+	},
 	"mesh.provider=istio": {
+		"Deployment/gate":              {`"--exempt-namespaces=kube-system,kube-node-lease,istio-system"`},
 		"PeerAuthentication/gate":      {`"mtls":{"mode":"STRICT"},"portLevelMtls":{"8443":{"mode":"DISABLE"}}`},
 		"PeerAuthentication/gate-cel":  {`"mtls":{"mode":"STRICT"},"selector"`},
 		"AuthorizationPolicy/gate-cel": {`"principals":["cluster.local/ns/rendered/sa/gate"]`},
@@ -50,7 +54,7 @@ var variants = map[string]map[string][]string{
 		"Service/gate-cel":             {`"appProtocol":"grpc","name":"grpc"`},
 	},
 	"mesh.provider=linkerd,certificates.mode=serviceCA,pods.runAsUser=null": {
-		"Deployment/gate":              {`"config.linkerd.io/skip-inbound-ports":"8443"`, `"linkerd.io/inject":"enabled"`, "--ca-bundle-configmap=", `"secretName":"gate-tls"`},
+		"Deployment/gate":              {`"config.linkerd.io/skip-inbound-ports":"8443"`, `"linkerd.io/inject":"enabled"`, `kube-node-lease,linkerd"`, "--ca-bundle-configmap=", `"secretName":"gate-tls"`},
 		"Service/gate":                 {`"service.beta.openshift.io/serving-cert-secret-name":"gate-tls"`},
 		"Service/gate-cel":             {`"appProtocol":"kubernetes.io/h2c","name":"grpc"`},
 		"Server/gate-cel":              {`"proxyProtocol":"gRPC"`},

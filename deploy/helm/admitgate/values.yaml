@@ -13,7 +13,7 @@ crd:
 registration:
   name: ""                 # of the webhook configurations; default: the release's
   backendSelector: ""      # a label selector, such as track!=canary
-  exemptNamespaces: [kube-system, kube-node-lease]   # the release's own is always exempt
+  exemptNamespaces: [kube-system, kube-node-lease]   # besides the release's and the mesh's; add your CNI's
 
 service:
   managedBy: chart         # or gateway, which then also repairs it
@@ -53,6 +53,7 @@ backendTLS:
 
 mesh:
   provider: none           # istio or linkerd
+  namespace: ""            # of its control plane, which is exempt; default: istio-system or linkerd
   trustDomain: cluster.local   # Istio's
 
 # A backend does nothing until an AdmissionBackend names it.

@@ -103,6 +103,15 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end }}
 
+{{/* The gateway's Pods need the mesh's injector, so the injector's must not need the gateway. */}}
+{{- define "admitgate.exemptNamespaces" -}}
+{{- $exempt := .Values.registration.exemptNamespaces | default list }}
+{{- with get (dict "istio" "istio-system" "linkerd" "linkerd") .Values.mesh.provider }}
+{{- $exempt = append $exempt ($.Values.mesh.namespace | default .) }}
+{{- end }}
+{{- $exempt | uniq | join "," }}
+{{- end }}
+
 {{/* What a mesh needs on a Pod. The sidecar must outlast the drain, and the apiserver is not in the mesh. */}}
 {{- define "admitgate.mesh" -}}
 {{- $ := first . }}{{ $gateway := eq (last .) "gateway" }}

@@ -18,7 +18,7 @@ spec:
             - --register
             - --registration-name={{ include "admitgate.registration" . }}
             - --owner-cluster-role={{ .Release.Name }}
-            - --exempt-namespaces={{ join "," .Values.registration.exemptNamespaces }}
+            - --exempt-namespaces={{ include "admitgate.exemptNamespaces" . }}
             {{- with .Values.registration.backendSelector }}
             - {{ print "--backend-selector=" . | quote }}
             {{- end }}
