@@ -92,6 +92,18 @@ func TestFailurePolicyHoldsWithoutTheGateway(t *testing.T) {
 	r.create("service", "clusterip", "a", "--tcp=80").OK(t)
 }
 
+func TestManyResourcesStopNoRegistration(t *testing.T) {
+	r := running(t)
+	resources := "configmaps"
+	for i := range 5000 {
+		resources += fmt.Sprintf(", managedresource%ds", i)
+	}
+	r.enforce(r.scripted("open", no+"roles: [Validator], rules: ["+rule("", "v1", "configmaps")+", "+rule("", "v1", "secrets")+"]", "failurePolicy: Ignore"),
+		r.scripted("large", `rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [`+resources+`]}]`))
+	harness.Eventually(t, func() error { return lacks(r.create("configmap", "a").Stderr, failEntry, "open: refused") })
+	wantRefusal(t, r.create("secret", "generic", "a"), ignoreEntry, "open: refused")
+}
+
 const (
 	lease       = "{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: a, namespace: default}}"
 	tokenReview = "{apiVersion: authentication.k8s.io/v1, kind: TokenReview, spec: {token: a}}"

@@ -26,19 +26,50 @@ const (
 	celNamespaced  = `(request.?namespace.orValue("") != "" && !(` + celGroup + ` == "" && ` + celResource + ` == "namespaces"))`
 )
 
-// termsPerCondition keeps an expression well below CEL's limit of 100,000 characters.
-const termsPerCondition = 50
+const (
+	// conditionBytes is half of CEL's limit on an expression. With it a
+	// configuration outgrows etcd's 1.5 MiB before an entry has its 64 conditions.
+	conditionBytes = 50_000
+	// backendBytes is the most that one backend may add to the conditions.
+	backendBytes = 10 * conditionBytes
+	// resourcesPerTerm keeps a term far smaller than a condition.
+	resourcesPerTerm = 100
+	or               = " ||\n"
+)
+
+// fits refuses rules whose conditions would stop the whole configuration. A dry
+// run cannot tell, since it is other backends that call for those conditions.
+func fits(covered []*backendv1.Rule) error {
+	total, longest := 0, len(strings.Join(exemptTerms(covered, nil), or))
+	for _, term := range terms(covered) {
+		total, longest = total+len(term), max(longest, len(term))
+	}
+	if total > backendBytes || longest > conditionBytes {
+		return fmt.Errorf("rules: too large: as match conditions they take %d bytes (the limit is %d), and %d in one piece (the limit is %d)",
+			total, backendBytes, longest, conditionBytes)
+	}
+	return nil
+}
 
 // exemptions keeps an entry's wildcards from covering the exempt resources.
 func exemptions(covered []*backendv1.Rule, served families) []registrationv1.MatchCondition {
 	if !slices.ContainsFunc(covered, hasWildcard) {
 		return nil
 	}
-	allowed := []string{"!" + isExempt()}
-	for _, rule := range served.widen(slices.DeleteFunc(match.Named(covered), func(rule *backendv1.Rule) bool { return !namesExempt(rule) })) {
-		allowed = append(allowed, covers(rule))
+	allowed := append([]string{"!" + isExempt()}, exemptTerms(covered, served)...)
+	return []registrationv1.MatchCondition{{Name: config.Group + "/exempt-from-wildcards", Expression: strings.Join(allowed, or)}}
+}
+
+// exemptTerms cover the exempt resources that rules name, and no others: they must fit in one condition.
+func exemptTerms(covered []*backendv1.Rule, served families) []string {
+	exempt, named := slices.Concat(slices.Collect(maps.Values(match.Exempt))...), match.Named(covered)
+	for _, rule := range named {
+		rule.Resources = slices.DeleteFunc(rule.Resources, func(pattern string) bool {
+			resource, _, _ := strings.Cut(pattern, "/")
+			return !slices.Contains(exempt, resource)
+		})
 	}
-	return []registrationv1.MatchCondition{{Name: config.Group + "/exempt-from-wildcards", Expression: strings.Join(allowed, " ||\n")}}
+	return terms(served.widen(named))
 }
 
 // uninstalling lets the owner, and the RBAC objects named OWNER:..., be deleted.
@@ -59,29 +90,22 @@ func uninstalling(covered []*backendv1.Rule, owner string) []registrationv1.Matc
 
 // outside holds for the requests that do not reach an entry with these rules.
 func outside(covered []*backendv1.Rule, served families) (conditions []registrationv1.MatchCondition) {
-	var terms []string
-	for _, rule := range served.widen(covered) {
-		terms = append(terms, covers(rule))
-	}
-	for chunk := range slices.Chunk(terms, termsPerCondition) {
+	for rest := terms(served.widen(covered)); len(rest) > 0; {
+		n, size := 1, len(rest[0])
+		for ; n < len(rest) && size+len(rest[n]) <= conditionBytes; n++ {
+			size += len(rest[n])
+		}
 		conditions = append(conditions, registrationv1.MatchCondition{
 			Name:       fmt.Sprintf("%s/not-fail-closed-%d", config.Group, len(conditions)+1),
-			Expression: "!(" + strings.Join(chunk, " ||\n") + ")",
+			Expression: "!(" + strings.Join(rest[:n], or) + ")",
 		})
+		rest = rest[n:]
 	}
 	return conditions
 }
 
 func hasWildcard(rule *backendv1.Rule) bool {
 	return slices.ContainsFunc(rule.GetResources(), match.IsWildcard)
-}
-
-func namesExempt(rule *backendv1.Rule) bool {
-	exempt := slices.Concat(slices.Collect(maps.Values(match.Exempt))...)
-	return slices.ContainsFunc(rule.GetResources(), func(pattern string) bool {
-		resource, _, _ := strings.Cut(pattern, "/")
-		return slices.Contains(exempt, resource)
-	})
 }
 
 func isExempt() string {
@@ -95,19 +119,33 @@ func isExempt() string {
 	return "(" + oneOf(celGroup+` + "/" + `+celResource, names...) + ")"
 }
 
-// covers is rules.Match, with the exemptions, in CEL.
-func covers(rule *backendv1.Rule) string {
+// terms returns expressions of which one holds if the rules cover a request.
+func terms(covered []*backendv1.Rule) (all []string) {
+	for _, rule := range covered {
+		for patterns := range slices.Chunk(rule.GetResources(), resourcesPerTerm) {
+			all = append(all, covers(rule, patterns))
+		}
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+// covers is rules.Match for some of a rule's resources, with the exemptions, in CEL.
+func covers(rule *backendv1.Rule, patterns []string) string {
 	var verbs, resources []string
 	for _, operation := range rule.GetOperations() {
 		verbs = append(verbs, rules.OperationName(operation))
 	}
-	for _, pattern := range rule.GetResources() {
-		resource, subresource, _ := strings.Cut(pattern, "/")
-		is := oneOf(celResource, resource)
-		if match.IsWildcard(pattern) {
-			is = "!" + isExempt()
+	named := map[string][]string{} // by subresource
+	for _, pattern := range patterns {
+		if resource, subresource, _ := strings.Cut(pattern, "/"); match.IsWildcard(pattern) {
+			resources = append(resources, allOf("!"+isExempt(), oneOf(celSubresource, subresource)))
+		} else {
+			named[subresource] = append(named[subresource], resource)
 		}
-		resources = append(resources, allOf(is, oneOf(celSubresource, subresource)))
+	}
+	for _, subresource := range slices.Sorted(maps.Keys(named)) {
+		resources = append(resources, allOf(oneOf(celResource, named[subresource]...), oneOf(celSubresource, subresource)))
 	}
 	scope := map[backendv1.Scope]string{backendv1.Scope_SCOPE_NAMESPACED: celNamespaced, backendv1.Scope_SCOPE_CLUSTER: "!" + celNamespaced}
 	return allOf(oneOf(celGroup, rule.GetApiGroups()...), "("+strings.Join(resources, " || ")+")",

@@ -77,6 +77,9 @@ func NewRouter(r *Registration, client discovery.DiscoveryInterface) *Router {
 // Try offers the apiserver a backend's entry, alone and as a dry run: one entry
 // that it refuses would stop the whole configuration. Any goroutine may call it.
 func (r *Registration) Try(ctx context.Context, b *backend.Backend) error {
+	if err := fits(b.Rules); err != nil {
+		return fmt.Errorf("%w: %w", ErrEntryRefused, err)
+	}
 	p := phases[1] // the two kinds refuse the same things
 	object, err := toUnstructured(&configuration{
 		TypeMeta: p.typeMeta(), ObjectMeta: metav1.ObjectMeta{Name: r.Name + ".trial"}, Webhooks: []entry{r.dedicatedEntry(p, b, nil)},
