@@ -144,7 +144,7 @@ func TestRolloutOntoAnotherCA(t *testing.T) {
 		w.add(func() material { return old })
 		w.run(overlap)
 		fresh := w.add(func() material { return next })
-		if w.run(overlap / 4); fresh.Ready() == nil {
+		if w.run(3 * overlap); fresh.Ready() == nil {
 			t.Error("a replica is ready before its CA is registered")
 		}
 		slices.Reverse(w.keepers) // It takes the lead, and the old replica goes on for a while.

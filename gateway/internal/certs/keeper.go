@@ -105,6 +105,10 @@ func (k *Keeper) Step(ctx context.Context) {
 
 	now := time.Now()
 	k.used.set(now, k.cas...)
+	if s.unready != nil {
+		// Other replicas serve from these for as long as this one waits, and it may take the lead.
+		k.used.set(now, k.registered.olderThan(0)...)
+	}
 	if s.root = k.used.olderThan(0).root(s.serving, ""); s.root != nil {
 		k.used.set(now, s.root)
 	}
