@@ -136,6 +136,7 @@ func TestAWildcardLocksNobodyOut(t *testing.T) {
 	wantRefusal(t, r.createFrom(pod("default")), failEntry)
 	for _, manifest := range []string{
 		pod(r.name), pod("kube-system"), lease, tokenReview, "{apiVersion: v1, kind: Node, metadata: {name: a}}", r.scripted("another", ""),
+		"{apiVersion: storage.k8s.io/v1, kind: CSINode, metadata: {name: a}, spec: {drivers: []}}",
 		"{apiVersion: authorization.k8s.io/v1, kind: SubjectAccessReview, spec: {user: a, nonResourceAttributes: {path: /, verb: get}}}",
 	} {
 		r.createFrom(manifest).OK(t)

@@ -20,6 +20,8 @@ var Exempt = map[string][]string{
 	"coordination.k8s.io":   {"leasecandidates", "leases"},
 	// The apiserver makes one for each new Service, the gateway's own included.
 	"networking.k8s.io": {"ipaddresses"},
+	// A kubelet is not ready until it has created its own.
+	"storage.k8s.io": {"csinodes"},
 }
 
 // WithExemptions returns a copy that covers an Exempt resource only by name.
