@@ -11,6 +11,7 @@ crd:
   install: true            # false for a second release, such as a canary
 
 registration:
+  # After changing the name, delete the two configurations with the old one: they stay, and still call the gateway.
   name: ""                 # of the webhook configurations; default: the release's
   backendSelector: ""      # a label selector, such as track!=canary
   exemptNamespaces: [kube-system, kube-node-lease]   # besides the release's and the mesh's; add your CNI's
