@@ -42,11 +42,12 @@ type Registration struct {
 	configurations map[phase]*watch.Objects
 	service, owner *watch.Objects // nil if not used
 	all            []*watch.Objects
+	kept           map[phase][]string // the exclusions that Reconcile last logged
 }
 
 // New returns a registration, which Run follows. It calls changed when one of its objects does.
 func New(options Options, client dynamic.Interface, log *slog.Logger, changed func()) *Registration {
-	r := &Registration{Options: options, log: log, configurations: map[phase]*watch.Objects{}}
+	r := &Registration{Options: options, log: log, configurations: map[phase]*watch.Objects{}, kept: map[phase][]string{}}
 	follow := func(version schema.GroupVersion, resource, namespace, name string) *watch.Objects {
 		objects := watch.New(client.Resource(version.WithResource(resource)).Namespace(namespace),
 			metav1.ListOptions{FieldSelector: "metadata.name=" + name}, log.With("resource", resource), changed)

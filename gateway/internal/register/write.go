@@ -73,32 +73,54 @@ func (r *Registration) Reconcile(ctx context.Context, plan *Plan, caBundle func(
 func (r *Registration) fill(c *configuration, p phase, plan *Plan, bundle []byte, owner *metav1.OwnerReference) {
 	entries := slices.Clone(plan.entries[p])
 	planned := digest(entries)
+	var kept []string
 	for i := range entries {
 		entries[i].ClientConfig.CABundle = bundle
 		if c.Annotations[digestAnnotation] == planned {
-			keepAddedTerms(&entries[i], c.Webhooks)
+			kept = append(kept, keepAddedTerms(&entries[i], c.Webhooks)...)
 		}
 	}
+	if len(kept) > 0 && !slices.Equal(kept, r.kept[p]) {
+		r.log.Warn("keeping namespace exclusions that another writer added", "kind", p.kind, "exclusions", kept)
+	}
+	r.kept[p] = kept
 	c.TypeMeta, c.Name, c.Webhooks = p.typeMeta(), r.Name, entries
 	metav1.SetMetaDataAnnotation(&c.ObjectMeta, digestAnnotation, planned)
 	metav1.SetMetaDataAnnotation(&c.ObjectMeta, sharedAnnotation, strings.Join(plan.shared[p], " "))
 	claim(&c.ObjectMeta, owner)
 }
 
-// keepAddedTerms accepts a namespaceSelector to which another controller has
-// added expressions, as AKS does. To remove them would start an endless fight.
-func keepAddedTerms(e *entry, live []entry) {
+// keepAddedTerms accepts, and returns, the exclusions that another controller has
+// added to a namespaceSelector, as AKS does. To remove them would start an endless fight.
+func keepAddedTerms(e *entry, live []entry) (kept []string) {
 	i := slices.IndexFunc(live, func(other entry) bool { return other.Name == e.Name })
 	if i < 0 || live[i].NamespaceSelector == nil {
-		return
+		return nil
 	}
-	terms := live[i].NamespaceSelector.MatchExpressions
-	for _, ours := range e.NamespaceSelector.MatchExpressions {
-		if !slices.ContainsFunc(terms, func(term metav1.LabelSelectorRequirement) bool { return equality.Semantic.DeepEqual(term, ours) }) {
-			return
+	var accepted []metav1.LabelSelectorRequirement
+	for _, term := range live[i].NamespaceSelector.MatchExpressions {
+		if holds(e.NamespaceSelector.MatchExpressions, term) {
+			accepted = append(accepted, term)
+		} else if excludesSome(term) {
+			accepted, kept = append(accepted, term), append(kept, fmt.Sprint(e.Name, ": ", term.Key, " ", term.Operator, " ", term.Values))
 		}
 	}
-	e.NamespaceSelector = &metav1.LabelSelector{MatchLabels: e.NamespaceSelector.MatchLabels, MatchExpressions: terms}
+	for _, ours := range e.NamespaceSelector.MatchExpressions {
+		if !holds(accepted, ours) {
+			return nil
+		}
+	}
+	e.NamespaceSelector = &metav1.LabelSelector{MatchLabels: e.NamespaceSelector.MatchLabels, MatchExpressions: accepted}
+	return kept
+}
+
+// excludesSome reports whether a term leaves out only namespaces that are marked for it. All have the name label.
+func excludesSome(term metav1.LabelSelectorRequirement) bool {
+	return term.Operator == metav1.LabelSelectorOpNotIn || term.Operator == metav1.LabelSelectorOpDoesNotExist && term.Key != corev1.LabelMetadataName
+}
+
+func holds(all []metav1.LabelSelectorRequirement, term metav1.LabelSelectorRequirement) bool {
+	return slices.ContainsFunc(all, func(other metav1.LabelSelectorRequirement) bool { return equality.Semantic.DeepEqual(other, term) })
 }
 
 // reconcileService sets the selector and the port, and leaves the rest to others.
