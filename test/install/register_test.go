@@ -152,6 +152,19 @@ func TestAWildcardLocksNobodyOut(t *testing.T) {
 	wantRefusal(t, r.createFrom(pod("default")), "all: refused")
 }
 
+func TestNoSharedBackendSeesAnUninstall(t *testing.T) {
+	r := running(t)
+	const deletions = "rules: [{apiGroups: [rbac.authorization.k8s.io], apiVersions: [v1], operations: [DELETE], resources: [clusterroles]}]"
+	r.kubectl("create", "clusterrole", r.name+":extra", "--verb=get", "--resource=pods")
+	r.enforce(r.scripted("closed", no+deletions), r.scripted("shared", no+deletions, "mode: Warn"), r.scripted("own", no+deletions, "mode: Warn", "dedicated: true"))
+	wantRefusal(t, r.Kubectl(t, "delete", "clusterrole", "view", "--dry-run=server"), "closed: refused")
+	deleted := r.Kubectl(t, "delete", "clusterrole", r.name+":extra")
+	deleted.OK(t)
+	if wantText(t, deleted.Stderr, "own: would deny"); strings.Contains(deleted.Stderr, "shared: ") {
+		t.Errorf("a shared entry was called: %s", deleted.Stderr)
+	}
+}
+
 func TestRulesOutlastARestartWhileTheBackendIsDown(t *testing.T) {
 	r := running(t)
 	r.enforce(r.scripted("guard", core("configmaps")))

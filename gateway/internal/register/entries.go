@@ -72,6 +72,7 @@ func (o *Options) sharedEntries(p phase, backends []*backend.Backend, served fam
 	}
 	if len(open) > 0 {
 		ignore := o.entry(p, ignoreEntry, p.path, registrationv1.Ignore, rulesOf(open), timeout(p, open), served)
+		// What the Fail entry spares for an uninstall stays out too: this one runs the fail-closed backends as well.
 		ignore.MatchConditions = append(ignore.MatchConditions, outside(closed, served)...)
 		entries = append(entries, ignore)
 	}
