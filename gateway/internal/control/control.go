@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -133,9 +134,10 @@ func (c *Controller) fromCluster(vet fleet.Vet) ([]fleet.Standing, *fleet.State)
 	return standings, &fleet.State{Ready: true}
 }
 
-// fromFiles vets what the fleet has put in force. A backend that fails keeps
-// its last good scope. If it fails closed and has none, the gateway does not
-// become ready, and so leaves an earlier registration as it is.
+// fromFiles vets what the fleet has put in force. A backend that fails keeps its
+// last good scope. If it fails closed, all do: it may be meant to replace another.
+// With nothing to keep, the gateway does not become ready, and so leaves an
+// earlier registration as it is.
 func (c *Controller) fromFiles(vet fleet.Vet) (standings []fleet.Standing, state *fleet.State) {
 	if state = c.Files(); state == nil {
 		return nil, nil
@@ -147,22 +149,45 @@ func (c *Controller) fromFiles(vet fleet.Vet) (standings []fleet.Standing, state
 			before[s.Latest.Name] = s.InForce
 		}
 	}
+	keepAll := false
 	for _, b := range state.Backends {
 		s := fleet.Standing{Latest: b.Config, InForce: b}
 		if b.Known() {
 			s.Held = vet(b)
 		}
-		switch good := before[b.Name()]; {
-		case s.Held == nil:
-		case good != nil:
-			s.InForce = new(*good)
-			s.InForce.Caller, s.InForce.Problem, s.InForce.Blocked = b.Caller, b.Problem, b.Blocked
-		case b.FailsClosed && last == nil:
+		standings, keepAll = append(standings, s), keepAll || s.Held != nil && b.FailsClosed
+	}
+	for i, s := range standings {
+		switch {
+		case s.Held != nil && s.InForce.FailsClosed && last == nil:
 			state.Ready = false
-		default:
-			s.InForce = nil
+		case s.Held != nil, keepAll && last != nil:
+			standings[i].InForce = reconnected(before[s.Latest.Name], state.Backends)
 		}
-		standings = append(standings, s)
+		delete(before, s.Latest.Name)
+	}
+	for _, removed := range before {
+		if keepAll && removed != nil {
+			standings = append(standings, fleet.Standing{Latest: removed.Config, InForce: reconnected(removed, state.Backends)})
+		}
 	}
 	return standings, state
+}
+
+// reconnected gives an earlier backend, or nil, the connection that the fleet now has
+// for it, even under a new name. The fleet closes the old one, so without that its calls fail.
+func reconnected(good *backend.Backend, current []*backend.Backend) *backend.Backend {
+	if good == nil {
+		return nil
+	}
+	i := slices.IndexFunc(current, func(b *backend.Backend) bool { return b.Name() == good.Name() })
+	if i < 0 {
+		i = slices.IndexFunc(current, func(b *backend.Backend) bool { return reflect.DeepEqual(b.Config.Spec, good.Config.Spec) })
+	}
+	if i < 0 {
+		return good
+	}
+	kept := *good
+	kept.Caller, kept.Problem, kept.Blocked = current[i].Caller, current[i].Problem, current[i].Blocked
+	return &kept
 }
