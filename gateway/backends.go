@@ -69,6 +69,10 @@ func (s *server) registeredFiles(c *control.Controller, options fleet.Options) *
 		latest.Store(&state)
 		c.Wake.Notify()
 	})
+	c.Publish = func(state fleet.State, vacant []*backend.Backend) {
+		s.route(state, vacant)
+		files.setPending(state.Pending) // the controller can hold up what the fleet has accepted
+	}
 	files.files.Check = func(b *config.AdmissionBackend) error {
 		ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
 		defer cancel()

@@ -74,6 +74,12 @@ func (f *fileSource) published(state fleet.State) {
 	}
 }
 
+func (f *fileSource) setPending(pending bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.metrics.SetConfigCurrent(!f.wrong && !pending)
+}
+
 func (f *fileSource) refuse(err error) {
 	f.metrics.Reloaded(false)
 	f.metrics.SetConfigCurrent(false)

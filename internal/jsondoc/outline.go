@@ -109,7 +109,7 @@ func (s *scanner) text() bool {
 
 func (s *scanner) unicodeEscape() bool {
 	const hex = "0123456789abcdefABCDEF"
-	return s.oneOf("u") && s.oneOf(hex) && s.oneOf(hex) && s.oneOf(hex) && s.oneOf(hex) //nolint:staticcheck // each call steps on
+	return s.oneOf("u") && s.oneOf(hex) && s.oneOf(hex) && s.oneOf(hex) && s.oneOf(hex)
 }
 
 func (s *scanner) number() bool {

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
@@ -100,11 +102,23 @@ func (g *Gateway) WaitReady(t T) {
 // TryReview posts a review to a path such as "/mutate". Anything but a response
 // is an error. Unlike Review, any goroutine may call it.
 func (g *Gateway) TryReview(path string, review []byte) (*admissionv1.AdmissionResponse, error) {
-	return responseOf(g.Client.Post("https://"+g.Address+path, "application/json", bytes.NewReader(review)))
+	return g.post(context.Background(), path, review)
 }
 
-func responseOf(response *http.Response, err error) (*admissionv1.AdmissionResponse, error) {
-	body, err := readOK(response, err)
+// TryReviewWithin posts a review as the apiserver does: it states the timeout, and gives up then.
+func (g *Gateway) TryReviewWithin(ctx context.Context, path string, review []byte, timeout time.Duration) (*admissionv1.AdmissionResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return g.post(ctx, fmt.Sprintf("%s?timeout=%v", path, timeout), review)
+}
+
+func (g *Gateway) post(ctx context.Context, path string, review []byte) (*admissionv1.AdmissionResponse, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+g.Address+path, bytes.NewReader(review))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	body, err := readOK(g.Client.Do(request))
 	if err != nil {
 		return nil, err
 	}

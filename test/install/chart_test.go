@@ -73,11 +73,11 @@ var variants = map[string]map[string][]string{
 func TestTheChartRendersWhatTheApiserverAccepts(t *testing.T) {
 	r := &release{Cluster: shared.Get(t), t: t}
 	r.apply("{apiVersion: v1, kind: Namespace, metadata: {name: rendered, labels: {pod-security.kubernetes.io/enforce: restricted}}}")
-	wantRefusal(t, r.createFrom(pod("rendered")), "PodSecurity")
+	harness.WantRefusal(t, r.createFrom(pod("rendered")), "PodSecurity")
 	for values, want := range variants {
 		objects, manifest := render(t, values), ""
 		for name, parts := range want {
-			wantText(t, objects[name], parts...)
+			harness.WantText(t, objects[name], parts...)
 		}
 		for name, object := range objects {
 			kind, _, _ := strings.Cut(name, "/")
@@ -113,6 +113,6 @@ func TestTheChartRefusesWrongValues(t *testing.T) {
 		"certificates.issuerRef.name=ca":                        "certificates.mode=files",
 		"certificates.mode=serviceCA,service.managedBy=gateway": "service.managedBy=chart",
 	} {
-		wantRefusal(t, template(t, values), want)
+		harness.WantRefusal(t, template(t, values), want)
 	}
 }

@@ -28,7 +28,7 @@ func TestACanaryRunsBesideAndUninstallLeavesNothing(t *testing.T) {
 	startCanary()
 	canary.kubectl("patch", "service/canary", "--namespace=canary", `--patch={"spec": {"selector": {"app.kubernetes.io/component": "other"}}}`)
 	harness.Eventually(t, func() error {
-		return lacks(canary.kubectl("get", "service/canary", "--namespace=canary", "--output=yaml"),
+		return harness.Lacks(canary.kubectl("get", "service/canary", "--namespace=canary", "--output=yaml"),
 			"component: gateway", "instance: canary", "name: https-webhook", "appProtocol: https", "targetPort: 8443", "kind: ClusterRole")
 	})
 
@@ -47,11 +47,11 @@ metadata: {name: jobs, labels: {admitgate.io/aggregate-to-parents: "true"}}}`)
 
 	trial := strings.Replace(canary.scripted("trial", "warnings: [seen]"), "name: trial", "name: trial, labels: {track: canary}", 1)
 	stable.enforce(stable.scripted("all", "roles: [Mutator, Validator], warnings: [seen]"), trial)
-	wantText(t, stable.create("configmap", "a").Stderr, "all: seen", "trial: seen")
+	harness.WantText(t, stable.create("configmap", "a").Stderr, "all: seen", "trial: seen")
 	if calls := canary.backend.Log.Find("call", "name", "a"); len(calls) > 1 {
 		t.Errorf("both gateways called the canary's backend: %v", calls)
 	}
-	wantText(t, stable.kubectl("get", "admissionbackends", "--output=jsonpath={.items[*].status.gateway}"), "admitgate canary")
+	harness.WantText(t, stable.kubectl("get", "admissionbackends", "--output=jsonpath={.items[*].status.gateway}"), "admitgate canary")
 
 	// A new Service needs an IPAddress, which the canary's unreachable wildcard must not refuse.
 	canary.gateway.Kill()
@@ -73,7 +73,7 @@ metadata: {name: jobs, labels: {admitgate.io/aggregate-to-parents: "true"}}}`)
 		})
 	}
 	harness.Eventually(t, func() error { return stable.create("configmap", "a").Err() })
-	wantText(t, stable.kubectl("get", "admissionbackends"), "all", "trial")
+	harness.WantText(t, stable.kubectl("get", "admissionbackends"), "all", "trial")
 	install(t, c, "admitgate").start().await("trial", "Ready", "InForce")
 }
 
@@ -88,11 +88,11 @@ func TestFilesAreRegistered(t *testing.T) {
 	g := harness.StartGateway(t, harness.GatewayOptions{Backends: guard, NoCertDir: true, Args: []string{
 		"--kubeconfig", r.Kubeconfig, "--register", "--register-url", "https://" + address, "--listen", address, "--cert-dir", ca.Issue(t, t.TempDir(), host),
 	}})
-	harness.Eventually(t, func() error { return lacks(r.create("configmap", "a").Stderr, "guard: refused") })
+	harness.Eventually(t, func() error { return harness.Lacks(r.create("configmap", "a").Stderr, "guard: refused") })
 
 	harness.WriteFile(t, g.BackendsFile, r.scripted("guard", no+core("secrets"), "matchConditions: [{name: c, expression: '('}]"))
-	wantText(t, g.WaitLog(t, "reload failed: keeping the last good Backends").Text("cause"), "matchConditions[0].expression")
-	wantRefusal(t, r.create("configmap", "a"), "guard: refused")
+	harness.WantText(t, g.WaitLog(t, "reload failed: keeping the last good Backends").Text("cause"), "matchConditions[0].expression")
+	harness.WantRefusal(t, r.create("configmap", "a"), "guard: refused")
 
 	// Without the rules of a fail-closed backend, a new gateway leaves the registration alone.
 	harness.WriteFile(t, g.BackendsFile, guard)
@@ -103,9 +103,9 @@ func TestFilesAreRegistered(t *testing.T) {
 	g.WaitLog(t, "Successfully acquired lease")
 	harness.Eventually(t, func() error {
 		_, err := g.Get("/readyz")
-		return lacks(fmt.Sprint(err), "not known")
+		return harness.Lacks(fmt.Sprint(err), "not known")
 	})
-	wantRefusal(t, r.create("configmap", "a"), "guard")
+	harness.WantRefusal(t, r.create("configmap", "a"), "guard")
 	r.awaitEntries("validating", failEntry)
 }
 
@@ -123,6 +123,6 @@ func TestWrongFlagsAreRefused(t *testing.T) {
 		kubeconfig + "--exempt-namespaces=a.b":                    "--exempt-namespaces:",
 	} {
 		serve := harness.Command{Path: harness.Binary(t, "cmd/admitgate"), Args: strings.Fields("serve " + args), Env: []string{"KUBERNETES_SERVICE_HOST="}}
-		wantRefusal(t, serve.Run(t), want)
+		harness.WantRefusal(t, serve.Run(t), want)
 	}
 }

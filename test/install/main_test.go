@@ -211,27 +211,3 @@ func audited(t *testing.T) (events []event) {
 	}
 	return events
 }
-
-// lacks returns an error unless text holds all the parts.
-func lacks(text string, parts ...string) error {
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			return fmt.Errorf("%q is missing from:\n%.5000s", part, text)
-		}
-	}
-	return nil
-}
-
-func wantText(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	harness.Check(t, lacks(text, parts...))
-}
-
-// wantRefusal checks that a command failed, and said all the parts.
-func wantRefusal(t *testing.T, result harness.Result, parts ...string) {
-	t.Helper()
-	if result.Code == 0 {
-		t.Fatalf("admitted: %s%s", result.Stdout, result.Stderr)
-	}
-	wantText(t, result.Stderr, parts...)
-}

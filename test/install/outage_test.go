@@ -54,13 +54,13 @@ func TestALostApiserverKeepsTheLastGoodState(t *testing.T) {
 	r.enforce(r.scripted("old", no+core("configmaps")))
 
 	cut()
-	wantText(t, r.gateway.WaitLog(t, "cannot watch: keeping the last good state", "resource", "admissionbackends").Text("cause"), address)
-	wantRefusal(t, r.create("configmap", "a"), "old: refused")
+	harness.WantText(t, r.gateway.WaitLog(t, "cannot watch: keeping the last good state", "resource", "admissionbackends").Text("cause"), address)
+	harness.WantRefusal(t, r.create("configmap", "a"), "old: refused")
 	r.gateway.WaitReady(t)
 
 	relay(t, address, apiserver.Host)
 	r.enforce(r.scripted("new", no+core("secrets")))
-	wantRefusal(t, r.create("secret", "generic", "a"), "new: refused")
+	harness.WantRefusal(t, r.create("secret", "generic", "a"), "new: refused")
 }
 
 func TestALostRightKeepsTheLastGoodState(t *testing.T) {
@@ -73,12 +73,12 @@ func TestALostRightKeepsTheLastGoodState(t *testing.T) {
 	bind("[]")
 	t.Cleanup(func() { bind(subjects) })
 	r.apply(r.scripted("new", no+core("secrets")))
-	wantText(t, r.gateway.WaitLog(t, "Backend not applied", "backend", "new").Text("cause"), "forbidden")
-	wantText(t, r.gateway.WaitLog(t, "cannot write to the cluster: keeping the last good state").Text("cause"), "forbidden")
-	wantRefusal(t, r.create("configmap", "a"), "old: refused")
+	harness.WantText(t, r.gateway.WaitLog(t, "Backend not applied", "backend", "new").Text("cause"), "forbidden")
+	harness.WantText(t, r.gateway.WaitLog(t, "cannot write to the cluster: keeping the last good state").Text("cause"), "forbidden")
+	harness.WantRefusal(t, r.create("configmap", "a"), "old: refused")
 	r.gateway.WaitReady(t)
 
 	bind(subjects)
 	r.await("new", "Ready", "InForce")
-	wantRefusal(t, r.create("secret", "generic", "a"), "new: refused")
+	harness.WantRefusal(t, r.create("secret", "generic", "a"), "new: refused")
 }

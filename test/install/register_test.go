@@ -19,10 +19,10 @@ func TestABackendIsEnforcedAndDriftIsRepaired(t *testing.T) {
 	cel := harness.StartBundled(t, "cel")
 	r.enforce(cel.Manifest("names", patient, `params: {validations: [{name: prefix, message: must start with team-,
   expression: "object.metadata.name.startsWith('team-')", matchRules: [`+rule("", "v1", "configmaps")+`]}]}`))
-	wantRefusal(t, r.create("configmap", "other"), failEntry, "must start with team-")
+	harness.WantRefusal(t, r.create("configmap", "other"), failEntry, "must start with team-")
 	r.create("configmap", "team-a").OK(t)
 	r.create("configmap", "other", "--namespace=kube-system").OK(t)
-	wantText(t, strings.Join(strings.Fields(r.kubectl("get", "admissionbackends")), " "), "ROLES MODE FAILURE POLICY READY", "names Validator Enforce Fail True")
+	harness.WantText(t, strings.Join(strings.Fields(r.kubectl("get", "admissionbackends")), " "), "ROLES MODE FAILURE POLICY READY", "names Validator Enforce Fail True")
 	r.awaitEntries("mutating")
 	if e := r.entries("validating")[0]; e.ClientConfig.Service.Name != "admitgate" || len(e.Rules) != 1 || *e.TimeoutSeconds != 22 {
 		t.Errorf("the entry is %v", &e)
@@ -45,7 +45,7 @@ func TestABackendIsEnforcedAndDriftIsRepaired(t *testing.T) {
 		{"delete", "--wait=false"},
 	} {
 		r.kubectl(append(drift, "validatingwebhookconfiguration", r.name)...)
-		harness.Eventually(t, func() error { return lacks(webhooks(), want) })
+		harness.Eventually(t, func() error { return harness.Lacks(webhooks(), want) })
 	}
 
 	r.kubectl("delete", "admissionbackend", "names")
@@ -69,7 +69,7 @@ func TestAtRestNothingIsWrittenEvenBesideAnotherController(t *testing.T) {
 			t.Errorf("the gateway wrote: %s %s", e.Verb, e.RequestURI)
 		}
 	}
-	wantText(t, fmt.Sprint(r.entries("validating")[0].NamespaceSelector), "control-plane")
+	harness.WantText(t, fmt.Sprint(r.entries("validating")[0].NamespaceSelector), "control-plane")
 }
 
 func TestFailurePolicyHoldsWithoutTheGateway(t *testing.T) {
@@ -78,15 +78,15 @@ func TestFailurePolicyHoldsWithoutTheGateway(t *testing.T) {
 	r.enforce(r.scripted("closed", no+core("configmaps")), r.scripted("open", no+both, "failurePolicy: Ignore"),
 		r.scripted("warn", no+core("serviceaccounts"), "mode: Warn"), r.scripted("audit", no+core("services"), "mode: Audit"))
 	r.awaitEntries("validating", failEntry, ignoreEntry)
-	wantRefusal(t, r.create("configmap", "once"), failEntry, "closed: refused", "open: refused")
-	wantRefusal(t, r.create("secret", "generic", "last"), ignoreEntry, "open: refused")
+	harness.WantRefusal(t, r.create("configmap", "once"), failEntry, "closed: refused", "open: refused")
+	harness.WantRefusal(t, r.create("secret", "generic", "last"), ignoreEntry, "open: refused")
 	r.backend.WaitLog(t, "call", "name", "last")
 	if calls := r.backend.Log.Find("call", "name", "once"); len(calls) != 2 {
 		t.Errorf("want one call for each backend, got %v", calls)
 	}
 
 	r.gateway.Kill()
-	wantRefusal(t, r.create("configmap", "a"), "failed calling webhook", failEntry)
+	harness.WantRefusal(t, r.create("configmap", "a"), "failed calling webhook", failEntry)
 	r.create("secret", "generic", "a").OK(t)
 	r.create("serviceaccount", "a").OK(t)
 	r.create("service", "clusterip", "a", "--tcp=80").OK(t)
@@ -100,8 +100,8 @@ func TestManyResourcesStopNoRegistration(t *testing.T) {
 	}
 	r.enforce(r.scripted("open", no+"roles: [Validator], rules: ["+rule("", "v1", "configmaps")+", "+rule("", "v1", "secrets")+"]", "failurePolicy: Ignore"),
 		r.scripted("large", `rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [`+resources+`]}]`))
-	harness.Eventually(t, func() error { return lacks(r.create("configmap", "a").Stderr, failEntry, "open: refused") })
-	wantRefusal(t, r.create("secret", "generic", "a"), ignoreEntry, "open: refused")
+	harness.Eventually(t, func() error { return harness.Lacks(r.create("configmap", "a").Stderr, failEntry, "open: refused") })
+	harness.WantRefusal(t, r.create("secret", "generic", "a"), ignoreEntry, "open: refused")
 }
 
 const (
@@ -126,14 +126,14 @@ func TestAWildcardLocksNobodyOut(t *testing.T) {
 		r.scripted("system", "warnings: [seen], "+core("configmaps"), "mode: Warn", "includeExempt: true"))
 	admitted := r.createFrom(lease)
 	admitted.OK(t)
-	wantText(t, admitted.Stderr, "leases: seen")
-	wantText(t, r.create("configmap", "a", "--namespace=kube-system").Stderr, "system: seen")
+	harness.WantText(t, admitted.Stderr, "leases: seen")
+	harness.WantText(t, r.create("configmap", "a", "--namespace=kube-system").Stderr, "system: seen")
 	if calls := r.backend.Log.Find("call", "resource", "leases"); slices.ContainsFunc(calls, func(e harness.Entry) bool { return e.Text("id") != "leases" }) {
 		t.Errorf("a wildcard saw a Lease: %v", calls)
 	}
 
 	r.gateway.Kill()
-	wantRefusal(t, r.createFrom(pod("default")), failEntry)
+	harness.WantRefusal(t, r.createFrom(pod("default")), failEntry)
 	for _, manifest := range []string{
 		pod(r.name), pod("kube-system"), lease, tokenReview, "{apiVersion: v1, kind: Node, metadata: {name: a}}", r.scripted("another", ""),
 		"{apiVersion: storage.k8s.io/v1, kind: CSINode, metadata: {name: a}, spec: {drivers: []}}",
@@ -149,7 +149,7 @@ func TestAWildcardLocksNobodyOut(t *testing.T) {
 	r.createFrom(pod("default")).OK(t)
 	r.kubectl("annotate", configurations, r.name, "admitgate.io/break-glass-")
 	r.await("all", "Ready", "InForce")
-	wantRefusal(t, r.createFrom(pod("default")), "all: refused")
+	harness.WantRefusal(t, r.createFrom(pod("default")), "all: refused")
 }
 
 func TestNoSharedBackendSeesAnUninstall(t *testing.T) {
@@ -157,10 +157,10 @@ func TestNoSharedBackendSeesAnUninstall(t *testing.T) {
 	const deletions = "rules: [{apiGroups: [rbac.authorization.k8s.io], apiVersions: [v1], operations: [DELETE], resources: [clusterroles]}]"
 	r.kubectl("create", "clusterrole", r.name+":extra", "--verb=get", "--resource=pods")
 	r.enforce(r.scripted("closed", no+deletions), r.scripted("shared", no+deletions, "mode: Warn"), r.scripted("own", no+deletions, "mode: Warn", "dedicated: true"))
-	wantRefusal(t, r.Kubectl(t, "delete", "clusterrole", "view", "--dry-run=server"), "closed: refused")
+	harness.WantRefusal(t, r.Kubectl(t, "delete", "clusterrole", "view", "--dry-run=server"), "closed: refused")
 	deleted := r.Kubectl(t, "delete", "clusterrole", r.name+":extra")
 	deleted.OK(t)
-	if wantText(t, deleted.Stderr, "own: would deny"); strings.Contains(deleted.Stderr, "shared: ") {
+	if harness.WantText(t, deleted.Stderr, "own: would deny"); strings.Contains(deleted.Stderr, "shared: ") {
 		t.Errorf("a shared entry was called: %s", deleted.Stderr)
 	}
 }
@@ -177,7 +177,7 @@ func TestRulesOutlastARestartWhileTheBackendIsDown(t *testing.T) {
 	r.start()
 	r.awaitEntries("validating", failEntry)
 	r.await("guard", "Ready", "BackendNotReady")
-	harness.Eventually(t, func() error { return lacks(r.create("configmap", "a").Stderr, "denied the request", "guard") })
+	harness.Eventually(t, func() error { return harness.Lacks(r.create("configmap", "a").Stderr, "denied the request", "guard") })
 	r.create("secret", "generic", "a").OK(t)
 
 	r.backend.Restart(t)
@@ -199,12 +199,12 @@ func TestABrokenBackendAffectsNoOther(t *testing.T) {
 	)
 	r.enforce(r.scripted("sound", no+core("serviceaccounts")))
 	check := func() {
-		wantText(t, r.await("edited", "Ready", "EntryRefused"), "generation 1 stays in force", "matchConditions[0].expression")
-		wantText(t, r.await("params", "Ready", "ParamsRefused"), "misspelt")
-		wantText(t, r.await("rules", "Ready", "EntryRefused"), "rules[0].resources")
-		wantRefusal(t, r.create("configmap", "bad"), "edited.admitgate.io", "edited: refused")
-		wantRefusal(t, r.create("secret", "generic", "a"), "params: refused")
-		wantRefusal(t, r.create("serviceaccount", "a"), "sound: refused")
+		harness.WantText(t, r.await("edited", "Ready", "EntryRefused"), "generation 1 stays in force", "matchConditions[0].expression")
+		harness.WantText(t, r.await("params", "Ready", "ParamsRefused"), "misspelt")
+		harness.WantText(t, r.await("rules", "Ready", "EntryRefused"), "rules[0].resources")
+		harness.WantRefusal(t, r.create("configmap", "bad"), "edited.admitgate.io", "edited: refused")
+		harness.WantRefusal(t, r.create("secret", "generic", "a"), "params: refused")
+		harness.WantRefusal(t, r.create("serviceaccount", "a"), "sound: refused")
 		r.create("configmap", "good").OK(t)
 		r.create("service", "clusterip", "a", "--tcp=80").OK(t)
 	}
@@ -235,15 +235,15 @@ func TestTheCRDRefusesAWrongBackend(t *testing.T) {
 		"matchConditions: [{name: 'a b', expression: 'true'}]":         "spec.matchConditions[0].name",
 		"webhook: {url: 'https://a.example'}":                          "exactly one of grpc and webhook",
 	} {
-		wantRefusal(t, r.createFrom(r.backend.Manifest("a", field)), want)
+		harness.WantRefusal(t, r.createFrom(r.backend.Manifest("a", field)), want)
 	}
-	wantRefusal(t, r.createFrom(r.backend.Manifest("a.b")), "DNS label")
+	harness.WantRefusal(t, r.createFrom(r.backend.Manifest("a.b")), "DNS label")
 	r.createFrom(r.backend.Manifest("a", "params: [1, {b: null}]", "timeout: 1.5s", "mode: Audit", "includeExempt: true")).OK(t)
 
 	r.apply(`{apiVersion: admitgate.io/v1, kind: AdmissionBackend, metadata: {name: risky},
   spec: {grpc: {address: "127.0.0.1:1", plaintext: true}, roles: [Validator], ` + core("pods") + `}}`)
 	r.await("risky", "Ready", "BackendNotReady")
-	wantRefusal(t, r.createFrom(pod("default")), "risky") // pinned rules are known without the backend
+	harness.WantRefusal(t, r.createFrom(pod("default")), "risky") // pinned rules are known without the backend
 }
 
 func TestATerminatedGatewayKeepsServingBriefly(t *testing.T) {
@@ -255,7 +255,7 @@ func TestATerminatedGatewayKeepsServingBriefly(t *testing.T) {
 	r.gateway.WaitLog(t, "draining")
 	harness.Eventually(t, func() error {
 		_, err := r.gateway.Get("/readyz")
-		return lacks(fmt.Sprint(err), "shutting down")
+		return harness.Lacks(fmt.Sprint(err), "shutting down")
 	})
 	harness.Check(t, send("", "POST", configMaps, `{"metadata": {"name": "a"}}`))
 	if code := r.gateway.Wait(t); code != 0 {

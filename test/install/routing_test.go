@@ -59,9 +59,9 @@ func TestNoVersionBypassesABackend(t *testing.T) {
 	}
 	for _, version := range []string{"v1", "*"} {
 		r.enforce(wants("old", "autoscaling", version, "horizontalpodautoscalers"), wants("new", "autoscaling", "v2", "horizontalpodautoscalers"))
-		wantText(t, r.await("new", "Registered", "VersionConflict"), "horizontalpodautoscalers in [autoscaling/v2]")
+		harness.WantText(t, r.await("new", "Registered", "VersionConflict"), "horizontalpodautoscalers in [autoscaling/v2]")
 		for _, written := range []string{"v1", "v2"} {
-			wantText(t, r.createFrom(autoscaler(written)).Stderr, "old: seen", "new: seen")
+			harness.WantText(t, r.createFrom(autoscaler(written)).Stderr, "old: seen", "new: seen")
 		}
 	}
 	r.await("old", "Registered", "Shared")
@@ -77,14 +77,14 @@ spec: {group: example.com, scope: Cluster, names: {plural: widgets, kind: Widget
 	r.enforce(wants("one", "example.com", "v1", "widgets"), wants("any", "example.com", "*", "widgets"), wants("two", "example.com", "v2", "widgets"))
 	r.await("one", "Registered", "Shared")
 	// The apiserver converts to a version that is not served, too.
-	wantText(t, r.await("two", "Registered", "VersionConflict"), "not served")
+	harness.WantText(t, r.await("two", "Registered", "VersionConflict"), "not served")
 	harness.Eventually(t, func() error {
-		return lacks(r.createFrom("{apiVersion: example.com/v1, kind: Widget, metadata: {name: a}}").Stderr, "one: seen", "two: seen", "any: seen")
+		return harness.Lacks(r.createFrom("{apiVersion: example.com/v1, kind: Widget, metadata: {name: a}}").Stderr, "one: seen", "two: seen", "any: seen")
 	})
 	r.apply(widgets(true))
 	r.await("one", "Registered", "VersionConflict")
 	harness.Eventually(t, func() error {
-		return lacks(r.createFrom("{apiVersion: example.com/v2, kind: Widget, metadata: {name: a}}").Stderr, "one: seen", "any: seen")
+		return harness.Lacks(r.createFrom("{apiVersion: example.com/v2, kind: Widget, metadata: {name: a}}").Stderr, "one: seen", "any: seen")
 	})
 }
 
@@ -108,7 +108,7 @@ func TestNoWriteSlipsThroughWhileABackendMoves(t *testing.T) {
 				}
 			default:
 			}
-			if err := lacks(fmt.Sprint(err), "mover: refused"); err != nil {
+			if err := harness.Lacks(fmt.Sprint(err), "mover: refused"); err != nil {
 				return err
 			}
 		}

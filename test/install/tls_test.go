@@ -38,5 +38,5 @@ spec: {%s, grpc: {address: %q, tls: {serverName: mounted-replica-limit.mounted.s
 	r.kubectl("create", "deployment", "limited", "--image=a")
 	r.kubectl("annotate", "deployment", "limited", "admitgate.io/max-replicas=2")
 	r.kubectl("scale", "deployment", "limited", "--replicas=2")
-	wantRefusal(t, r.Kubectl(t, "scale", "deployment", "limited", "--replicas=3"), "denied the request: limit:", "2")
+	harness.WantRefusal(t, r.Kubectl(t, "scale", "deployment", "limited", "--replicas=3"), "denied the request: limit:", "2")
 }
