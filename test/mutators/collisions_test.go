@@ -18,6 +18,10 @@ func (w *world) testCollisions(t *testing.T) {
 		w.patch("rude", overwrite, only("warned"))+
 		w.patch("strict", overwrite, only("denied"), "mutation: {onConflict: Deny}")+
 		w.patch("stray", "[{op: add, path: /spec/paused, value: true}]", only("strayed"), "mutation: {paths: [/metadata/labels]}"), "value: six")
+	// The test before leaves dedicated entries, through which inject alone answers until the shared one is registered.
+	harness.Eventually(t, func() error {
+		return harness.Lacks(w.KubectlWith(t, deployment("probe", "mt: 'on', case: warned", ""), "create", "--dry-run=server").Stderr, "rude: ")
+	})
 	for name, c := range map[string]struct {
 		code int
 		text string
