@@ -2,6 +2,7 @@ package harness
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -119,6 +120,13 @@ func (p *Process) Signal(t T, signal os.Signal) {
 func (p *Process) Freeze(t T) {
 	t.Helper()
 	p.Signal(t, syscall.SIGSTOP)
+	// On a busy machine its other threads can answer a call before the signal takes hold.
+	for {
+		if _, err := syscall.Wait4(p.PID(), nil, syscall.WUNTRACED, nil); !errors.Is(err, syscall.EINTR) {
+			Check(t, err)
+			return
+		}
+	}
 }
 
 // Thaw lets a frozen process go on.
