@@ -182,7 +182,13 @@ func TestRotationAndRollingRestartLoseNoWrite(t *testing.T) {
 
 	first, err := r.registered(t.Context())
 	harness.Check(t, err)
-	issued := len(replicas[0].Log.Find("certificate Secret written")) + len(replicas[1].Log.Find("certificate Secret written"))
+	var issued int
+	harness.Eventually(t, func() error { // The log is written a moment after the event.
+		if issued = len(replicas[0].Log.Find("certificate Secret written")) + len(replicas[1].Log.Find("certificate Secret written")); issued == 0 {
+			return errors.New("no replica has written the Secret")
+		}
+		return nil
+	})
 	if cas := bytes.Count(first, []byte("BEGIN")); cas != 1 || issued != 1 {
 		t.Errorf("two replicas made %d CAs in %d writes", cas, issued)
 	}

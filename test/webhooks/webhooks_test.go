@@ -180,9 +180,10 @@ func TestAWrongWebhookIsExplained(t *testing.T) {
 	g := harness.StartGateway(t, harness.GatewayOptions{Backends: backends})
 	for name, c := range cases {
 		response := g.Review(t, "/validate/"+name+"?timeout=30s", harness.Captured(t, "pod-create"))
-		if response.Allowed || !strings.Contains(response.Result.Message, c[1]) || !strings.Contains(g.Log.String(), c[1]) {
-			t.Errorf("%s: got %v, want %q there and in the log", name, response.Result, c[1])
+		if response.Allowed || !strings.Contains(response.Result.Message, c[1]) {
+			t.Errorf("%s: got %v, want %q", name, response.Result, c[1])
 		}
+		harness.Eventually(t, func() error { return harness.Lacks(g.Log.String(), c[1]) })
 	}
 }
 
