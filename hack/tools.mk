@@ -16,6 +16,9 @@ GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 $(TOOLS)/golangci-lint-%/bin/golangci-lint:
 	$(call install,golangci-lint=$*,github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$*)
+# Its cache is keyed by content but holds absolute paths. Shared between checkouts,
+# it replays another's findings, and cannot filter them once that one is gone.
+export GOLANGCI_LINT_CACHE := $(TOOLS)/golangci-lint-cache
 
 BUF_VERSION := 1.66.0
 BUF ?= $(TOOLS)/buf-$(BUF_VERSION)/bin/buf
