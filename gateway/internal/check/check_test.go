@@ -94,6 +94,28 @@ func TestBackendsGetDryRunsOfTheRightResource(t *testing.T) {
 	}
 }
 
+func TestAMistypedKindDoesNotPassInSilence(t *testing.T) {
+	for input, want := range map[string]string{
+		"{apiVersion: apps/v1, kind: Deploymnet}":          `in: "Deploymnet" is not a kind of apps/v1`,
+		"{apiVersion: v1, kind: Deployment}":               `in: "Deployment" is not a kind of v1`,
+		"{apiVersion: app/v1, kind: Deployment}":           `in: "Deployment" is not a kind of app/v1`,
+		"{apiVersion: apps/v2, kind: Deployment}":          `in: "Deployment" is not a kind of apps/v2`,
+		"{apiVersion: networking.k8s.io/v1, kind: Ingres}": "Ingres.networking.k8s.io was taken to be the namespaced resource ingreses",
+	} {
+		documents, err := manifest.Read("in", strings.NewReader(input))
+		harness.Check(t, err)
+		if report, err := check.Run(t.Context(), nil, review.Simulation{Namespace: "default"}, documents); err != nil {
+			harness.WantText(t, err.Error(), want)
+		} else {
+			harness.WantText(t, strings.Join(report.Notes, "\n"), want)
+		}
+	}
+	known := run(t, "{apiVersion: networking.k8s.io/v1, kind: Ingress}\n---\n{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition}")
+	if len(known.Notes) != 1 {
+		t.Errorf("known kinds have the notes %q", known.Notes)
+	}
+}
+
 func TestAFailClosedFailureIsAnError(t *testing.T) {
 	if run(t, "{apiVersion: v1, kind: Pod}", fake.New("a", "", fake.Replying(nil, ""))).Err() == nil {
 		t.Error("no error")

@@ -5,14 +5,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/admitgate/admitgate/gateway/internal/cluster"
+	"github.com/admitgate/admitgate/gateway/internal/config"
 	"github.com/admitgate/admitgate/internal/manifest"
 	"github.com/admitgate/admitgate/internal/review"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
@@ -51,7 +54,9 @@ func (in *input) read(documents []manifest.Document) ([]*review.Review, error) {
 		}
 		if document.Object.Get("kind").Text() != review.Kind {
 			in.note(manifestNote)
-			in.noteGuess(r.Request)
+			if err := in.vetKind(r.Request); err != nil {
+				return nil, fmt.Errorf("%s: %w", document.Source, err)
+			}
 		}
 	}
 	return reviews, nil
@@ -61,11 +66,21 @@ func keyOf(request *backendv1.Request) objectKey {
 	return objectKey{request.GetResource().GetGroup(), request.GetResource().GetResource(), request.GetNamespace(), cluster.ParentName(request)}
 }
 
-func (in *input) noteGuess(request *backendv1.Request) {
+// moreKinds are known, though client-go has no types for them.
+var moreKinds = []schema.GroupKind{
+	{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}, {Group: "apiregistration.k8s.io", Kind: "APIService"}, {Group: config.Group, Kind: config.Kind},
+}
+
+// vetKind keeps a mistyped kind, which matches no rule, from passing for allowed.
+// It refuses one that no cluster has, and notes one that a cluster may have.
+func (in *input) vetKind(request *backendv1.Request) error {
 	kind := schema.GroupKind{Group: request.GetKind().GetGroup(), Kind: request.GetKind().GetKind()}
-	_, defined := in.simulation.Resources[kind]
-	if defined || !strings.Contains(kind.Group, ".") || strings.HasSuffix(kind.Group, ".k8s.io") {
-		return
+	versioned := kind.WithVersion(request.GetKind().GetVersion())
+	if _, defined := in.simulation.Resources[kind]; defined || scheme.Scheme.Recognizes(versioned) || slices.Contains(moreKinds, kind) {
+		return nil
+	}
+	if !strings.Contains(kind.Group, ".") { // the group of a custom kind has a dot
+		return fmt.Errorf("%q is not a kind of %s", kind.Kind, versioned.GroupVersion())
 	}
 	scope := "namespaced"
 	if request.GetNamespace() == "" {
@@ -73,6 +88,7 @@ func (in *input) noteGuess(request *backendv1.Request) {
 	}
 	in.note(fmt.Sprintf("%s was taken to be the %s resource %s. Add its CustomResourceDefinition to the input to be sure.",
 		kind, scope, request.GetResource().GetResource()))
+	return nil
 }
 
 // Namespace implements dispatch.Cluster.
