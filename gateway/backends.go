@@ -52,10 +52,6 @@ func (s *server) setUpBackends(options fleet.Options) (start func() error, stop 
 		return files.start, files.fleet.Close, nil
 	}
 	c.Store, c.Roster = store.New(client, s.Cluster.BackendSelector, s.log, c.Wake.Notify), fleet.NewRoster(options, c.Wake.Notify)
-	c.Publish = func(state fleet.State, vacant []*backend.Backend) {
-		s.route(state, vacant)
-		s.metrics.SetConfigCurrent(!state.Pending)
-	}
 	s.background(c.Store.Run)
 	return func() error { return nil }, c.Roster.Close, nil
 }
@@ -69,10 +65,6 @@ func (s *server) registeredFiles(c *control.Controller, options fleet.Options) *
 		latest.Store(&state)
 		c.Wake.Notify()
 	})
-	c.Publish = func(state fleet.State, vacant []*backend.Backend) {
-		s.route(state, vacant)
-		files.setPending(state.Pending) // the controller can hold up what the fleet has accepted
-	}
 	files.files.Check = func(b *config.AdmissionBackend) error {
 		ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
 		defer cancel()

@@ -16,7 +16,6 @@ type fileSource struct {
 	fleet *fleet.Fleet
 
 	mu        sync.Mutex
-	wrong     bool // the files cannot be loaded
 	reloading bool // a reload has not taken effect yet
 	held      bool // and has been reported as a failure
 }
@@ -49,7 +48,7 @@ func (f *fileSource) start() error {
 
 func (f *fileSource) changed(backends []*config.AdmissionBackend, err error) {
 	f.mu.Lock()
-	if f.wrong = err != nil; f.wrong {
+	if f.wrongFiles.Store(err != nil); err != nil {
 		f.refuse(err)
 		f.mu.Unlock()
 		return
@@ -62,7 +61,6 @@ func (f *fileSource) changed(backends []*config.AdmissionBackend, err error) {
 func (f *fileSource) published(state fleet.State) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.metrics.SetConfigCurrent(!f.wrong && !state.Pending)
 	switch {
 	case f.reloading && !state.Pending:
 		f.reloading = false
@@ -74,14 +72,7 @@ func (f *fileSource) published(state fleet.State) {
 	}
 }
 
-func (f *fileSource) setPending(pending bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.metrics.SetConfigCurrent(!f.wrong && !pending)
-}
-
 func (f *fileSource) refuse(err error) {
 	f.metrics.Reloaded(false)
-	f.metrics.SetConfigCurrent(false)
 	f.log.Error("reload failed: keeping the last good Backends", "cause", err)
 }

@@ -19,7 +19,7 @@ import (
 // reporting returns a function that reports a review which one mutator patched.
 func reporting(t testing.TB, decisionLog string) func() {
 	s := &server{ServeOptions: ServeOptions{Observe: ObserveOptions{DecisionLog: decisionLog}}, registry: prometheus.NewRegistry()}
-	s.metrics = metrics.New(s.registry)
+	s.metrics = metrics.New(s.registry, s.current)
 	flush, err := s.observe(io.Discard)
 	harness.Check(t, err)
 	t.Cleanup(flush)

@@ -46,8 +46,9 @@ type server struct {
 	metrics  *metrics.Metrics
 	kube     *rest.Config // nil without a cluster
 
-	state    atomic.Pointer[fleet.State] // nil until there are Backends
-	draining atomic.Bool
+	state      atomic.Pointer[fleet.State] // nil until there are Backends
+	wrongFiles atomic.Bool                 // --backends cannot be loaded
+	draining   atomic.Bool
 	// tasks run until the last review has been answered. An error stops the gateway.
 	tasks []func(context.Context) error
 	// leaderTasks run on one replica at a time, until it loses the lead.
@@ -63,7 +64,7 @@ func Serve(ctx context.Context, options ServeOptions, logs io.Writer) (err error
 	defer heap.Floor()()
 	s := &server{ServeOptions: options, registry: prometheus.NewRegistry()}
 	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	s.metrics = metrics.New(s.registry)
+	s.metrics = metrics.New(s.registry, s.current)
 	flush, err := s.observe(logs)
 	if err != nil {
 		return err
@@ -116,6 +117,12 @@ func (s *server) route(state fleet.State, vacant []*backend.Backend) {
 	s.setBackends(slices.Concat(state.Backends, vacant))
 	s.metrics.SetBackends(state.Backends)
 	s.state.Store(&state)
+}
+
+// current reports whether the latest Backends are in force.
+func (s *server) current() bool {
+	state := s.state.Load()
+	return state != nil && !state.Pending && !s.wrongFiles.Load()
 }
 
 // run runs the tasks until ctx ends or one fails, and stops them only after the drain.

@@ -32,7 +32,13 @@ func denies(t *testing.T, g *harness.Gateway, message string) error {
 
 func TestConfigIsReloadedAndAWrongOneIsNot(t *testing.T) {
 	t.Parallel()
-	const reloads = "admitgate_config_reloads_total"
+	const reloads, current = "admitgate_config_reloads_total", "admitgate_config_current"
+	wantCurrent := func(g *harness.Gateway, want float64) {
+		t.Helper()
+		if got := g.Metric(t, current); got != want {
+			t.Errorf("%s is %v, want %v", current, got, want)
+		}
+	}
 	b := harness.StartScripted(t)
 	g := harness.StartGateway(t, harness.GatewayOptions{Backends: denying(b, "first")})
 	harness.Check(t, denies(t, g, "first"))
@@ -41,9 +47,11 @@ func TestConfigIsReloadedAndAWrongOneIsNot(t *testing.T) {
 	harness.WriteFile(t, g.BackendsFile, denying(b, "second"))
 	harness.Eventually(t, func() error { return denies(t, g, "second") })
 	g.WaitMetric(t, successes+1, reloads, "result", "success")
+	wantCurrent(g, 1)
 
 	harness.WriteFile(t, g.BackendsFile, b.Manifest("judge", "failurePolcy: Ignore"))
 	g.WaitMetric(t, 1, reloads, "result", "failure")
+	wantCurrent(g, 0)
 	harness.Check(t, denies(t, g, "second"))
 	harness.Eventually(t, func() error { return harness.Lacks(g.Log.String(), "backends.yaml", "judge", "failurePolcy") })
 	g.WaitReady(t)
@@ -51,6 +59,7 @@ func TestConfigIsReloadedAndAWrongOneIsNot(t *testing.T) {
 	// In place, as many editors save: the file is empty for a moment.
 	harness.Check(t, os.WriteFile(g.BackendsFile, []byte(denying(b, "third")), 0o600))
 	harness.Eventually(t, func() error { return denies(t, g, "third") })
+	g.WaitMetric(t, 1, current)
 }
 
 func TestMountedConfigMapIsReloaded(t *testing.T) {

@@ -22,13 +22,12 @@ type Metrics struct {
 	reviewTime, callTime       *prometheus.HistogramVec
 	denials, findings          *prometheus.CounterVec
 	backendReady, backendInfo  *prometheus.GaugeVec
-	configCurrent              prometheus.Gauge
 
 	backends map[string]verdict.Policy // those that have series
 }
 
-// New registers the instruments.
-func New(registry prometheus.Registerer) *Metrics {
+// New registers the instruments. Current says whether the latest Backends are in force.
+func New(registry prometheus.Registerer, current func() bool) *Metrics {
 	with := promauto.With(registry)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
@@ -54,10 +53,10 @@ func New(registry prometheus.Registerer) *Metrics {
 		backendInfo: with.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "admitgate_backend_info", Help: "Always 1: the mode and the effective failure policy of a backend.",
 		}, []string{"backend", "mode", "failure_policy"}),
-		configCurrent: with.NewGauge(prometheus.GaugeOpts{
-			Name: "admitgate_config_current", Help: "1 if the latest Backends are in force, 0 if they are wrong or held up.",
-		}),
 	}
+	with.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "admitgate_config_current", Help: "1 if the latest Backends are in force, 0 if they are wrong or held up.",
+	}, func() float64 { return number(current()) })
 	for _, phase := range []string{"mutate", "validate"} {
 		m.reviews.WithLabelValues(phase, "allowed")
 		m.reviews.WithLabelValues(phase, "refused")
@@ -83,12 +82,11 @@ func (m *Metrics) Decided(result *dispatch.Result) {
 		m.reviewTime.WithLabelValues(phase).Observe(result.Took.Seconds())
 	}
 	for i := range result.Outcomes {
-		m.Called(phase, &result.Outcomes[i])
+		m.called(phase, &result.Outcomes[i])
 	}
 }
 
-// Called counts one call.
-func (m *Metrics) Called(phase string, o *verdict.Outcome) {
+func (m *Metrics) called(phase string, o *verdict.Outcome) {
 	m.calls.WithLabelValues(o.Backend, phase, string(o.Result())).Inc()
 	m.callTime.WithLabelValues(o.Backend, phase).Observe(o.Took.Seconds())
 	if o.Result() == verdict.Denied {
@@ -119,11 +117,6 @@ func (m *Metrics) Reloaded(ok bool) {
 		result = "success"
 	}
 	m.reloads.WithLabelValues(result).Inc()
-}
-
-// SetConfigCurrent records whether the latest Backends are in force.
-func (m *Metrics) SetConfigCurrent(current bool) {
-	m.configCurrent.Set(number(current))
 }
 
 // SetBackends starts the series of new backends at zero, so that a rate sees
