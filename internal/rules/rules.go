@@ -18,9 +18,13 @@ func MatchAny(rules []*backendv1.Rule, request *backendv1.Request) bool {
 
 // Match reports whether the rule covers the request.
 func Match(rule *backendv1.Rule, request *backendv1.Request) bool {
+	return lists(rule.GetApiVersions(), request.GetResource().GetVersion()) && MatchInSomeVersion(rule, request)
+}
+
+// MatchInSomeVersion is Match without regard to the request's version.
+func MatchInSomeVersion(rule *backendv1.Rule, request *backendv1.Request) bool {
 	return slices.Contains(rule.GetOperations(), request.GetOperation()) &&
 		lists(rule.GetApiGroups(), request.GetResource().GetGroup()) &&
-		lists(rule.GetApiVersions(), request.GetResource().GetVersion()) &&
 		matchResource(rule.GetResources(), request) &&
 		matchScope(rule.GetScope(), request)
 }

@@ -148,6 +148,8 @@ func (r *run) prepare(b *backend.Backend, selected *review.Review) *call {
 		return nil
 	case b.Blocked:
 		c.failure = &verdict.Failure{Cause: verdict.NotReady, Reason: b.Problem.Error()}
+	case b.Matcher.Unconverted(r.review.Request):
+		c.failure = &verdict.Failure{Cause: verdict.NotReady, Reason: "this version of the resource is new, and the backend is not registered for it yet"}
 	case err != nil:
 		c.failure = &verdict.Failure{Cause: verdict.Lookup, Reason: err.Error(), NotFound: apierrors.IsNotFound(err)}
 	}

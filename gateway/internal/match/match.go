@@ -39,6 +39,7 @@ type Matcher struct {
 	rules      []*backendv1.Rule
 	exemptions bool // see WithExemptions
 	named      []*backendv1.Rule
+	planned    Versions // see WithPlanned
 	exclude    config.Exclude
 	namespaces labels.Selector // nil selects everything
 	objects    labels.Selector
@@ -59,7 +60,7 @@ func selector(in *metav1.LabelSelector) labels.Selector {
 
 // Covers is the part of matching that no mutator can change: rules and exclusions.
 func (m *Matcher) Covers(request *backendv1.Request) Skip {
-	if !rules.MatchAny(m.rulesFor(request), request) {
+	if !rules.MatchAny(m.rulesFor(request), request) && !m.Unconverted(request) {
 		return Rules
 	}
 	if m.Excludes(request) {

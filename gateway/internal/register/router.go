@@ -41,6 +41,7 @@ type Router struct {
 	*Registration
 	discovery  discovery.DiscoveryInterface
 	served     families
+	planned    families // served, as it was when the registration last had every entry that it calls for
 	discovered time.Time
 	vetted     map[string]trial
 	places     map[place]time.Time // when each was last seen to go; zero while it is registered
@@ -125,10 +126,16 @@ func (r *Router) Route(backends []*backend.Backend) (Routes, error) {
 		return Routes{}, err
 	}
 	routes := Routes{Plan: r.plan(slices.DeleteFunc(slices.Clone(backends), func(b *backend.Backend) bool { return !b.Known() }), r.served)}
+	if !slices.ContainsFunc(backends, func(b *backend.Backend) bool { return routes.Plan.Conflicts[b.Name()] != "" && !r.hasOwnEntries(b) }) {
+		r.planned = r.served
+	}
 	vacant := maps.Clone(r.places)
 	for _, b := range backends {
 		routed, dedicated := *b, routes.Plan.Dedicated(b)
 		routed.Matcher, routed.Shared, routed.Dedicated = b.Matcher.WithExemptions(), !dedicated, dedicated
+		if !r.hasOwnEntries(b) {
+			routed.Matcher = routed.Matcher.WithPlanned(r.planned)
+		}
 		for _, p := range phases {
 			if len(b.Roles) > 0 && !b.Plays(p.role) {
 				continue
@@ -150,6 +157,14 @@ func (r *Router) Route(backends []*backend.Backend) (Routes, error) {
 		}
 	}
 	return routes, nil
+}
+
+// hasOwnEntries reports whether the apiserver converts for the backend, in each of its roles.
+func (r *Router) hasOwnEntries(b *backend.Backend) bool {
+	return !slices.ContainsFunc(b.Roles, func(role backendv1.Role) bool {
+		_, registered := r.places[place{b.Name(), role, true}]
+		return !registered
+	})
 }
 
 // observe notes the places that are registered, and forgets those that have long gone.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -52,6 +53,13 @@ func familiesOf(lists []*metav1.APIResourceList) families {
 		served = append(served, all[key])
 	}
 	return served
+}
+
+// Has implements match.Versions.
+func (served families) Has(request *backendv1.Request) bool {
+	r := request.GetResource()
+	name, version := path.Join(r.GetResource(), request.GetSubResource()), schema.GroupVersion{Group: r.GetGroup(), Version: r.GetVersion()}
+	return slices.ContainsFunc(served, func(f family) bool { return f.name == name && slices.Contains(f.versions, version) })
 }
 
 // named returns the versions in which some rules match an operation on the family.

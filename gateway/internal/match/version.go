@@ -1,0 +1,34 @@
+package match
+
+import (
+	"slices"
+
+	"github.com/admitgate/admitgate/internal/rules"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+// Versions are those in which a cluster serves its resources.
+type Versions interface {
+	// Has reports whether the version of a request is among them.
+	Has(*backendv1.Request) bool
+}
+
+// WithPlanned returns a copy for a backend on a shared entry, which was planned
+// with these versions in mind. The copy covers Unconverted requests too.
+func (m *Matcher) WithPlanned(versions Versions) *Matcher {
+	wary := *m
+	wary.planned = versions
+	return &wary
+}
+
+// Unconverted reports whether a request would bypass the backend: it comes in a
+// version that is newer than the registration, and the rules name only others.
+func (m *Matcher) Unconverted(request *backendv1.Request) bool {
+	if m.planned == nil {
+		return false
+	}
+	own := m.rulesFor(request)
+	return !rules.MatchAny(own, request) &&
+		slices.ContainsFunc(own, func(rule *backendv1.Rule) bool { return rules.MatchInSomeVersion(rule, request) }) &&
+		!m.planned.Has(request)
+}
