@@ -2,6 +2,8 @@ package harness
 
 import (
 	"fmt"
+	"os"
+	"regexp"
 	"strings"
 )
 
@@ -28,4 +30,15 @@ func WantRefusal(t T, result Result, parts ...string) {
 		t.Fatalf("admitted: %s%s", result.Stdout, result.Stderr)
 	}
 	WantText(t, result.Stderr, parts...)
+}
+
+// CodeBlocks returns those of one language from a page of the repository, such as "docs/install.md".
+func CodeBlocks(t T, page, language string) (blocks []string) {
+	t.Helper()
+	text, err := os.ReadFile(Path(t, page))
+	Check(t, err)
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllSubmatch(text, -1) {
+		blocks = append(blocks, string(match[1]))
+	}
+	return blocks
 }

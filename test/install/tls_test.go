@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/test/harness/cluster"
 )
 
 // With a folder in place of the mounts, the chart's arguments must give mutual
@@ -39,4 +40,21 @@ spec: {%s, grpc: {address: %q, tls: {serverName: mounted-replica-limit.mounted.s
 	r.kubectl("annotate", "deployment", "limited", "admitgate.io/max-replicas=2")
 	r.kubectl("scale", "deployment", "limited", "--replicas=2")
 	harness.WantRefusal(t, r.Kubectl(t, "scale", "deployment", "limited", "--replicas=3"), "denied the request: limit:", "2")
+}
+
+func TestAnApiserverShowsItsCertificateAsDocumented(t *testing.T) {
+	dir := harness.NewCA(t).Issue(t, t.TempDir(), "apiserver")
+	local := strings.NewReplacer("/etc/kubernetes/webhooks", dir, ":443", ":8443")
+	files := harness.CodeBlocks(t, "docs/certificates.md", "yaml")
+	harness.WriteFile(t, filepath.Join(dir, "kubeconfig"), local.Replace(files[1]))
+	c := cluster.Start(t, "--admission-control-config-file="+harness.WriteFile(t, filepath.Join(dir, "admission.yaml"), local.Replace(files[0])))
+
+	r := install(t, c, "admitgate", "certificates.clientCA.configMap=any", "certificates.clientCA.names={apiserver}")
+	r.start("--listen", r.serviceAddress(), "--client-ca-file", filepath.Join(dir, "ca.crt"))
+	r.enforce(r.scripted("mutator", "warnings: [seen], "+core("configmaps"), "roles: [Mutator]"), r.scripted("validator", no+core("configmaps"), "roles: [Validator]"))
+	harness.WantRefusal(t, r.create("configmap", "a"), "mutator: seen", "validator: refused")
+
+	r.gateway.Kill()
+	r.start("--listen", r.serviceAddress(), "--client-ca-file", filepath.Join(harness.NewCA(t).Issue(t, t.TempDir()), "ca.crt"))
+	harness.WantRefusal(t, r.create("configmap", "a"), "failed calling webhook")
 }

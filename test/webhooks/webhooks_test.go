@@ -162,6 +162,31 @@ func TestImportedWebhooksDoWhatTheyDidNatively(t *testing.T) {
 	})
 }
 
+func TestAWebhookIsReachedByItsService(t *testing.T) {
+	t.Parallel()
+	ca, dns := harness.NewCA(t), harness.StartDNS(t)
+	hook := harness.StartBackend(t, harness.Command{Path: harness.Binary(t, "test/nativehook"), Args: []string{
+		"--cert-dir", ca.Issue(t, t.TempDir(), "hook.policy.svc"), "--label", "by=service",
+	}})
+	_, port, err := net.SplitHostPort(hook.Address)
+	harness.Check(t, err)
+	var backends string
+	for _, name := range []string{"hook", "other"} {
+		dns.Set(name+".policy.svc", hook)
+		backends += fmt.Sprintf(`---
+{apiVersion: admitgate.io/v1, kind: AdmissionBackend, metadata: {name: %s}, spec: {timeout: 20s, dedicated: true, roles: [Mutator], %s,
+ webhook: {service: {namespace: policy, name: %[1]s, port: %[3]s, path: /mutate}, caBundle: %s}}}
+`, name, pods, port, base64.StdEncoding.EncodeToString(ca.PEM))
+	}
+	g := harness.StartGateway(t, harness.GatewayOptions{Backends: backends, Args: []string{"--dns-server", dns.Address}})
+	harness.Eventually(t, func() error {
+		return harness.Lacks(string(g.Review(t, "/mutate/hook?timeout=30s", harness.Captured(t, "pod-create")).Patch), `"service"`)
+	})
+	harness.Eventually(t, func() error {
+		return harness.Lacks(g.Review(t, "/mutate/other?timeout=30s", harness.Captured(t, "pod-create")).Result.String(), "the certificate of other.policy.svc", "not trusted")
+	})
+}
+
 func TestAWrongWebhookIsExplained(t *testing.T) {
 	t.Parallel()
 	ca := harness.NewCA(t)
