@@ -37,7 +37,7 @@ type AdmissionOptions struct {
 	MaxBackendCalls  int
 	AuditWorkers     int
 	AuditQueueSize   int
-	AuditQueueBytes  int
+	AuditQueueBytes  int64
 }
 
 // admission is the part of the server that decides reviews.
@@ -56,13 +56,13 @@ func (s *server) setUpAdmission(ctx context.Context) error {
 	if s.capacity = webhook.NewCapacity(o.MaxInflightBytes); s.capacity.Largest() < o.MaxReviewBytes {
 		return errors.New("three quarters of --max-inflight-bytes must hold one review of --max-review-bytes")
 	}
-	if min(o.MaxBackendCalls, o.AuditWorkers, o.AuditQueueSize, o.AuditQueueBytes) <= 0 {
+	if min(o.MaxBackendCalls, o.AuditWorkers, o.AuditQueueSize, int(o.AuditQueueBytes)) <= 0 {
 		return errors.New("--max-backend-calls, --audit-workers, --audit-queue-size and --audit-queue-bytes must be above 0")
 	}
 	promauto.With(s.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "admitgate_inflight_bytes", Help: "Bytes of the reviews that are being read or decided."},
 		func() float64 { return float64(s.capacity.Used()) })
 	s.guards = guard.NewSet(o.MaxBackendCalls, s.registry, s.log)
-	s.auditor = audit.New(audit.Limits{Workers: o.AuditWorkers, Events: o.AuditQueueSize, Bytes: o.AuditQueueBytes}, s.decided, s.registry, s.log)
+	s.auditor = audit.New(audit.Limits{Workers: o.AuditWorkers, Events: o.AuditQueueSize, Bytes: int(o.AuditQueueBytes)}, s.decided, s.registry, s.log)
 	s.background(func(ctx context.Context) {
 		s.runAudits(ctx)
 		s.guards.Close()

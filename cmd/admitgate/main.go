@@ -2,12 +2,10 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 )
@@ -16,21 +14,27 @@ import (
 var errNegative = errors.New("negative result")
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-
 	root := &cobra.Command{
 		Use:           "admitgate",
 		Short:         "An admission gateway for Kubernetes",
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.AddCommand(serveCommand(), checkCommand(), contractCommand(), importCommand(), statusCommand())
-	switch err := root.ExecuteContext(ctx); {
+	switch err := root.Execute(); {
 	case errors.Is(err, errNegative):
 		os.Exit(1)
 	case err != nil:
 		fmt.Fprintln(os.Stderr, "admitgate:", err)
 		os.Exit(2)
 	}
+}
+
+// version is the one that Go stamps: a tag, or the time and hash of a commit.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
 }
