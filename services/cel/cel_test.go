@@ -106,7 +106,7 @@ func TestVerdicts(t *testing.T) {
 			denied("no", "v1") + finding("v1", "no") + ` warnings: "the validation \"v0\" could not be evaluated"`, "",
 		},
 		"a missing field": {[]fields{{"expression": "true"}, {"expression": "object.absent"}}, "", `validation "v1": no such key: absent`},
-		"no bool":         {[]fields{{"expression": "object.spec.cpu"}}, "", "gave a string, not a bool"},
+		"no bool":         {[]fields{{"expression": "object.spec.cpu"}}, "", "gave the type string, not bool"},
 		"too costly":      {[]fields{{"expression": costly}}, "", "cost limit exceeded"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -48,7 +48,7 @@ func compile(env *celgo.Env, source string, want *celgo.Type) (*expression, erro
 		return nil, err
 	}
 	if got := ast.OutputType(); !got.IsExactType(want) && !got.IsExactType(celgo.DynType) {
-		return nil, fmt.Errorf("must give a %s, not a %s", want, got)
+		return nil, fmt.Errorf("must give a %s, not the type %s", want, got)
 	}
 	program, err := env.Program(ast, celgo.InterruptCheckFrequency(celconfig.CheckFrequency))
 	if err != nil {
@@ -78,7 +78,7 @@ func evaluate[T bool | string](ctx context.Context, e *expression, in input) (re
 	}
 	result, ok := value.Value().(T)
 	if !ok {
-		return result, fmt.Errorf("gave a %s, not a %T", value.Type().TypeName(), result)
+		return result, fmt.Errorf("gave the type %s, not %T", value.Type().TypeName(), result)
 	}
 	return result, nil
 }

@@ -51,7 +51,7 @@ func TestMutualTLSRefusesAWrongPeerInEachDirection(t *testing.T) {
 		{"wrong-ca", good, "tls: {serverName: policy.team.svc, " + caBundle(stranger) + "}", "unknown authority"},
 		{"wrong-client", picky, "tls: {serverName: policy.team.svc}", picky + " refuses the gateway's handshake or its client certificate"},
 		{"plaintext-to-tls", good, "plaintext: true", good + " speaks TLS, but spec.grpc.plaintext is set"},
-		{"tls-to-plaintext", plain, "", plain + " does not speak TLS"},
+		{"tls-to-plaintext", plain, "", plain + " does not speak TLS, but spec.grpc.plaintext is not set"},
 		{"nobody", unusedAddress(t), "", "nothing listens at 127.0.0.3:"},
 		{"no-cluster", good, "tls: {caBundleFrom: {kind: Secret, name: ca}}", "caBundleFrom needs a cluster"},
 	}

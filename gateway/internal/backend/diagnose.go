@@ -53,7 +53,9 @@ func (d *diagnosed) Describe(ctx context.Context) (*backendv1.DescribeResponse, 
 // probe returns nil if HTTP/2 is spoken at the address.
 func (d *diagnosed) probe(ctx context.Context) error {
 	conn, err := connect(ctx, d.address, d.tlsConfig)
-	if err != nil {
+	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
+		return fmt.Errorf("%w, but spec.grpc.plaintext is not set", explain(d.address, err))
+	} else if err != nil {
 		return explain(d.address, err)
 	}
 	defer conn.Close()

@@ -3,6 +3,7 @@ package config
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -136,8 +137,26 @@ func decode(object *jsondoc.Value) (*AdmissionBackend, error) {
 func Decode(data []byte) (*AdmissionBackend, error) {
 	backend := &AdmissionBackend{}
 	unknown, err := strictjson.UnmarshalStrict(data, backend)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		err = fmt.Errorf("%s: must be %s, got %s", wrong.Field, expected(wrong.Type), wrong.Value)
+	}
 	if err = errors.Join(append(unknown, err)...); err != nil {
 		return backend, err
 	}
 	return backend, backend.Validate()
+}
+
+// expected names a Go type in the terms of YAML.
+func expected(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.String:
+		return "a string (put it in quotes)"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Slice:
+		return "a list"
+	case reflect.Map, reflect.Struct:
+		return "an object"
+	}
+	return "a whole number"
 }
