@@ -28,6 +28,7 @@ func TestCheckExitCodes(t *testing.T) {
 		"missing file":   {backends: injector, file: "absent.yaml", code: 2, says: "absent.yaml"},
 		"not a manifest": {backends: injector, file: "-", stdin: "a: [", code: 2},
 		"wrong config":   {backends: b.Manifest("judge", "timeout: 5"), file: deployment, code: 2, says: "timeout"},
+		"refused params": {backends: harness.StartBundled(t, "cel").Manifest("trial", "mode: Warn"), file: deployment, code: 2, says: "params.validations"},
 		"backend down":   {backends: gone.Manifest("gone"), file: deployment, code: 2, says: "gone"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -79,9 +78,7 @@ func (s *service) Explain(ctx context.Context, in *gatewayv1.ExplainRequest) (*g
 	case err != nil:
 		return nil, invalid(err)
 	}
-	if slices.ContainsFunc(report.Items, func(item check.Item) bool { return slices.Contains(s.ExemptNamespaces, item.GetNamespace()) }) {
-		report.Notes = append(report.Notes, "An object is in an exempt namespace, where the apiserver calls only backends with includeExempt.")
-	}
+	report.NoteExempt(s.ExemptNamespaces)
 	return report.Response(), nil
 }
 

@@ -8,6 +8,9 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/admitgate/admitgate/gateway/internal/backend"
 	"github.com/admitgate/admitgate/gateway/internal/config"
 	"github.com/admitgate/admitgate/gateway/internal/dispatch"
@@ -23,6 +26,9 @@ const (
 	DefaultGroup     = "system:authenticated"
 )
 
+// DefaultExempt are the namespaces that a registration leaves out unless it is told otherwise.
+var DefaultExempt = []string{metav1.NamespaceSystem, corev1.NamespaceNodeLease}
+
 // Report is the result of a check.
 type Report struct {
 	Allowed bool
@@ -33,10 +39,19 @@ type Report struct {
 
 // Run decides each document with no cluster: the documents stand in for it.
 func Run(ctx context.Context, backends []*backend.Backend, simulation review.Simulation, documents []manifest.Document) (*Report, error) {
+	for _, b := range backends {
+		if errors.Is(b.Problem, backend.ErrRefused) {
+			return nil, fmt.Errorf("backend %s: %w", b.Name(), b.Problem)
+		}
+	}
 	in := newInput(simulation)
 	dispatcher := dispatch.New(in)
 	dispatcher.SetBackends(backends)
-	return in.decide(ctx, dispatcher, backends, documents)
+	report, err := in.decide(ctx, dispatcher, backends, documents)
+	if err == nil {
+		report.NoteExempt(DefaultExempt)
+	}
+	return report, err
 }
 
 // RunLive decides each document with the dispatcher, and so the cluster, of a running gateway.
@@ -77,6 +92,15 @@ func (in *input) decide(ctx context.Context, dispatcher *dispatch.Dispatcher, ba
 func (r *Report) note(text string) {
 	if !slices.Contains(r.Notes, text) {
 		r.Notes = append(r.Notes, text)
+	}
+}
+
+// NoteExempt notes it if an object is in one of these namespaces.
+func (r *Report) NoteExempt(namespaces []string) {
+	for _, item := range r.Items {
+		if slices.Contains(namespaces, item.GetNamespace()) {
+			r.note(fmt.Sprintf("In an exempt namespace, such as %s, the apiserver calls only backends with includeExempt.", item.GetNamespace()))
+		}
 	}
 }
 

@@ -3,6 +3,7 @@ package check_test
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"strings"
 	"testing"
 
@@ -114,6 +115,18 @@ func TestAMistypedKindDoesNotPassInSilence(t *testing.T) {
 	if len(known.Notes) != 1 {
 		t.Errorf("known kinds have the notes %q", known.Notes)
 	}
+}
+
+func TestRefusedParamsAreAnErrorWhateverThePolicy(t *testing.T) {
+	b := fake.New("trial", "mode: Warn", fake.Denying("no"))
+	b.Problem = backend.ErrRefused
+	if _, err := check.Run(t.Context(), []*backend.Backend{b}, review.Simulation{}, nil); !errors.Is(err, backend.ErrRefused) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnExemptNamespaceIsNoted(t *testing.T) {
+	harness.WantText(t, strings.Join(run(t, "{apiVersion: v1, kind: Pod, metadata: {namespace: kube-system}}").Notes, "\n"), "exempt namespace, such as kube-system")
 }
 
 func TestAFailClosedFailureIsAnError(t *testing.T) {
