@@ -47,15 +47,16 @@ func (f *fileSource) start() error {
 }
 
 func (f *fileSource) changed(backends []*config.AdmissionBackend, err error) {
-	f.mu.Lock()
-	if f.wrongFiles.Store(err != nil); err != nil {
+	if err != nil {
+		f.wrongFiles.Store(&err)
 		f.refuse(err)
-		f.mu.Unlock()
 		return
 	}
+	f.mu.Lock()
 	f.reloading, f.held = true, false
 	f.mu.Unlock()
 	f.fleet.Set(backends)
+	f.wrongFiles.Store(nil)
 }
 
 func (f *fileSource) published(state fleet.State) {

@@ -173,7 +173,7 @@ func (s *server) serveAPI() error {
 	if err != nil {
 		return err
 	}
-	options := api.Options{State: s.state.Load, Dispatcher: s.dispatcher, LastErrors: &s.lastErrors}
+	options := api.Options{State: s.standing, Dispatcher: s.dispatcher, LastErrors: &s.lastErrors}
 	if s.Cluster.Register {
 		options.ExemptNamespaces = s.registerOptions().ExemptNamespaces
 	}

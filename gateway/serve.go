@@ -47,7 +47,7 @@ type server struct {
 	kube     *rest.Config // nil without a cluster
 
 	state      atomic.Pointer[fleet.State] // nil until there are Backends
-	wrongFiles atomic.Bool                 // --backends cannot be loaded
+	wrongFiles atomic.Pointer[error]       // why --backends cannot be loaded, or nil
 	draining   atomic.Bool
 	// tasks run until the last review has been answered. An error stops the gateway.
 	tasks []func(context.Context) error
@@ -119,10 +119,20 @@ func (s *server) route(state fleet.State, vacant []*backend.Backend) {
 	s.state.Store(&state)
 }
 
+// standing returns the routed state, which is pending while the files are wrong, or nil.
+func (s *server) standing() *fleet.State {
+	state, wrong := s.state.Load(), s.wrongFiles.Load()
+	if state != nil && wrong != nil {
+		state = new(*state)
+		state.Pending, state.Held = true, *wrong
+	}
+	return state
+}
+
 // current reports whether the latest Backends are in force.
 func (s *server) current() bool {
-	state := s.state.Load()
-	return state != nil && !state.Pending && !s.wrongFiles.Load()
+	state := s.standing()
+	return state != nil && !state.Pending
 }
 
 // run runs the tasks until ctx ends or one fails, and stops them only after the drain.

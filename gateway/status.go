@@ -83,7 +83,7 @@ func ruleLines(rules []*gatewayv1.Rule) (lines []string) {
 	for _, rule := range rules {
 		groups := slices.Clone(rule.GetApiGroups())
 		if i := slices.Index(groups, ""); i >= 0 {
-			groups[i] = "core"
+			groups[i] = `""`
 		}
 		lines = append(lines, fmt.Sprintf("%s %s/%s %s", strings.Join(rule.GetOperations(), ","),
 			strings.Join(groups, ","), strings.Join(rule.GetApiVersions(), ","), strings.Join(rule.GetResources(), ",")))

@@ -42,7 +42,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The latest Backends are wrong or held up. The gateway's log says why.
+          summary: The latest Backends are wrong, held up or switched off by break-glass. admitgate status says which.
       - alert: AdmitgateRejectingCalls
         expr: sum by (code) (rate(admitgate_rejected_requests_total[2m])) > 0
         for: 5m

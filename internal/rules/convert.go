@@ -75,6 +75,8 @@ func Validate(rule *backendv1.Rule) error {
 		return errors.New("scope: must be Cluster, Namespaced or *")
 	case len(rule.GetApiGroups()) == 0:
 		return errors.New(`apiGroups: must not be empty (the core group is "")`)
+	case slices.Contains(rule.GetApiGroups(), "core") && !Lists(rule.GetApiGroups(), ""):
+		return errors.New(`apiGroups: the core group is "", not "core"`)
 	case len(rule.GetApiVersions()) == 0:
 		return errors.New("apiVersions: must not be empty")
 	case len(rule.GetResources()) == 0:

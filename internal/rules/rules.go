@@ -18,13 +18,13 @@ func MatchAny(rules []*backendv1.Rule, request *backendv1.Request) bool {
 
 // Match reports whether the rule covers the request.
 func Match(rule *backendv1.Rule, request *backendv1.Request) bool {
-	return lists(rule.GetApiVersions(), request.GetResource().GetVersion()) && MatchInSomeVersion(rule, request)
+	return Lists(rule.GetApiVersions(), request.GetResource().GetVersion()) && MatchInSomeVersion(rule, request)
 }
 
 // MatchInSomeVersion is Match without regard to the request's version.
 func MatchInSomeVersion(rule *backendv1.Rule, request *backendv1.Request) bool {
 	return slices.Contains(rule.GetOperations(), request.GetOperation()) &&
-		lists(rule.GetApiGroups(), request.GetResource().GetGroup()) &&
+		Lists(rule.GetApiGroups(), request.GetResource().GetGroup()) &&
 		matchResource(rule.GetResources(), request) &&
 		matchScope(rule.GetScope(), request)
 }
@@ -37,7 +37,8 @@ func Namespaced(request *backendv1.Request) bool {
 	return request.GetNamespace() != "" && !isNamespace
 }
 
-func lists(patterns []string, value string) bool {
+// Lists reports whether a rule's groups or versions hold a value, or the wildcard.
+func Lists(patterns []string, value string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool { return fits(pattern, value) })
 }
 

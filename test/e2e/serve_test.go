@@ -33,12 +33,6 @@ func denies(t *testing.T, g *harness.Gateway, message string) error {
 func TestConfigIsReloadedAndAWrongOneIsNot(t *testing.T) {
 	t.Parallel()
 	const reloads, current = "admitgate_config_reloads_total", "admitgate_config_current"
-	wantCurrent := func(g *harness.Gateway, want float64) {
-		t.Helper()
-		if got := g.Metric(t, current); got != want {
-			t.Errorf("%s is %v, want %v", current, got, want)
-		}
-	}
 	b := harness.StartScripted(t)
 	g := harness.StartGateway(t, harness.GatewayOptions{Backends: denying(b, "first")})
 	harness.Check(t, denies(t, g, "first"))
@@ -47,11 +41,14 @@ func TestConfigIsReloadedAndAWrongOneIsNot(t *testing.T) {
 	harness.WriteFile(t, g.BackendsFile, denying(b, "second"))
 	harness.Eventually(t, func() error { return denies(t, g, "second") })
 	g.WaitMetric(t, successes+1, reloads, "result", "success")
-	wantCurrent(g, 1)
+	g.WaitMetric(t, 1, current)
 
 	harness.WriteFile(t, g.BackendsFile, b.Manifest("judge", "failurePolcy: Ignore"))
 	g.WaitMetric(t, 1, reloads, "result", "failure")
-	wantCurrent(g, 0)
+	if g.Metric(t, current) != 0 {
+		t.Error("the metric hides the wrong file")
+	}
+	harness.WantText(t, g.Status(t), "not in force", "failurePolcy")
 	harness.Check(t, denies(t, g, "second"))
 	harness.Eventually(t, func() error { return harness.Lacks(g.Log.String(), "backends.yaml", "judge", "failurePolcy") })
 	g.WaitReady(t)
@@ -60,6 +57,12 @@ func TestConfigIsReloadedAndAWrongOneIsNot(t *testing.T) {
 	harness.Check(t, os.WriteFile(g.BackendsFile, []byte(denying(b, "third")), 0o600))
 	harness.Eventually(t, func() error { return denies(t, g, "third") })
 	g.WaitMetric(t, 1, current)
+}
+
+func TestARoleThatTheBackendLacksIsNotReady(t *testing.T) {
+	t.Parallel()
+	g := harness.StartGateway(t, harness.GatewayOptions{Backends: harness.StartBundled(t, "replica-limit").Manifest("limit", "roles: [Mutator]")})
+	harness.WantText(t, strings.Join(strings.Fields(g.Status(t)), " "), "limit false", "spec.roles has Mutator, which the backend does not describe")
 }
 
 func TestMountedConfigMapIsReloaded(t *testing.T) {
@@ -171,7 +174,7 @@ func TestReviewOverTheLimitIsRefused(t *testing.T) {
 	t.Parallel()
 	g := harness.StartGateway(t, harness.GatewayOptions{
 		Backends: denying(harness.StartScripted(t), "small"),
-		Args:     []string{"--max-review-bytes", "20000"},
+		Args:     []string{"--max-review-bytes", "20k"},
 	})
 	harness.Check(t, denies(t, g, "small"))
 	_, err := g.TryReview("/validate", padded(t, 20000))

@@ -87,6 +87,12 @@ func (g *Gateway) Get(path string) ([]byte, error) {
 	return readOK(g.Client.Get("http://" + g.MetricsAddress + path))
 }
 
+// Status returns what `admitgate status` prints.
+func (g *Gateway) Status(t T) string {
+	t.Helper()
+	return Command{Path: Binary(t, "cmd/admitgate"), Args: []string{"status", g.APIAddress}}.Run(t).OK(t)
+}
+
 // WaitReady waits for /readyz.
 func (g *Gateway) WaitReady(t T) {
 	t.Helper()

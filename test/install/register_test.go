@@ -51,6 +51,10 @@ func TestABackendIsEnforcedAndDriftIsRepaired(t *testing.T) {
 	r.kubectl("delete", "admissionbackend", "names")
 	r.awaitEntries("validating")
 	r.create("configmap", "other").OK(t)
+
+	r.apply(r.scripted("typo", "rules: ["+rule("apps", "v1", "deployment")+"]"))
+	harness.WantText(t, r.await("typo", "UnservedRules", "NotInDiscovery"), `deployment in ["apps"] [v1]`)
+	r.gateway.WaitLog(t, "rules name what the cluster does not serve", "backend", "typo")
 }
 
 func TestAtRestNothingIsWrittenEvenBesideAnotherController(t *testing.T) {
@@ -147,8 +151,14 @@ func TestAWildcardLocksNobodyOut(t *testing.T) {
 	r.start()
 	r.await("all", "Ready", "BreakGlass")
 	r.createFrom(pod("default")).OK(t)
+	r.gateway.WaitLog(t, "admission is switched off")
+	harness.WantText(t, r.gateway.Status(t), "not in force", "admitgate.io/break-glass")
+	if r.gateway.Metric(t, "admitgate_config_current") != 0 {
+		t.Error("the metric hides the broken glass")
+	}
 	r.kubectl("annotate", configurations, r.name, "admitgate.io/break-glass-")
 	r.await("all", "Ready", "InForce")
+	r.gateway.WaitMetric(t, 1, "admitgate_config_current")
 	harness.WantRefusal(t, r.createFrom(pod("default")), "all: refused")
 }
 

@@ -53,7 +53,7 @@ func TestTheAPI(t *testing.T) {
 	})
 	t.Run("status", func(t *testing.T) {
 		table := regexp.MustCompile(` +`).ReplaceAllString(admitgate(t, "", "status", g.APIAddress).OK(t), " ")
-		harness.WantText(t, table, "add true Enforce Fail Mutator CREATE core/v1 pods -", "error: gRPC status Internal", "gone false Enforce Ignore - unknown nothing listens")
+		harness.WantText(t, table, `add true Enforce Fail Mutator CREATE ""/v1 pods -`, "error: gRPC status Internal", "gone false Enforce Ignore - unknown nothing listens")
 		if out := admitgate(t, "", "status", "-o", "json", g.APIAddress).OK(t); !json.Valid([]byte(out)) {
 			t.Errorf("not JSON: %s", out)
 		}

@@ -2,7 +2,7 @@
 
 image:
   repository: admitgate
-  tag: ""                  # default: the chart's appVersion
+  tag: ""                  # default: the chart's appVersion. For one of digits, use quotes or --set-string
   digest: ""               # replaces the tag
   pullPolicy: IfNotPresent
   pullSecrets: []          # names
@@ -14,7 +14,7 @@ registration:
   # After changing the name, delete the two configurations with the old one: they stay, and still call the gateway.
   name: ""                 # of the webhook configurations; default: the release's
   backendSelector: ""      # a label selector, such as track!=canary
-  exemptNamespaces: [kube-system, kube-node-lease]   # besides the release's and the mesh's; add your CNI's
+  exemptNamespaces: [kube-system, kube-node-lease]   # besides the release's and the mesh's; repeat both, and add your CNI's
 
 service:
   managedBy: chart         # or gateway, which then also repairs it

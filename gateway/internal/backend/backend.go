@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -85,6 +86,11 @@ func New(c *config.AdmissionBackend, description *backendv1.DescribeResponse, ca
 
 	granted, asked := review.IncludesOf(overrides.GetInclude()...), review.IncludesOf(description.GetInclude()...)
 	b.Include = granted | asked&^review.SecretData
+	for _, role := range b.Roles {
+		if description != nil && !slices.Contains(description.GetRoles(), role) {
+			b.Problem = fmt.Errorf("spec.roles has %s, which the backend does not describe", config.RoleNames([]backendv1.Role{role})[0])
+		}
+	}
 	if asked.Has(review.SecretData) && !granted.Has(review.SecretData) {
 		b.Problem, b.Blocked = errors.New("the backend asks for SecretData, which spec.include does not grant"), true
 	}

@@ -50,6 +50,7 @@ type Controller struct {
 
 	latest atomic.Pointer[snapshot] // nil until the gateway is ready
 	logged map[string]string
+	warned register.Routes
 }
 
 // snapshot is what a replica routes by.
@@ -111,6 +112,10 @@ func (c *Controller) step(ctx context.Context) (pause time.Duration) {
 		if state.Backends = next.routes.Backends; next.routes.Moving {
 			pause = moveEvery
 		}
+		if next.routes.Suspended {
+			state.Pending, state.Held = true, errors.Join(state.Held, register.ErrSuspended)
+		}
+		c.warn(next.routes)
 	}
 	c.Publish(*state, next.routes.Vacant)
 	if state.Ready {
@@ -118,6 +123,19 @@ func (c *Controller) step(ctx context.Context) (pause time.Duration) {
 		c.Published.Notify()
 	}
 	return pause
+}
+
+// warn logs, once, what leaves healthy backends without calls.
+func (c *Controller) warn(routes register.Routes) {
+	if routes.Suspended && !c.warned.Suspended {
+		c.Log.Error("admission is switched off", "cause", register.ErrSuspended)
+	}
+	for name, lacking := range routes.Plan.Unserved {
+		if c.warned.Plan == nil || !slices.Equal(lacking, c.warned.Plan.Unserved[name]) {
+			c.Log.Warn("rules name what the cluster does not serve", "backend", name, "count", len(lacking), "first", lacking[0])
+		}
+	}
+	c.warned = routes
 }
 
 // fromCluster has no state until each backend has been asked once: a replica

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,9 +60,9 @@ func (m *member) backend() *backend.Backend {
 
 func (m *member) describedAs(description *backendv1.DescribeResponse) *backend.Backend {
 	b := backend.New(m.config, description, m.client)
-	if b.Problem == nil {
+	if !b.Blocked {
 		// Until it has described itself, a call might lack what it needs included.
-		b.Problem, b.Blocked = m.problem, !m.described
+		b.Problem, b.Blocked = cmp.Or(m.problem, b.Problem), !m.described
 	}
 	return b
 }

@@ -55,7 +55,7 @@ func New(registry prometheus.Registerer, current func() bool) *Metrics {
 		}, []string{"backend", "mode", "failure_policy"}),
 	}
 	with.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "admitgate_config_current", Help: "1 if the latest Backends are in force, 0 if they are wrong or held up.",
+		Name: "admitgate_config_current", Help: "1 if the latest Backends are in force, 0 if they are wrong, held up or switched off by break-glass.",
 	}, func() float64 { return number(current()) })
 	for _, phase := range []string{"mutate", "validate"} {
 		m.reviews.WithLabelValues(phase, "allowed")

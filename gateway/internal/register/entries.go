@@ -33,6 +33,8 @@ const (
 type Plan struct {
 	// Conflicts says, for each backend that is dedicated without asking for it, why.
 	Conflicts map[string]string
+	// Unserved lists, for each backend, the resources in its rules that discovery lacks.
+	Unserved map[string][]string
 
 	entries map[phase][]entry
 	shared  map[phase][]string // the backends behind the shared entries
@@ -40,7 +42,7 @@ type Plan struct {
 
 // plan takes backends whose rules are known, in Backend order.
 func (o *Options) plan(backends []*backend.Backend, served families) *Plan {
-	plan := &Plan{Conflicts: served.conflicts(backends), entries: map[phase][]entry{}, shared: map[phase][]string{}}
+	plan := &Plan{Conflicts: served.conflicts(backends), Unserved: served.lacking(backends), entries: map[phase][]entry{}, shared: map[phase][]string{}}
 	for _, p := range phases {
 		var shared []*backend.Backend
 		var dedicated []entry

@@ -89,3 +89,14 @@ func TestVersionConflicts(t *testing.T) {
 		}
 	}
 }
+
+func TestRulesThatDiscoveryLacksAreListed(t *testing.T) {
+	for rule, lacking := range map[[3]string]bool{
+		{"x", "v2", "things"}: false, {"*", "*", "singles"}: false, {"", "v1", "events/*"}: false, {"none", "v1", "*"}: false, {"x", "v1", "*/scale"}: false,
+		{"x", "v1", "thing"}: true, {"y", "v1", "things"}: true, {"x", "v3", "things"}: true, {"x", "v1", "things/scale"}: true,
+	} {
+		if got := planOf(on(rule[0], rule[1], rule[2], "CREATE")).Unserved["a"]; (len(got) > 0) != lacking {
+			t.Errorf("%q: got %q", rule, got)
+		}
+	}
+}

@@ -29,6 +29,9 @@ const (
 	sharedLingers    = 2 * time.Second
 )
 
+// ErrSuspended is why no Backend is in force while the glass is broken.
+var ErrSuspended = errors.New("a webhook configuration has the annotation " + BreakGlass)
+
 // The errors of Try wrap one of these.
 var (
 	ErrEntryRefused = errors.New("the apiserver refuses its webhook entry")
@@ -68,6 +71,8 @@ type Routes struct {
 	Vacant []*backend.Backend
 	// Moving is set while a backend still runs in a shared place that it has left.
 	Moving bool
+	// Suspended is set while a broken glass keeps the apiserver from calling the gateway.
+	Suspended bool
 }
 
 // NewRouter returns a router. The discovery client must have a timeout.
@@ -122,10 +127,11 @@ func (r *Router) Retain(names map[string]bool) {
 
 // Route takes backends in Backend order. It fails only until it has first read the cluster.
 func (r *Router) Route(backends []*backend.Backend) (Routes, error) {
-	if err := errors.Join(r.discover(), r.observe()); err != nil {
+	suspended, err := r.observe()
+	if err = errors.Join(r.discover(), err); err != nil {
 		return Routes{}, err
 	}
-	routes := Routes{Plan: r.plan(slices.DeleteFunc(slices.Clone(backends), func(b *backend.Backend) bool { return !b.Known() }), r.served)}
+	routes := Routes{Suspended: suspended, Plan: r.plan(slices.DeleteFunc(slices.Clone(backends), func(b *backend.Backend) bool { return !b.Known() }), r.served)}
 	if !slices.ContainsFunc(backends, func(b *backend.Backend) bool { return routes.Plan.Conflicts[b.Name()] != "" && !r.hasOwnEntries(b) }) {
 		r.planned = r.served
 	}
@@ -168,13 +174,14 @@ func (r *Router) hasOwnEntries(b *backend.Backend) bool {
 }
 
 // observe notes the places that are registered, and forgets those that have long gone.
-func (r *Router) observe() error {
+func (r *Router) observe() (suspended bool, err error) {
 	registered := map[place]time.Time{}
 	for _, p := range phases {
 		live, err := read[configuration](r.configurations[p])
 		if err != nil {
-			return fmt.Errorf("%s: %w", p.kind, err)
+			return false, fmt.Errorf("%s: %w", p.kind, err)
 		}
+		suspended = suspended || metav1.HasAnnotation(live.ObjectMeta, BreakGlass)
 		if len(live.Webhooks) == 0 {
 			continue
 		}
@@ -195,7 +202,7 @@ func (r *Router) observe() error {
 		}
 	}
 	maps.Copy(r.places, registered)
-	return nil
+	return suspended, nil
 }
 
 func (r *Router) discover() error {

@@ -23,6 +23,7 @@ const (
 	ready       = "Ready"
 	registered  = "Registered"
 	lockOutRisk = "LockOutRisk"
+	unserved    = "UnservedRules"
 )
 
 // maxMessage bounds a message, which can quote a backend.
@@ -57,7 +58,7 @@ func (f *Facts) Status() config.Status {
 	for _, role := range config.RoleNames(b.Roles) {
 		status.Roles = strings.TrimPrefix(status.Roles+","+string(role), ",")
 	}
-	for _, condition := range slices.Concat([]metav1.Condition{f.ready()}, f.registration(), f.risks()) {
+	for _, condition := range slices.Concat([]metav1.Condition{f.ready()}, f.registration(), f.unserved(), f.risks()) {
 		condition.ObservedGeneration = f.Latest.Generation
 		if old := meta.FindStatusCondition(f.Latest.Status.Conditions, condition.Type); old != nil && old.Status == condition.Status {
 			condition.LastTransitionTime = old.LastTransitionTime
@@ -121,7 +122,7 @@ func (f *Facts) registration() []metav1.Condition {
 	case f.InForce == nil:
 		c = condition(registered, false, "NotRouted", "no version of it has taken effect")
 	case f.Suspended:
-		c = condition(registered, false, "BreakGlass", "a webhook configuration has the annotation "+register.BreakGlass)
+		c = condition(registered, false, "BreakGlass", register.ErrSuspended)
 	case f.Unregistered != nil:
 		c = condition(registered, false, "NotRegistered", f.Unregistered)
 	case f.Plan.Conflicts[f.Latest.Name] != "":
@@ -132,6 +133,14 @@ func (f *Facts) registration() []metav1.Condition {
 		c = condition(registered, true, "Shared", "its rules are in the shared entry")
 	}
 	return []metav1.Condition{c}
+}
+
+// unserved warns of rules that may be mistyped.
+func (f *Facts) unserved() []metav1.Condition {
+	if f.Plan == nil || len(f.Plan.Unserved[f.Latest.Name]) == 0 {
+		return nil
+	}
+	return []metav1.Condition{condition(unserved, true, "NotInDiscovery", "the cluster does not serve "+strings.Join(f.Plan.Unserved[f.Latest.Name], ", "))}
 }
 
 // risks warns of a backend that would refuse its own Pods while it is down.
