@@ -5,6 +5,7 @@ package languages
 import (
 	"encoding/base64"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -29,6 +30,13 @@ func example(t *testing.T, language string, args ...string) harness.Command {
 func contract(t *testing.T, address string, args ...string) harness.Result {
 	t.Helper()
 	return harness.Command{Path: harness.Binary(t, "cmd/admitgate"), Args: append([]string{"contract", address, "--strict", "--timeout=60s"}, args...)}.Run(t)
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	harness.Check(t, err)
+	return string(data)
 }
 
 func want(t *testing.T, result harness.Result, code int, text string) {

@@ -1,7 +1,6 @@
 package languages
 
 import (
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -30,18 +29,13 @@ func TestContract(t *testing.T) {
 `
 
 func TestTheDocumentedGoBackendPassesInAnotherModule(t *testing.T) {
-	read := func(name string) string {
-		data, err := os.ReadFile(harness.Path(t, name))
-		harness.Check(t, err)
-		return string(data)
-	}
 	const module = "github.com/admitgate/admitgate"
 	dir := t.TempDir()
-	harness.WriteFile(t, dir+"/main.go", regexp.MustCompile("(?s)```go\n(.*?)```").FindStringSubmatch(read("docs/go-backend.md"))[1])
+	harness.WriteFile(t, dir+"/main.go", regexp.MustCompile("(?s)```go\n(.*?)```").FindStringSubmatch(read(t, harness.Path(t, "docs/go-backend.md")))[1])
 	harness.WriteFile(t, dir+"/main_test.go", usersTest)
 	// With the same requirements, nothing is downloaded or compiled again.
-	harness.WriteFile(t, dir+"/go.sum", read("go.sum"))
-	harness.WriteFile(t, dir+"/go.mod", strings.Replace(read("go.mod"), module, "example.com/backend", 1)+
+	harness.WriteFile(t, dir+"/go.sum", read(t, harness.Path(t, "go.sum")))
+	harness.WriteFile(t, dir+"/go.mod", strings.Replace(read(t, harness.Path(t, "go.mod")), module, "example.com/backend", 1)+
 		"require "+module+" v0.0.0\nreplace "+module+" => "+harness.Path(t, ".")+"\n")
 	want(t, harness.Command{Path: "go", Args: []string{"test", "-v", "-vet=off", "."}, Dir: dir}.Run(t), 0, " 0 failed")
 }

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import signal
 import sys
 import threading
@@ -85,6 +86,37 @@ class Service:
             raise
 
 
+def read_pem(path: Path) -> bytes:
+    """Refuses a half-written file, whose first blocks gRPC would take for the whole."""
+    data = path.read_bytes()
+    if not re.search(rb"-----END [A-Z ]+-----(?!.*-----)", data, re.DOTALL):
+        raise ValueError(f"{path} does not end with a whole PEM block")
+    return data
+
+
+def follow_tls_files(cert: Path, key: Path, client_ca: Path | None) -> grpc.ServerCredentials:
+    """Reads the files now and for each new connection, and keeps the last good ones."""
+
+    def read() -> tuple[list[tuple[bytes, bytes]], bytes | None]:
+        return [(read_pem(key), read_pem(cert))], read_pem(client_ca) if client_ca else None
+
+    files, fault = read(), ""
+
+    def fetch() -> grpc.ServerCertificateConfiguration | None:
+        nonlocal files, fault
+        try:
+            before, files, fault = files, read(), ""
+        except (OSError, ValueError) as error:
+            if fault != str(error):
+                log("keeping the last good TLS files", error=(fault := str(error)))
+            return None
+        # If the key does not match the certificate, gRPC logs that and keeps what it has.
+        return None if files == before else grpc.ssl_server_certificate_configuration(*files)
+
+    initial = grpc.ssl_server_certificate_configuration(*files)
+    return grpc.dynamic_ssl_server_credentials(initial, fetch, require_client_authentication=bool(client_ca))
+
+
 def listen(server: grpc.Server) -> str:
     """Binds the server as the command line says, and returns its address."""
     parser = argparse.ArgumentParser()
@@ -99,12 +131,10 @@ def listen(server: grpc.Server) -> str:
         if flags.plaintext and not (cert or key or client_ca):
             port = server.add_insecure_port(flags.listen)
         elif cert and key and not flags.plaintext:
-            roots = client_ca.read_bytes() if client_ca else None
-            credentials = grpc.ssl_server_credentials([(key.read_bytes(), cert.read_bytes())], roots, bool(client_ca))
-            port = server.add_secure_port(flags.listen, credentials)
+            port = server.add_secure_port(flags.listen, follow_tls_files(cert, key, client_ca))
         else:
             parser.error("give either --plaintext, or both --tls-cert-file and --tls-key-file")
-    except (OSError, RuntimeError) as error:
+    except (OSError, RuntimeError, ValueError) as error:
         parser.error(str(error))
     return f"{flags.listen.rpartition(':')[0]}:{port}"
 

@@ -1,5 +1,4 @@
 // Serves a mutator: params, limits, health, TLS and shutdown. It holds no policy.
-import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import * as grpc from "@grpc/grpc-js";
@@ -13,6 +12,7 @@ import type { Request__Output as Request } from "./gen/admitgate/backend/v1/Requ
 import type { Verdict } from "./gen/admitgate/backend/v1/Verdict";
 import type { ProtoGrpcType } from "./gen/backend";
 import { diff, isObject, type JsonObject, parse, stringify } from "./json";
+import { FollowedFiles } from "./tls";
 
 const maxMessageBytes = 128 << 20; // the contract's limit; gRPC's default is 4 MiB
 const drainMilliseconds = 20_000; // within the 30 s that a Pod has by default
@@ -80,8 +80,7 @@ function readFlags(): [address: string, credentials: grpc.ServerCredentials] {
   const { listen, plaintext, "tls-cert-file": cert, "tls-key-file": key, "tls-client-ca-file": clientCA } = values;
   if (plaintext && !(cert || key || clientCA)) return [listen, grpc.ServerCredentials.createInsecure()];
   if (plaintext || !cert || !key) throw new Error("give either --plaintext, or both --tls-cert-file and --tls-key-file");
-  const pair = { cert_chain: readFileSync(cert), private_key: readFileSync(key) };
-  return [listen, grpc.ServerCredentials.createSsl(clientCA ? readFileSync(clientCA) : null, [pair], Boolean(clientCA))];
+  return [listen, new FollowedFiles({ cert, key, clientCA }, log)];
 }
 
 function fail(error: unknown): never {
