@@ -1,0 +1,86 @@
+package languages
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/admitgate/admitgate/test/harness"
+)
+
+// The commit goes into a repository of its own, so the source needs none, and
+// its uncommitted edits count. A Git hook's variables must not lead elsewhere.
+const cloneScript = `
+unset $(git rev-parse --local-env-vars)
+export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1
+git init --quiet --bare "$ORIGIN"
+git --git-dir="$ORIGIN" --work-tree=. add --all
+git --git-dir="$ORIGIN" --work-tree=. -c user.name=test -c user.email=test@example.com commit --quiet --message=source
+git clone --quiet "file://$ORIGIN" "$CLONE"
+`
+
+// clone returns a clone of a folder, outside the checkout. It holds nothing
+// that Git ignores, and so nothing that was built or installed.
+func clone(t *testing.T, source string) string {
+	t.Helper()
+	git, _ := exec.LookPath("git") // Need reports a missing one.
+	harness.Need(t, "git", git)
+	dir := t.TempDir()
+	shell(source, cloneScript, "ORIGIN="+t.TempDir(), "CLONE="+dir).Run(t).OK(t)
+	return dir
+}
+
+func shell(dir, script string, env ...string) harness.Command {
+	return harness.Command{Path: "sh", Args: []string{"-ec", script}, Dir: dir, Env: env}
+}
+
+func TestACopyOfAnExamplePassesTheContractByItsREADME(t *testing.T) {
+	for _, language := range []string{"python", "node"} {
+		t.Run(language, func(t *testing.T) {
+			built := example(t, language)
+			dir := clone(t, built.Dir)
+			path := filepath.Dir(harness.Binary(t, "cmd/admitgate")) + ":" + os.Getenv("PATH")
+			if filepath.IsAbs(built.Path) {
+				path = filepath.Dir(built.Path) + ":" + path
+			}
+			// make has filled npm's cache.
+			env := []string{"PATH=" + path, "npm_config_prefer_offline=true"}
+
+			blocks := regexp.MustCompile("(?s)```sh\n(.*?)\n```").FindAllStringSubmatch(read(t, dir+"/README.md"), -1)
+			if len(blocks) != 2 {
+				t.Fatalf("want one block of commands for each of two terminals, got %q", blocks)
+			}
+			steps, check := strings.Split(blocks[0][1], "\n"), blocks[1][1]
+			for _, step := range steps[:len(steps)-1] {
+				// make's Python has the packages, and may have come without access to PyPI.
+				if !strings.Contains(step, "pip install") {
+					shell(dir, step, env...).Run(t).OK(t)
+				}
+			}
+			// Only the port differs from the README, and the patience with a busy machine.
+			const documented = "127.0.0.1:9000"
+			harness.WantText(t, steps[len(steps)-1], documented)
+			harness.WantText(t, check, documented)
+			server := shell(dir, "exec "+strings.Replace(steps[len(steps)-1], documented, harness.AnyPort, 1), env...).Start(t)
+			check = strings.Replace(check, documented, server.WaitLog(t, "listening").Text("address")+" --timeout=60s", 1)
+			want(t, shell(dir, check, env...).Run(t), 0, " 0 failed")
+		})
+	}
+}
+
+func TestTheProgramsInstallFromAGitURLAndRun(t *testing.T) {
+	dir, gobin := clone(t, harness.Path(t, ".")), t.TempDir()
+	// These fill the build cache, so that only this module's packages are left to compile.
+	harness.Binary(t, "cmd/admitgate")
+	harness.Binary(t, "cmd/admitgate-backend")
+	for page, command := range map[string]string{"README.md": "make build", "services/examples/node/README.md": "go install ./cmd/admitgate"} {
+		harness.WantText(t, read(t, filepath.Join(dir, page)), "`"+command+"`")
+		shell(dir, command, "GOBIN="+gobin).Run(t).OK(t)
+	}
+	b := harness.StartBackend(t, harness.Command{Path: dir + "/bin/admitgate-backend", Args: []string{"replica-limit", "--plaintext"}})
+	check := harness.Command{Path: gobin + "/admitgate", Args: []string{"contract", b.Address, "--plaintext", "--timeout=60s"}}
+	want(t, check.Run(t), 0, " 0 failed")
+}
