@@ -13,9 +13,9 @@ linters:
     depguard:
       rules:
         product:
-          files: ["!$test", "!${config-path}/test/**"]
+          files: ["!$test", "!${config-path}/test/**", "!${config-path}/internal/harness/**"]
           deny:
-            - {pkg: github.com/admitgate/admitgate/test, desc: only tests use the harness}
+            - {pkg: github.com/admitgate/admitgate/internal/harness, desc: only tests use the harness}
         gateway:
           files: ["${config-path}/gateway/**"]
           deny:

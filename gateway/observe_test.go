@@ -12,8 +12,8 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/config"
 	"github.com/admitgate/admitgate/gateway/internal/dispatch"
 	"github.com/admitgate/admitgate/gateway/internal/metrics"
+	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/internal/review"
-	"github.com/admitgate/admitgate/test/harness"
 )
 
 // reporting returns a function that reports a review which one mutator patched.

@@ -16,8 +16,8 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/admitgate/admitgate/test/harness"
-	"github.com/admitgate/admitgate/test/harness/cluster"
+	"github.com/admitgate/admitgate/internal/harness"
+	"github.com/admitgate/admitgate/test/internal/cluster"
 )
 
 // service leads to every webhook. To a URL on loopback, even 127.0.0.2, the

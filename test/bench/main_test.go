@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 var (

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 const (

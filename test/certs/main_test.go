@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/admitgate/admitgate/test/harness"
-	"github.com/admitgate/admitgate/test/harness/cluster"
+	"github.com/admitgate/admitgate/internal/harness"
+	"github.com/admitgate/admitgate/test/internal/cluster"
 )
 
 // shared is for tests whose registrations cover nothing that another one writes.

@@ -5,7 +5,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 // session gives the harness what a test would: cleanup, and a way to fail.

@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 const injectEnv = `params: {env: [{name: MT_ENABLED, value: "on"}]}`

@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 func TestOneSignalEndsACommandThatWaitsForInput(t *testing.T) {

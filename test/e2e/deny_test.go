@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clientv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 func TestInvalidDenialArrivesIntact(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/admitgate/admitgate/test/harness"
-	"github.com/admitgate/admitgate/test/harness/cluster"
+	"github.com/admitgate/admitgate/internal/harness"
+	"github.com/admitgate/admitgate/test/internal/cluster"
 )
 
 // The tests run side by side on one control plane. One that registers webhooks

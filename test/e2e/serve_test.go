@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 // denying is a Backend that denies every request with the message.

@@ -14,7 +14,7 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 
-	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 // openAfter is the number of failures in a row that opens a breaker.

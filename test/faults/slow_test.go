@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 // connect opens a connection to the webhooks, and sends the start of a request.

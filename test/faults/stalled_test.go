@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 func TestStalledClientsDoNotTakeTheBudget(t *testing.T) {

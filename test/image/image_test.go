@@ -11,7 +11,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 func TestEntryPointRuns(t *testing.T) {

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/admitgate/admitgate/test/harness"
-	"github.com/admitgate/admitgate/test/harness/cluster"
+	"github.com/admitgate/admitgate/internal/harness"
+	"github.com/admitgate/admitgate/test/internal/cluster"
 )
 
 func TestACanaryRunsBesideAndUninstallLeavesNothing(t *testing.T) {

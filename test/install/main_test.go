@@ -19,8 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/admitgate/admitgate/test/harness"
-	"github.com/admitgate/admitgate/test/harness/cluster"
+	"github.com/admitgate/admitgate/internal/harness"
+	"github.com/admitgate/admitgate/test/internal/cluster"
 )
 
 // A registration covers a whole cluster, so the tests on the shared one take turns.

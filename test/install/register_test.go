@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 const no = "deny: {message: refused}, "

@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/admitgate/admitgate/test/harness"
-	"github.com/admitgate/admitgate/test/harness/cluster"
+	"github.com/admitgate/admitgate/internal/harness"
+	"github.com/admitgate/admitgate/test/internal/cluster"
 )
 
 // example returns the command of an example that `make examples` has built.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 const usersTest = `package main

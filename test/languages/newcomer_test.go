@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 // The commit goes into a repository of its own, so the source needs none, and

@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 func (w *world) testCollisions(t *testing.T) {

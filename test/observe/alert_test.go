@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/admitgate/admitgate/test/harness"
-	"github.com/admitgate/admitgate/test/harness/cluster"
+	"github.com/admitgate/admitgate/internal/harness"
+	"github.com/admitgate/admitgate/test/internal/cluster"
 )
 
 const gatewayUser = "system:serviceaccount:admitgate:admitgate"

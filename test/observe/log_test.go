@@ -15,7 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/admitgate/admitgate/gateway"
-	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 func TestTheDecisionLog(t *testing.T) {

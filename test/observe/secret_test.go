@@ -12,8 +12,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/admitgate/admitgate/internal/harness"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
-	"github.com/admitgate/admitgate/test/harness"
 )
 
 // echo repeats the object in every text of its reply. Its params say how the call ends.

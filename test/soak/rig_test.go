@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 const clients = 16

@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 var (

@@ -17,8 +17,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
-	"github.com/admitgate/admitgate/test/harness"
-	"github.com/admitgate/admitgate/test/harness/cluster"
+	"github.com/admitgate/admitgate/internal/harness"
+	"github.com/admitgate/admitgate/test/internal/cluster"
 )
 
 const (

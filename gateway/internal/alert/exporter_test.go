@@ -16,7 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/admitgate/admitgate/gateway/internal/alert"
-	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 // receiver answers a batch with a status, or with 0 for a broken connection.

@@ -12,10 +12,10 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/backend"
 	fake "github.com/admitgate/admitgate/gateway/internal/backend/backendtest"
 	"github.com/admitgate/admitgate/gateway/internal/check"
+	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/internal/manifest"
 	"github.com/admitgate/admitgate/internal/review"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
-	"github.com/admitgate/admitgate/test/harness"
 )
 
 func run(t *testing.T, input string, backends ...*backend.Backend) *check.Report {

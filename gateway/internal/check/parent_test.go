@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	fake "github.com/admitgate/admitgate/gateway/internal/backend/backendtest"
+	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/internal/review"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
-	"github.com/admitgate/admitgate/test/harness"
 )
 
 func TestAParentComesFromTheInput(t *testing.T) {

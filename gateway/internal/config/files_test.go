@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/admitgate/admitgate/gateway/internal/config"
-	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 const grpc = "grpc: {address: 'a:1'}, "

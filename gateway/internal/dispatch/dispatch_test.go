@@ -17,10 +17,10 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/cluster"
 	"github.com/admitgate/admitgate/gateway/internal/dispatch"
 	"github.com/admitgate/admitgate/gateway/internal/verdict"
+	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/review"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
-	"github.com/admitgate/admitgate/test/harness"
 )
 
 const budget = 9 * time.Second

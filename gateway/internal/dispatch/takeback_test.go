@@ -9,9 +9,9 @@ import (
 	fake "github.com/admitgate/admitgate/gateway/internal/backend/backendtest"
 	"github.com/admitgate/admitgate/gateway/internal/cluster"
 	"github.com/admitgate/admitgate/gateway/internal/dispatch"
+	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
-	"github.com/admitgate/admitgate/test/harness"
 )
 
 const takingBack = "roles: [Mutator], mutation: {takeBack: true}, objectSelector: {matchLabels: {mt: 'on'}}"

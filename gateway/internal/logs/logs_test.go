@@ -11,9 +11,9 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/dispatch"
 	"github.com/admitgate/admitgate/gateway/internal/logs"
 	"github.com/admitgate/admitgate/gateway/internal/verdict"
+	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/internal/review"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
-	"github.com/admitgate/admitgate/test/harness"
 )
 
 func TestABlockedWriterDropsWholeLinesAndClosesInTime(t *testing.T) {

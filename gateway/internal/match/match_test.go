@@ -22,11 +22,11 @@ import (
 	fake "github.com/admitgate/admitgate/gateway/internal/backend/backendtest"
 	"github.com/admitgate/admitgate/gateway/internal/config"
 	"github.com/admitgate/admitgate/gateway/internal/match"
+	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/review"
 	"github.com/admitgate/admitgate/internal/rules"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
-	"github.com/admitgate/admitgate/test/harness"
 )
 
 type storedNamespace labels.Set

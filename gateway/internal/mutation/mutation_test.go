@@ -8,8 +8,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/admitgate/admitgate/gateway/internal/mutation"
+	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/internal/jsondoc"
-	"github.com/admitgate/admitgate/test/harness"
 )
 
 // object reads the members of an object, in YAML.

@@ -6,10 +6,10 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/review"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
-	"github.com/admitgate/admitgate/test/harness"
 )
 
 // mutator is a backend's work. A nil result is a failure.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/admitgate/admitgate/gateway/internal/backend"
 	fake "github.com/admitgate/admitgate/gateway/internal/backend/backendtest"
-	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 // BenchmarkReview takes a Pod review from HTTP body to HTTP body. Over "grpc"

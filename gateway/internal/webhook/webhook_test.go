@@ -21,10 +21,10 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/cluster"
 	"github.com/admitgate/admitgate/gateway/internal/dispatch"
 	"github.com/admitgate/admitgate/gateway/internal/webhook"
+	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/rules"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
-	"github.com/admitgate/admitgate/test/harness"
 )
 
 const limit = 1 << 20

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/admitgate/admitgate/test/harness/cluster"
+	"github.com/admitgate/admitgate/test/internal/cluster"
 )
 
 // Tests of RBAC and of Services would prove nothing if these did not hold.

@@ -1,5 +1,5 @@
-// Package harness runs admitgate's programs and a Kubernetes control plane as
-// real processes on loopback, for end-to-end tests, benchmarks and the demo.
+// Package harness runs admitgate's programs as real processes on loopback, for
+// end-to-end tests, benchmarks and the demo.
 //
 // A function that cannot do its job fails the test, and whatever it starts ends
 // with the test. Listeners take port 0, so test runs can share a machine.

@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/admitgate/admitgate/test/harness"
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 const assetsVariable = "KUBEBUILDER_ASSETS"
