@@ -20,7 +20,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/cluster"
 	"github.com/admitgate/admitgate/gateway/internal/fleet"
 	"github.com/admitgate/admitgate/gateway/internal/metrics"
-	"github.com/admitgate/admitgate/internal/heap"
+	"github.com/admitgate/admitgate/internal/tune"
 )
 
 // ServeOptions are the flags of admitgate serve.
@@ -61,7 +61,8 @@ type server struct {
 
 // Serve runs the gateway until ctx ends, and then drains it. Its log goes to logs.
 func Serve(ctx context.Context, options ServeOptions, logs io.Writer) (err error) {
-	defer heap.Floor()()
+	defer tune.HeapFloor()()
+	tune.CoarseTimers()
 	s := &server{ServeOptions: options, registry: prometheus.NewRegistry()}
 	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s.metrics = metrics.New(s.registry, s.current)

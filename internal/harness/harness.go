@@ -85,7 +85,7 @@ var builds sync.Map
 func Binary(t T, pkg string) string {
 	t.Helper()
 	cmd := exec.Command("go", "build", "-o", "bin/", "./"+pkg)
-	cmd.Dir = Path(t, ".")
+	cmd.Dir, cmd.Env = Path(t, "."), append(os.Environ(), "CGO_ENABLED=0") // as they are released
 	build, _ := builds.LoadOrStore(pkg, sync.OnceValue(func() error {
 		if out, err := cmd.CombinedOutput(); err != nil {
 			return fmt.Errorf("building %s: %w\n%s", pkg, err, out)

@@ -16,12 +16,16 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/admitgate/admitgate/internal/tlsfiles"
+	"github.com/admitgate/admitgate/internal/tune"
 )
 
 // Main is a backend's whole main function. It runs [Backend.Run] on the command
 // line, with any flags that the program has defined, until SIGTERM or an
 // interrupt. On an error it exits with status 2.
+//
+// To save CPU on Linux, it lets the timers of the process be up to 1 ms late.
 func (b *Backend) Main() {
+	tune.CoarseTimers()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	context.AfterFunc(ctx, stop) // A second signal cuts the drain short.
 	err := b.Run(ctx, flag.CommandLine, os.Args[1:])

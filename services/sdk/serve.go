@@ -14,7 +14,7 @@ import (
 	"google.golang.org/grpc/reflection"
 	"k8s.io/utils/lru"
 
-	"github.com/admitgate/admitgate/internal/heap"
+	"github.com/admitgate/admitgate/internal/tune"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
@@ -35,7 +35,7 @@ const (
 // Then it reports NOT_SERVING, gives running calls up to 20 s, and returns nil.
 // It serves plaintext unless options hold credentials.
 func (b *Backend) Serve(ctx context.Context, listener net.Listener, options ...grpc.ServerOption) error {
-	defer heap.Floor()()
+	defer tune.HeapFloor()()
 	log := b.logger()
 	server := grpc.NewServer(append([]grpc.ServerOption{
 		grpc.MaxRecvMsgSize(maxMessageBytes),
