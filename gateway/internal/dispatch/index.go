@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/admitgate/admitgate/gateway/internal/backend"
+	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/review"
 	"github.com/admitgate/admitgate/internal/rules"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
@@ -14,10 +15,9 @@ import (
 // hundreds of others cost it nothing. Matching proper comes after.
 type index struct {
 	backends []*backend.Backend
-	// positions lists backends by what their rules name, wildcards as they are.
-	positions map[resource][]int
-	// needs is, for each validator, one label that its objectSelector requires.
-	needs []label
+	// positions lists backends by what their rules name, wildcards as they are,
+	// and then by one label that their objectSelector requires, or by no label.
+	positions map[resource]map[label][]int
 }
 
 type resource struct{ group, name string }
@@ -25,9 +25,21 @@ type resource struct{ group, name string }
 type label struct{ key, value string }
 
 func newIndex(role backendv1.Role, backends []*backend.Backend) *index {
-	x := &index{backends: backends, positions: map[resource][]int{}, needs: make([]label, len(backends))}
+	x := &index{backends: backends, positions: map[resource]map[label][]int{}}
 	for i, b := range backends {
-		add := func(r resource) { x.positions[r] = append(x.positions[r], i) }
+		var need label
+		// A mutator may yet be given the label, and a parent's are not in the review.
+		if selector := b.Config.Spec.ObjectSelector; selector != nil && role == Validate && !b.Include.Has(review.Parent) {
+			for key, value := range selector.MatchLabels {
+				need = label{key, value}
+			}
+		}
+		add := func(r resource) {
+			if x.positions[r] == nil {
+				x.positions[r] = map[label][]int{}
+			}
+			x.positions[r][need] = append(x.positions[r][need], i)
+		}
 		if !b.Known() {
 			add(resource{rules.Any, rules.Any})
 		}
@@ -39,12 +51,6 @@ func newIndex(role backendv1.Role, backends []*backend.Backend) *index {
 				}
 			}
 		}
-		// A mutator may yet be given the label, and a parent's are not in the review.
-		if selector := b.Config.Spec.ObjectSelector; selector != nil && role == Validate && !b.Include.Has(review.Parent) {
-			for key, value := range selector.MatchLabels {
-				x.needs[i] = label{key, value}
-			}
-		}
 	}
 	return x
 }
@@ -53,16 +59,15 @@ func newIndex(role backendv1.Role, backends []*backend.Backend) *index {
 func (x *index) candidates(r *review.Review) []*backend.Backend {
 	group, name := r.Request.GetResource().GetGroup(), r.Request.GetResource().GetResource()
 	var found []int
-	var now, before label // the objects' labels of the key that was last needed
 	for _, key := range [...]resource{{group, name}, {group, rules.Any}, {rules.Any, name}, {rules.Any, rules.Any}} {
-		for _, i := range x.positions[key] {
-			need := x.needs[i]
-			if need.key != "" && need.key != now.key {
-				now = label{need.key, r.Object.Get("metadata", "labels", need.key).Text()}
-				before = label{need.key, r.OldObject.Get("metadata", "labels", need.key).Text()}
-			}
-			if need.key == "" || need == now || need == before {
-				found = append(found, i)
+		byLabel := x.positions[key]
+		always, some := byLabel[label{}]
+		if found = append(found, always...); len(byLabel) == 0 || some && len(byLabel) == 1 {
+			continue
+		}
+		for _, object := range [...]*jsondoc.Value{r.Object, r.OldObject} {
+			for key, value := range object.Get("metadata", "labels").Members() {
+				found = append(found, byLabel[label{key, value.Text()}]...)
 			}
 		}
 	}
