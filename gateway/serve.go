@@ -48,6 +48,7 @@ type server struct {
 
 	state      atomic.Pointer[fleet.State] // nil until there are Backends
 	wrongFiles atomic.Pointer[error]       // why --backends cannot be loaded, or nil
+	floor      tune.HeapFloor
 	draining   atomic.Bool
 	// tasks run until the last review has been answered. An error stops the gateway.
 	tasks []func(context.Context) error
@@ -61,9 +62,9 @@ type server struct {
 
 // Serve runs the gateway until ctx ends, and then drains it. Its log goes to logs.
 func Serve(ctx context.Context, options ServeOptions, logs io.Writer) (err error) {
-	defer tune.HeapFloor()()
-	tune.CoarseTimers()
 	s := &server{ServeOptions: options, registry: prometheus.NewRegistry()}
+	tune.CoarseTimers()
+	s.floor.Fit(0)
 	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s.metrics = metrics.New(s.registry, s.current)
 	flush, err := s.observe(logs)
@@ -117,6 +118,7 @@ func (s *server) background(task func(context.Context)) {
 func (s *server) route(state fleet.State, vacant []*backend.Backend) {
 	s.setBackends(slices.Concat(state.Backends, vacant))
 	s.metrics.SetBackends(state.Backends)
+	s.floor.Fit(len(state.Backends))
 	s.state.Store(&state)
 }
 

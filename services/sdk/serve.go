@@ -35,7 +35,9 @@ const (
 // Then it reports NOT_SERVING, gives running calls up to 20 s, and returns nil.
 // It serves plaintext unless options hold credentials.
 func (b *Backend) Serve(ctx context.Context, listener net.Listener, options ...grpc.ServerOption) error {
-	defer tune.HeapFloor()()
+	var floor tune.HeapFloor
+	floor.Fit(0)
+	defer floor.Release()
 	log := b.logger()
 	server := grpc.NewServer(append([]grpc.ServerOption{
 		grpc.MaxRecvMsgSize(maxMessageBytes),
