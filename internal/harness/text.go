@@ -37,7 +37,7 @@ func CodeBlocks(t T, page, language string) (blocks []string) {
 	t.Helper()
 	text, err := os.ReadFile(Path(t, page))
 	Check(t, err)
-	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllSubmatch(text, -1) {
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)\n```").FindAllSubmatch(text, -1) {
 		blocks = append(blocks, string(match[1]))
 	}
 	return blocks

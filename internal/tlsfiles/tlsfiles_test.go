@@ -19,6 +19,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/internal/tlsfiles"
 )
 
@@ -28,28 +29,21 @@ type identity struct {
 	certPEM, keyPEM []byte
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // issue signs template with issuer, or with itself if that is nil.
 func issue(t *testing.T, issuer *identity, template x509.Certificate) *identity {
 	t.Helper()
 	public, key, err := ed25519.GenerateKey(nil)
-	must(t, err)
+	harness.Check(t, err)
 	template.NotAfter, template.BasicConstraintsValid = time.Now().Add(time.Hour), true
 	if issuer == nil {
 		issuer = &identity{cert: &template, key: key}
 	}
 	der, err := x509.CreateCertificate(rand.Reader, &template, issuer.cert, public, issuer.key)
-	must(t, err)
+	harness.Check(t, err)
 	cert, err := x509.ParseCertificate(der)
-	must(t, err)
+	harness.Check(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	must(t, err)
+	harness.Check(t, err)
 	return &identity{
 		cert, key, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}),
 		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}),
@@ -64,10 +58,10 @@ func authority(name string) x509.Certificate {
 func mount(t *testing.T, dir string, cert, key []byte) {
 	t.Helper()
 	version := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(version, "tls.crt"), cert, 0o600))
-	must(t, os.WriteFile(filepath.Join(version, "tls.key"), key, 0o600))
-	must(t, os.Symlink(version, filepath.Join(dir, "next")))
-	must(t, os.Rename(filepath.Join(dir, "next"), filepath.Join(dir, "data")))
+	harness.Check(t, os.WriteFile(filepath.Join(version, "tls.crt"), cert, 0o600))
+	harness.Check(t, os.WriteFile(filepath.Join(version, "tls.key"), key, 0o600))
+	harness.Check(t, os.Symlink(version, filepath.Join(dir, "next")))
+	harness.Check(t, os.Rename(filepath.Join(dir, "next"), filepath.Join(dir, "data")))
 }
 
 func TestKeyPairFollowsItsFiles(t *testing.T) {
@@ -77,7 +71,7 @@ func TestKeyPairFollowsItsFiles(t *testing.T) {
 		mount(t, dir, first.certPEM, first.keyPEM)
 		var log bytes.Buffer
 		pair, err := tlsfiles.LoadKeyPair(dir+"/data/tls.crt", dir+"/data/tls.key", slog.New(slog.NewTextHandler(&log, nil)))
-		must(t, err)
+		harness.Check(t, err)
 		expect := func(after time.Duration, name string, warnings int) {
 			t.Helper()
 			time.Sleep(after)
@@ -93,7 +87,7 @@ func TestKeyPairFollowsItsFiles(t *testing.T) {
 		mount(t, dir, second.certPEM, second.keyPEM)
 		expect(time.Second-1, "first", 2)
 		expect(1, "second", 2)
-		must(t, os.Remove(dir+"/data"))
+		harness.Check(t, os.Remove(dir+"/data"))
 		expect(time.Second, "second", 3)
 	})
 }
@@ -154,11 +148,11 @@ func TestServerConfigFollowsClientAuthorities(t *testing.T) {
 		dir := t.TempDir()
 		mount(t, dir, oldCA.certPEM, nil)
 		clientCAs, err := tlsfiles.LoadAuthorities(dir+"/data/tls.crt", slog.New(slog.DiscardHandler))
-		must(t, err)
+		harness.Check(t, err)
 		pair := &tls.Certificate{Certificate: [][]byte{leaf.cert.Raw}, PrivateKey: leaf.key}
 		config := tlsfiles.ServerConfig(func() *tls.Certificate { return pair }, clientCAs, nil)
 		state := tls.ConnectionState{PeerCertificates: []*x509.Certificate{leaf.cert}}
-		must(t, config.VerifyConnection(state))
+		harness.Check(t, config.VerifyConnection(state))
 		mount(t, dir, newCA.certPEM, nil)
 		time.Sleep(time.Second)
 		if config.VerifyConnection(state) == nil {

@@ -3,10 +3,7 @@ package cel
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"log/slog"
-	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -14,13 +11,12 @@ import (
 
 	celgo "github.com/google/cel-go/cel"
 	"github.com/google/go-cmp/cmp"
-	"google.golang.org/grpc"
 	grpccodes "google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/testing/protocmp"
 
+	"github.com/admitgate/admitgate/internal/harness"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 	"github.com/admitgate/admitgate/services/sdk"
 )
@@ -42,7 +38,7 @@ func paramsOf(t *testing.T, validations ...fields) []byte {
 		}
 	}
 	data, err := json.Marshal(fields{"validations": validations})
-	must(t, err)
+	harness.Check(t, err)
 	return data
 }
 
@@ -60,7 +56,7 @@ func createPod() *backendv1.Request {
 const costly = "object.spec.list.all(a, object.spec.list.all(b, object.spec.list.all(c, a == c)))"
 
 func TestVariablesAndLibraries(t *testing.T) {
-	client := backendv1.NewValidatorServiceClient(serve(t))
+	client := backendv1.NewValidatorServiceClient(harness.Serve(t, New()))
 	for _, expression := range []string{
 		"type(object.spec.n) == int && object.spec.n - 9007199254740992 == 1",
 		"quantity(object.spec.cpu).isLessThan(quantity('1')) && cidr('10.0.0.0/8').containsIP('10.1.1.1') && object.spec.list.sum() == 200",
@@ -78,7 +74,7 @@ func TestVariablesAndLibraries(t *testing.T) {
 }
 
 func TestVerdicts(t *testing.T) {
-	client := backendv1.NewValidatorServiceClient(serve(t))
+	client := backendv1.NewValidatorServiceClient(harness.Serve(t, New()))
 	denied := func(message, names string) string {
 		return fmt.Sprintf(`deny {message: %q code: 403 reason: "Forbidden"} audit_annotations {key: "validations" value: %q}`, message, names)
 	}
@@ -117,9 +113,9 @@ func TestVerdicts(t *testing.T) {
 				}
 				return
 			}
-			must(t, err)
+			harness.Check(t, err)
 			var want backendv1.Verdict
-			must(t, prototext.Unmarshal([]byte(c.want), &want))
+			harness.Check(t, prototext.Unmarshal([]byte(c.want), &want))
 			if diff := cmp.Diff(&want, reply.GetVerdict(), protocmp.Transform()); diff != "" {
 				t.Error(diff)
 			}
@@ -129,9 +125,9 @@ func TestVerdicts(t *testing.T) {
 
 func TestEvaluationStopsWhenTimeIsUp(t *testing.T) {
 	env, err := newEnvironment()
-	must(t, err)
+	harness.Check(t, err)
 	v, err := compile(env, costly, celgo.BoolType)
-	must(t, err)
+	harness.Check(t, err)
 	ctx, cancel := context.WithDeadline(t.Context(), time.Now())
 	defer cancel()
 	if _, err := evaluate[bool](ctx, v, newInput(&sdk.Request{Object: createPod().GetObject()})); err == nil || !strings.Contains(err.Error(), "interrupted") {
@@ -140,7 +136,7 @@ func TestEvaluationStopsWhenTimeIsUp(t *testing.T) {
 }
 
 func TestDescribe(t *testing.T) {
-	client := backendv1.NewBackendServiceClient(serve(t))
+	client := backendv1.NewBackendServiceClient(harness.Serve(t, New()))
 	for _, c := range []struct {
 		validation fields
 		namespace  bool
@@ -151,7 +147,7 @@ func TestDescribe(t *testing.T) {
 	} {
 		params := paramsOf(t, c.validation, fields{"expression": "true"}, fields{"expression": "true", "matchRules": rulesFor("secrets")})
 		got, err := client.Describe(t.Context(), &backendv1.DescribeRequest{Params: params})
-		must(t, err)
+		harness.Check(t, err)
 		var resources []string
 		for _, rule := range got.GetRules() {
 			resources = append(resources, rule.GetResources()...)
@@ -182,7 +178,7 @@ func TestDescribe(t *testing.T) {
 }
 
 func TestOnlyTheRemovalOfFinalizersIsLetGo(t *testing.T) {
-	client := backendv1.NewValidatorServiceClient(serve(t))
+	client := backendv1.NewValidatorServiceClient(harness.Serve(t, New()))
 	const deleting, both = `"deletionTimestamp":"2026-01-01T00:00:00Z"`, `,"finalizers":["a","b"]`
 	object := func(metadata, spec string) string { return `{"metadata":{` + metadata + `},"spec":{` + spec + `}}` }
 	old := object(deleting+both, ``)
@@ -211,24 +207,4 @@ func TestOnlyTheRemovalOfFinalizersIsLetGo(t *testing.T) {
 			t.Errorf("%s: got %v, %v", name, reply, err)
 		}
 	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func serve(t *testing.T) *grpc.ClientConn {
-	t.Helper()
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	must(t, err)
-	backend, done := New(), make(chan error)
-	backend.Logger = slog.New(slog.DiscardHandler)
-	go func() { done <- backend.Serve(t.Context(), listener) }()
-	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	must(t, err)
-	t.Cleanup(func() { must(t, errors.Join(conn.Close(), <-done)) })
-	return conn
 }

@@ -1,17 +1,13 @@
 package envinjector_test
 
 import (
-	"errors"
-	"log/slog"
-	"net"
 	"strings"
 	"testing"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
+	"github.com/admitgate/admitgate/internal/harness"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 	"github.com/admitgate/admitgate/services/envinjector"
 )
@@ -24,7 +20,7 @@ func TestInjection(t *testing.T) {
 		intoWeb = `{"op":"add","path":"/spec/template/spec/containers/0/env/1","value":{"name":"A","value":"on"}}`
 		intoAll = `[{"op":"add","path":"/spec/template/spec/initContainers/0/env","value":[{"name":"A","value":"on"}]},` + intoWeb + `]`
 	)
-	client := backendv1.NewMutatorServiceClient(serve(t))
+	client := backendv1.NewMutatorServiceClient(harness.Serve(t, envinjector.New()))
 	for _, c := range []struct {
 		kind, params, want string
 		warnings           int
@@ -42,7 +38,7 @@ func TestInjection(t *testing.T) {
 			Resource:  &backendv1.GroupVersionResource{Group: "apps", Version: "v1", Resource: strings.ToLower(c.kind) + "s"},
 			Operation: backendv1.Operation_OPERATION_UPDATE, Object: []byte(workload),
 		}})
-		must(t, err)
+		harness.Check(t, err)
 		if v := reply.GetVerdict(); v.GetAllow() == nil || len(v.GetWarnings()) != c.warnings || string(reply.GetPatch()) != c.want {
 			t.Errorf("%s with %s: got %v, want the patch %s", c.kind, c.params, reply, c.want)
 		}
@@ -50,7 +46,7 @@ func TestInjection(t *testing.T) {
 }
 
 func TestBadParams(t *testing.T) {
-	client := backendv1.NewBackendServiceClient(serve(t))
+	client := backendv1.NewBackendServiceClient(harness.Serve(t, envinjector.New()))
 	for params, want := range map[string]string{
 		``:                                                  "params.env: is required",
 		`{"env":[{"value":"x"}]}`:                           "params.env[0].name",
@@ -67,24 +63,4 @@ func TestBadParams(t *testing.T) {
 			t.Errorf("%s: got %v, want %s", params, err, want)
 		}
 	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func serve(t *testing.T) *grpc.ClientConn {
-	t.Helper()
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	must(t, err)
-	backend, done := envinjector.New(), make(chan error)
-	backend.Logger = slog.New(slog.DiscardHandler)
-	go func() { done <- backend.Serve(t.Context(), listener) }()
-	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	must(t, err)
-	t.Cleanup(func() { must(t, errors.Join(conn.Close(), <-done)) })
-	return conn
 }

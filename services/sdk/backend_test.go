@@ -25,6 +25,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/admitgate/admitgate/internal/harness"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 	"github.com/admitgate/admitgate/services/sdk"
 )
@@ -32,7 +33,7 @@ import (
 func expect(t *testing.T, got proto.Message, text string) {
 	t.Helper()
 	want := got.ProtoReflect().New().Interface()
-	must(t, prototext.Unmarshal([]byte(text), want))
+	harness.Check(t, prototext.Unmarshal([]byte(text), want))
 	if diff := cmp.Diff(want, got, protocmp.Transform()); diff != "" {
 		t.Error(diff)
 	}
@@ -47,7 +48,7 @@ func TestDescribe(t *testing.T) {
 		sdk.Validator(base.All().Scope(sdk.Namespaced), allow[unstructured.Unstructured]),
 		sdk.Validator(base, allow[unstructured.Unstructured]),
 	)).Describe(t.Context(), &backendv1.DescribeRequest{})
-	must(t, err)
+	harness.Check(t, err)
 	expect(t, got, `roles: [ROLE_MUTATOR, ROLE_VALIDATOR] include: INCLUDE_NAMESPACE
 		rules {api_groups: "" api_versions: "v1" resources: "pods" operations: [OPERATION_CREATE, OPERATION_UPDATE]}
 		rules {api_groups: "" api_versions: "v1" resources: "pods/exec" operations: OPERATION_CONNECT}
@@ -109,14 +110,14 @@ func TestParamsAreSetUpOnceInABoundedCache(t *testing.T) {
 	for i := range 20 {
 		calls.Go(func() error { return call(i % 2) })
 	}
-	must(t, calls.Wait())
+	harness.Check(t, calls.Wait())
 	if n := setups.Load(); n != 2 {
 		t.Fatalf("%d setups for 2 params", n)
 	}
 	for n := range 1024 {
-		must(t, call(2+n))
+		harness.Check(t, call(2+n))
 	}
-	must(t, call(0))
+	harness.Check(t, call(0))
 	if n := setups.Load(); n != 2+1024+1 {
 		t.Errorf("%d setups: the oldest params were not dropped", n)
 	}

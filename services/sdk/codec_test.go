@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kjson "sigs.k8s.io/json"
 
+	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/services/sdk"
 )
 
@@ -25,9 +26,9 @@ type gadget struct {
 func agree[T any](t *testing.T, data []byte) {
 	t.Helper()
 	var want T
-	must(t, kjson.UnmarshalCaseSensitivePreserveInts(data, &want))
+	harness.Check(t, kjson.UnmarshalCaseSensitivePreserveInts(data, &want))
 	got, err := sdk.Decode[T](data)
-	must(t, err)
+	harness.Check(t, err)
 	if !reflect.DeepEqual(*got, want) {
 		t.Errorf("%T: got  %v\nwant %v", want, *got, want)
 	}
@@ -40,7 +41,7 @@ func TestDecodeAgreesWithTheAPIServer(t *testing.T) {
 		"PodExecOptions": agree[corev1.PodExecOptions], "Widget": agree[gadget],
 	}
 	files, err := os.ReadDir(reviews)
-	must(t, err)
+	harness.Check(t, err)
 	for _, file := range files {
 		t.Run(file.Name(), func(t *testing.T) {
 			request := captured(t, file.Name())
@@ -80,12 +81,12 @@ func BenchmarkDecode(b *testing.B) {
 	b.Run("sdk", func(b *testing.B) {
 		for b.Loop() {
 			_, err := sdk.Decode[corev1.Pod](data)
-			must(b, err)
+			harness.Check(b, err)
 		}
 	})
 	b.Run("apiserver", func(b *testing.B) {
 		for b.Loop() {
-			must(b, kjson.UnmarshalCaseSensitivePreserveInts(data, new(corev1.Pod)))
+			harness.Check(b, kjson.UnmarshalCaseSensitivePreserveInts(data, new(corev1.Pod)))
 		}
 	})
 }

@@ -4,15 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
-	"net"
 	"os"
 	"testing"
 
 	"go.uber.org/goleak"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	admissionv1 "k8s.io/api/admission/v1"
 
+	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/internal/rules"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 	"github.com/admitgate/admitgate/services/sdk"
@@ -21,13 +20,6 @@ import (
 const reviews = "../../testdata/reviews/"
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 type client struct {
 	backendv1.BackendServiceClient
@@ -41,19 +33,7 @@ func serve(t testing.TB, backend *sdk.Backend) client {
 	if backend.Logger == nil {
 		backend.Logger = slog.New(slog.DiscardHandler)
 	}
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	must(t, err)
-	ctx, stop := context.WithCancel(t.Context())
-	done := make(chan error)
-	go func() { done <- backend.Serve(ctx, listener) }()
-	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(128<<20)))
-	must(t, err)
-	t.Cleanup(func() {
-		stop()
-		must(t, conn.Close())
-		must(t, <-done)
-	})
+	conn := harness.Serve(t, backend)
 	return client{
 		backendv1.NewBackendServiceClient(conn), backendv1.NewMutatorServiceClient(conn),
 		backendv1.NewValidatorServiceClient(conn), conn,
@@ -64,9 +44,9 @@ func serve(t testing.TB, backend *sdk.Backend) client {
 func captured(t testing.TB, name string) *backendv1.Request {
 	t.Helper()
 	data, err := os.ReadFile(reviews + name)
-	must(t, err)
+	harness.Check(t, err)
 	var review admissionv1.AdmissionReview
-	must(t, json.Unmarshal(data, &review))
+	harness.Check(t, json.Unmarshal(data, &review))
 	r := review.Request
 	return &backendv1.Request{
 		Kind:        &backendv1.GroupVersionKind{Group: r.Kind.Group, Version: r.Kind.Version, Kind: r.Kind.Kind},

@@ -18,6 +18,7 @@ import (
 	"pgregory.net/rapid"
 	kjson "sigs.k8s.io/json"
 
+	"github.com/admitgate/admitgate/internal/harness"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 	"github.com/admitgate/admitgate/services/sdk"
 )
@@ -86,7 +87,7 @@ func TestPatches(t *testing.T) {
 			backend := serve(t, sdk.New(c.handlers...))
 			for range 3 {
 				reply, err := backend.Mutate(t.Context(), &backendv1.MutateRequest{Request: podRequest(t, c.object)})
-				must(t, err)
+				harness.Check(t, err)
 				if string(reply.GetPatch()) != c.want {
 					t.Fatalf("got  %s\nwant %s", reply.GetPatch(), c.want)
 				}
@@ -115,7 +116,7 @@ func TestDeleteSeesTheStoredObjectAndIsNeverPatched(t *testing.T) {
 	request := captured(t, "pod-delete.json")
 	for _, want := range []string{"name=web", "name="} {
 		reply, err := backend.Mutate(t.Context(), &backendv1.MutateRequest{Request: request})
-		must(t, err)
+		harness.Check(t, err)
 		if v := reply.GetVerdict(); v.GetAllow() == nil || len(reply.GetPatch()) > 0 || v.GetWarnings()[0] != want {
 			t.Errorf("got %v, want an allow with %s and no patch", reply, want)
 		}
@@ -127,7 +128,7 @@ func TestMessagesOverFourMiB(t *testing.T) {
 	big := strings.Repeat("x", 5<<20)
 	backend := serve(t, sdk.New(editing(pods(), func(p *corev1.Pod) { p.Spec.Hostname = p.Spec.Subdomain })))
 	reply, err := backend.Mutate(t.Context(), &backendv1.MutateRequest{Request: podRequest(t, `{"spec":{"subdomain":"`+big+`"}}`)})
-	must(t, err)
+	harness.Check(t, err)
 	if !strings.Contains(string(reply.GetPatch()), big) {
 		t.Error("the patch lacks the value")
 	}
@@ -165,7 +166,7 @@ func drawEdit(t *rapid.T) func(*corev1.Pod) {
 
 // The patch, applied as the apiserver applies it, gives the edited Pod and keeps what a Pod lacks.
 func TestTypedEditsProperty(t *testing.T) {
-	must(t, flag.Set("rapid.seed", "1"))
+	harness.Check(t, flag.Set("rapid.seed", "1"))
 	const object = `{"future":9007199254740993,"metadata":{"labels":{"app":"web"}},"spec":{"containers":[
 		{"name":"a","future":"of a","env":[{"name":"app"},{"name":"B","value":""}],"resources":{"limits":{"cpu":"0.5"}}},
 		{"name":"b","future":"of b","args":["app","app"]}]}}`
@@ -215,6 +216,6 @@ func BenchmarkDefaulter(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		_, err := backend.Mutate(b.Context(), request)
-		must(b, err)
+		harness.Check(b, err)
 	}
 }

@@ -27,6 +27,7 @@ import (
 	reflectionv1 "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/test/bufconn"
 
+	"github.com/admitgate/admitgate/internal/harness"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 	"github.com/admitgate/admitgate/services/sdk"
 )
@@ -44,8 +45,8 @@ func serveInMemory(ctx context.Context, t *testing.T, handler sdk.Handler) (conn
 			*dials++
 			return listener.DialContext(ctx)
 		}))
-	must(t, err)
-	t.Cleanup(func() { must(t, conn.Close()) })
+	harness.Check(t, err)
+	t.Cleanup(func() { harness.Check(t, conn.Close()) })
 	return conn, done, dials
 }
 
@@ -62,20 +63,20 @@ func TestDrain(t *testing.T) {
 				return sdk.Allow(), ctx.Err()
 			}))
 			watch, err := healthv1.NewHealthClient(conn).Watch(t.Context(), &healthv1.HealthCheckRequest{})
-			must(t, err)
+			harness.Check(t, err)
 			first, err := watch.Recv()
-			must(t, err)
+			harness.Check(t, err)
 			start := time.Now()
 			_, err = backendv1.NewValidatorServiceClient(conn).Validate(t.Context(), &backendv1.ValidateRequest{Request: podRequest(t, `{}`)})
 			if (err == nil) != (c.work == c.drain) {
 				t.Errorf("a call of %v: got %v", c.work, err)
 			}
-			must(t, <-done)
+			harness.Check(t, <-done)
 			if took := time.Since(start); took < c.drain || took > c.drain+time.Second {
 				t.Errorf("drained in %v, want %v", took, c.drain)
 			}
 			second, err := watch.Recv()
-			must(t, err)
+			harness.Check(t, err)
 			if first.GetStatus() != healthv1.HealthCheckResponse_SERVING || second.GetStatus() != healthv1.HealthCheckResponse_NOT_SERVING {
 				t.Errorf("health went from %v to %v", first, second)
 			}
@@ -88,7 +89,7 @@ func TestPingsOnAnIdleConnectionAreAccepted(t *testing.T) {
 		conn, _, dials := serveInMemory(t.Context(), t, answer(sdk.Allow(), nil))
 		for range 2 {
 			_, err := healthv1.NewHealthClient(conn).Check(t.Context(), &healthv1.HealthCheckRequest{Service: "admitgate.backend.v1.BackendService"})
-			must(t, err)
+			harness.Check(t, err)
 			time.Sleep(5 * time.Minute)
 		}
 		if *dials != 1 {
@@ -99,10 +100,10 @@ func TestPingsOnAnIdleConnectionAreAccepted(t *testing.T) {
 
 func TestReflection(t *testing.T) {
 	stream, err := reflectionv1.NewServerReflectionClient(serve(t, sdk.New()).conn).ServerReflectionInfo(t.Context())
-	must(t, err)
-	must(t, stream.Send(&reflectionv1.ServerReflectionRequest{MessageRequest: &reflectionv1.ServerReflectionRequest_ListServices{}}))
+	harness.Check(t, err)
+	harness.Check(t, stream.Send(&reflectionv1.ServerReflectionRequest{MessageRequest: &reflectionv1.ServerReflectionRequest_ListServices{}}))
 	reply, err := stream.Recv()
-	must(t, err)
+	harness.Check(t, err)
 	if !strings.Contains(reply.String(), "admitgate.backend.v1.ValidatorService") {
 		t.Errorf("got %v", reply)
 	}
@@ -129,15 +130,15 @@ func TestRunRefusesUnclearFlags(t *testing.T) {
 func selfSigned(t *testing.T, path string) (tls.Certificate, []byte) {
 	t.Helper()
 	public, key, err := ed25519.GenerateKey(nil)
-	must(t, err)
+	harness.Check(t, err)
 	template := &x509.Certificate{
 		NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		URIs: []*url.URL{{Scheme: "spiffe", Host: "example", Path: path}},
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, public, key)
-	must(t, err)
+	harness.Check(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	must(t, err)
+	harness.Check(t, err)
 	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key},
 		append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})...)
 }
@@ -148,8 +149,8 @@ func TestRunWithMutualTLS(t *testing.T) {
 	neighbour, neighbourPEM := selfSigned(t, "/neighbour")
 	untrusted, _ := selfSigned(t, "/gateway")
 	t.Chdir(t.TempDir())
-	must(t, os.WriteFile("server.pem", serverPEM, 0o600))
-	must(t, os.WriteFile("clients.pem", append(gatewayPEM, neighbourPEM...), 0o600))
+	harness.Check(t, os.WriteFile("server.pem", serverPEM, 0o600))
+	harness.Check(t, os.WriteFile("clients.pem", append(gatewayPEM, neighbourPEM...), 0o600))
 
 	logs, sink := io.Pipe()
 	backend := sdk.New(answer(sdk.Allow(), nil))
@@ -162,7 +163,7 @@ func TestRunWithMutualTLS(t *testing.T) {
 			--tls-client-name spiffe://example/gateway --tls-client-name gateway.example`)))
 	}()
 	var line struct{ Msg, Address string }
-	must(t, json.NewDecoder(logs).Decode(&line))
+	harness.Check(t, json.NewDecoder(logs).Decode(&line))
 	if line.Msg != "listening" {
 		t.Errorf("the first line is %+v", line)
 	}
@@ -170,13 +171,13 @@ func TestRunWithMutualTLS(t *testing.T) {
 	roots.AppendCertsFromPEM(serverPEM)
 	for name, certificates := range map[string][]tls.Certificate{"gateway": {gateway}, "neighbour": {neighbour}, "untrusted": {untrusted}, "none": nil} {
 		conn, err := grpc.NewClient(line.Address, grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{RootCAs: roots, Certificates: certificates})))
-		must(t, err)
+		harness.Check(t, err)
 		if _, err := backendv1.NewBackendServiceClient(conn).Describe(ctx, &backendv1.DescribeRequest{}); (err == nil) != (name == "gateway") {
 			t.Errorf("%s: got %v", name, err)
 		}
-		must(t, conn.Close())
+		harness.Check(t, conn.Close())
 	}
 	stop()
 	_, err := io.Copy(io.Discard, logs)
-	must(t, err)
+	harness.Check(t, err)
 }

@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -113,9 +112,7 @@ func TestDirtyAnnotationsReachTheAuditLog(t *testing.T) {
 func auditEvent(t *testing.T, namespace, name string) (event string) {
 	t.Helper()
 	harness.Eventually(t, func() error {
-		log, err := os.ReadFile(auditLog)
-		harness.Check(t, err)
-		for event = range strings.Lines(string(log)) {
+		for event = range strings.Lines(string(shared.Get(t).AuditLog(t))) {
 			if strings.Contains(event, fmt.Sprintf(`"namespace":%q,"name":%q`, namespace, name)) && strings.HasSuffix(event, "\n") {
 				return nil
 			}

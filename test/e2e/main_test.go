@@ -6,7 +6,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -16,21 +15,11 @@ import (
 
 // The tests run side by side on one control plane. One that registers webhooks
 // for more than its own namespaces needs cluster.Start.
-var (
-	shared   cluster.Shared
-	auditLog string
-)
+var shared cluster.Shared
 
 func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "admitgate-audit-")
-	if err != nil {
-		panic(err)
-	}
-	auditLog = filepath.Join(dir, "audit.log")
-	shared.Flags = []string{"--audit-policy-file=testdata/audit-policy.yaml", "--audit-log-path=" + auditLog}
-	code := shared.Run(m)
-	_ = os.RemoveAll(dir)
-	os.Exit(code)
+	shared.Flags = []string{"--audit-policy-file=testdata/audit-policy.yaml"}
+	os.Exit(shared.Run(m))
 }
 
 // patient is the timeout of a backend that should answer, even on a busy machine.

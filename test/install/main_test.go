@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -26,20 +25,12 @@ import (
 // A registration covers a whole cluster, so the tests on the shared one take turns.
 var (
 	shared    cluster.Shared
-	auditLog  string
 	installed sync.Once
 )
 
 func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "admitgate-audit-")
-	if err != nil {
-		panic(err)
-	}
-	auditLog = filepath.Join(dir, "audit.log")
-	shared.Flags = []string{"--audit-policy-file=testdata/audit-policy.yaml", "--audit-log-path=" + auditLog}
-	code := shared.Run(m)
-	_ = os.RemoveAll(dir)
-	os.Exit(code)
+	shared.Flags = []string{"--audit-policy-file=testdata/audit-policy.yaml"}
+	os.Exit(shared.Run(m))
 }
 
 const (
@@ -202,9 +193,7 @@ type event struct {
 
 func audited(t *testing.T) (events []event) {
 	t.Helper()
-	data, err := os.ReadFile(auditLog)
-	harness.Check(t, err)
-	for line := range bytes.Lines(data) {
+	for line := range bytes.Lines(shared.Get(t).AuditLog(t)) {
 		if e := (event{}); json.Unmarshal(line, &e) == nil { // the last line may be half written
 			events = append(events, e)
 		}

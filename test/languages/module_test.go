@@ -1,7 +1,6 @@
 package languages
 
 import (
-	"regexp"
 	"strings"
 	"testing"
 
@@ -31,7 +30,7 @@ func TestContract(t *testing.T) {
 func TestTheDocumentedGoBackendPassesInAnotherModule(t *testing.T) {
 	const module = "github.com/admitgate/admitgate"
 	dir := t.TempDir()
-	harness.WriteFile(t, dir+"/main.go", regexp.MustCompile("(?s)```go\n(.*?)```").FindStringSubmatch(read(t, harness.Path(t, "docs/go-backend.md")))[1])
+	harness.WriteFile(t, dir+"/main.go", harness.CodeBlocks(t, "docs/go-backend.md", "go")[0])
 	harness.WriteFile(t, dir+"/main_test.go", usersTest)
 	// With the same requirements, nothing is downloaded or compiled again.
 	harness.WriteFile(t, dir+"/go.sum", read(t, harness.Path(t, "go.sum")))

@@ -4,7 +4,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -49,11 +48,11 @@ func TestACopyOfAnExamplePassesTheContractByItsREADME(t *testing.T) {
 			// make has filled npm's cache.
 			env := []string{"PATH=" + path, "npm_config_prefer_offline=true"}
 
-			blocks := regexp.MustCompile("(?s)```sh\n(.*?)\n```").FindAllStringSubmatch(read(t, dir+"/README.md"), -1)
+			blocks := harness.CodeBlocks(t, "services/examples/"+language+"/README.md", "sh")
 			if len(blocks) != 2 {
 				t.Fatalf("want one block of commands for each of two terminals, got %q", blocks)
 			}
-			steps, check := strings.Split(blocks[0][1], "\n"), blocks[1][1]
+			steps, check := strings.Split(blocks[0], "\n"), blocks[1]
 			for _, step := range steps[:len(steps)-1] {
 				// make's Python has the packages, and may have come without access to PyPI.
 				if !strings.Contains(step, "pip install") {

@@ -1,7 +1,6 @@
 package mutators
 
 import (
-	"os"
 	"testing"
 
 	"github.com/admitgate/admitgate/internal/harness"
@@ -38,9 +37,7 @@ func (w *world) testCollisions(t *testing.T) {
 	w.expect(t, "again", "proxy: MT_ENABLED=six POD app: --debug true OWN=own MT_ENABLED=six POD ~own")
 	w.expect(t, "warned", "app: --debug true OWN=own MT_ENABLED=other POD ~own")
 	harness.Eventually(t, func() error {
-		log, err := os.ReadFile(w.auditLog)
-		harness.Check(t, err)
 		const env = "/spec/template/spec/containers/0/env"
-		return harness.Lacks(string(log), `.admitgate.io/mutations":"inject: `+env+"/1, "+env+"/2; rude: "+env+`/1/value"`)
+		return harness.Lacks(string(w.AuditLog(t)), `.admitgate.io/mutations":"inject: `+env+"/1, "+env+"/2; rude: "+env+`/1/value"`)
 	})
 }

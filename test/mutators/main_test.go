@@ -31,15 +31,14 @@ type world struct {
 	client             *kubernetes.Clientset
 	gateway            *harness.Gateway
 	injector, scripted *harness.Backend
-	auditLog           string
 }
 
 func newWorld(t *testing.T) *world {
 	t.Helper()
-	w := &world{injector: harness.StartBundled(t, "env-injector"), scripted: harness.StartScripted(t), auditLog: filepath.Join(t.TempDir(), "audit.log")}
+	w := &world{injector: harness.StartBundled(t, "env-injector"), scripted: harness.StartScripted(t)}
 	policy := harness.WriteFile(t, filepath.Join(t.TempDir(), "policy.yaml"),
 		"apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, verbs: [create]}]")
-	w.Cluster = cluster.Start(t, "--audit-policy-file="+policy, "--audit-log-path="+w.auditLog)
+	w.Cluster = cluster.Start(t, "--audit-policy-file="+policy)
 	w.client = kubernetes.NewForConfigOrDie(w.Config)
 
 	listener, err := net.Listen("tcp", harness.AnyPort)

@@ -88,6 +88,7 @@ func start(flags []string) (*Cluster, error) {
 		"--service-cluster-ip-range=127.96.0.0/16",
 		// So that it needs no address but loopback, which Endpoints cannot hold.
 		"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
+		"--audit-log-path=" + filepath.Join(home, "audit.log"),
 	}, flags...) {
 		name, value, _ := strings.Cut(strings.TrimPrefix(flag, "--"), "=")
 		apiserver.Configure().Set(name, value)
@@ -105,6 +106,14 @@ func start(flags []string) (*Cluster, error) {
 		return nil, errors.Join(fmt.Errorf("starting the control plane: %w\n%s", err, log), c.stop())
 	}
 	return c, nil
+}
+
+// AuditLog returns what --audit-policy-file has had the apiserver log. Its last line may be half written.
+func (c *Cluster) AuditLog(t testing.TB) []byte {
+	t.Helper()
+	log, err := os.ReadFile(filepath.Join(c.home, "audit.log"))
+	harness.Check(t, err)
+	return log
 }
 
 func (c *Cluster) stop() error {
