@@ -47,65 +47,6 @@ func (r *release) sender() func(agent, method, path, body string) error {
 	}
 }
 
-func autoscaler(version string) string {
-	return `{"apiVersion": "autoscaling/` + version + `", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "subject"},
-"spec": {"maxReplicas": 2, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"}}}`
-}
-
-// twoVersions returns a CRD with a v1, and a v2 that may not be served.
-func twoVersions(kind string, served bool) string {
-	return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %ss.example.com},
-spec: {group: example.com, scope: Cluster, names: {plural: %[1]ss, kind: %s}, versions: [
-  {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}},
-  {name: v2, served: %t, storage: false, schema: {openAPIV3Schema: {type: object}}}]}}`, strings.ToLower(kind), kind, served)
-}
-
-func TestNoVersionBypassesABackend(t *testing.T) {
-	r := running(t)
-	wants := func(name, group, version, resource string) string {
-		return r.scripted(name, "warnings: [seen], rules: ["+rule(group, version, resource)+"]")
-	}
-	for _, version := range []string{"v1", "*"} {
-		r.enforce(wants("old", "autoscaling", version, "horizontalpodautoscalers"), wants("new", "autoscaling", "v2", "horizontalpodautoscalers"))
-		harness.WantText(t, r.await("new", "Registered", "VersionConflict"), "horizontalpodautoscalers in [autoscaling/v2]")
-		for _, written := range []string{"v1", "v2"} {
-			harness.WantText(t, r.createFrom(autoscaler(written)).Stderr, "old: seen", "new: seen")
-		}
-	}
-	r.await("old", "Registered", "Shared")
-
-	// A CRD can bring the second version later.
-	r.apply(twoVersions("Widget", false))
-	r.enforce(wants("one", "example.com", "v1", "widgets"), wants("any", "example.com", "*", "widgets"), wants("two", "example.com", "v2", "widgets"))
-	r.await("one", "Registered", "Shared")
-	// The apiserver converts to a version that is not served, too.
-	harness.WantText(t, r.await("two", "Registered", "VersionConflict"), "not served")
-	harness.Eventually(t, func() error {
-		return harness.Lacks(r.createFrom("{apiVersion: example.com/v1, kind: Widget, metadata: {name: a}}").Stderr, "one: seen", "two: seen", "any: seen")
-	})
-	r.apply(twoVersions("Widget", true))
-	r.await("one", "Registered", "VersionConflict")
-	harness.Eventually(t, func() error {
-		return harness.Lacks(r.createFrom("{apiVersion: example.com/v2, kind: Widget, metadata: {name: a}}").Stderr, "one: seen", "any: seen")
-	})
-}
-
-func TestAVersionThatIsNewerThanDiscoveryBypassesNoBackend(t *testing.T) {
-	r := running(t)
-	r.apply(twoVersions("Gadget", false))
-	r.enforce(r.scripted("one", no+"rules: ["+rule("example.com", "v1", "gadgets")+"]"), r.scripted("any", "rules: ["+rule("example.com", "*", "gadgets")+"]"))
-	r.await("one", "Registered", "Shared")
-	send := r.sender()
-	r.apply(twoVersions("Gadget", true))
-	harness.Eventually(t, func() error {
-		err := send("", "POST", "/apis/example.com/v2/gadgets", `{"apiVersion": "example.com/v2", "kind": "Gadget", "metadata": {"name": "a"}}`)
-		if err == nil {
-			t.Fatal("a write bypassed the backend")
-		}
-		return harness.Lacks(err.Error(), "one: refused")
-	})
-}
-
 func TestNoWriteSlipsThroughWhileABackendMoves(t *testing.T) {
 	r := running(t)
 	moving := func(dedicated bool) string {

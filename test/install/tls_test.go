@@ -51,7 +51,7 @@ func TestAnApiserverShowsItsCertificateAsDocumented(t *testing.T) {
 
 	r := install(t, c, "admitgate", "certificates.clientCA.configMap=any", "certificates.clientCA.names={apiserver}")
 	r.start("--listen", r.serviceAddress(), "--client-ca-file", filepath.Join(dir, "ca.crt"))
-	r.enforce(r.scripted("mutator", "warnings: [seen], "+core("configmaps"), "roles: [Mutator]"), r.scripted("validator", no+core("configmaps"), "roles: [Validator]"))
+	r.enforce(r.scripted("mutator", "roles: [Mutator], warnings: [seen], "+core("configmaps")), r.scripted("validator", no+core("configmaps")))
 	harness.WantRefusal(t, r.create("configmap", "a"), "mutator: seen", "validator: refused")
 
 	r.gateway.Kill()

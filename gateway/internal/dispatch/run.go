@@ -149,7 +149,7 @@ func (r *run) prepare(b *backend.Backend, selected *review.Review) *call {
 	case b.Blocked:
 		c.failure = &verdict.Failure{Cause: verdict.NotReady, Reason: b.Problem.Error()}
 	case b.Matcher.Unconverted(r.review.Request):
-		c.failure = &verdict.Failure{Cause: verdict.NotReady, Reason: "this version of the resource is new, and the backend is not registered for it yet"}
+		c.failure = &verdict.Failure{Cause: verdict.NotReady, Reason: "the cluster does not serve this version of the resource, or has only just begun to"}
 	case err != nil:
 		c.failure = &verdict.Failure{Cause: verdict.Lookup, Reason: err.Error(), NotFound: apierrors.IsNotFound(err)}
 	}

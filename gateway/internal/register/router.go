@@ -165,11 +165,13 @@ func (r *Router) Route(backends []*backend.Backend) (Routes, error) {
 	return routes, nil
 }
 
-// hasOwnEntries reports whether the apiserver converts for the backend, in each of its roles.
+// hasOwnEntries reports whether the apiserver converts for the backend, in each of its
+// roles. While its shared place lingers, a write may yet come by the entries of before.
 func (r *Router) hasOwnEntries(b *backend.Backend) bool {
 	return !slices.ContainsFunc(b.Roles, func(role backendv1.Role) bool {
-		_, registered := r.places[place{b.Name(), role, true}]
-		return !registered
+		gone, own := r.places[place{b.Name(), role, true}]
+		_, shared := r.places[place{b.Name(), role, false}]
+		return !own || !gone.IsZero() || shared
 	})
 }
 
