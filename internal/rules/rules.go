@@ -18,11 +18,15 @@ func MatchAny(rules []*backendv1.Rule, request *backendv1.Request) bool {
 
 // Match reports whether the rule covers the request.
 func Match(rule *backendv1.Rule, request *backendv1.Request) bool {
-	return Lists(rule.GetApiVersions(), request.GetResource().GetVersion()) && MatchInSomeVersion(rule, request)
+	return Lists(rule.GetApiVersions(), request.GetResource().GetVersion()) && matchInSomeVersion(rule, request)
 }
 
-// MatchInSomeVersion is Match without regard to the request's version.
-func MatchInSomeVersion(rule *backendv1.Rule, request *backendv1.Request) bool {
+// MatchOnlyOtherVersions reports whether the rules would cover the request in another version, but not in its own.
+func MatchOnlyOtherVersions(rules []*backendv1.Rule, request *backendv1.Request) bool {
+	return !MatchAny(rules, request) && slices.ContainsFunc(rules, func(rule *backendv1.Rule) bool { return matchInSomeVersion(rule, request) })
+}
+
+func matchInSomeVersion(rule *backendv1.Rule, request *backendv1.Request) bool {
 	return slices.Contains(rule.GetOperations(), request.GetOperation()) &&
 		Lists(rule.GetApiGroups(), request.GetResource().GetGroup()) &&
 		matchResource(rule.GetResources(), request) &&

@@ -16,6 +16,8 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/dispatch"
 	"github.com/admitgate/admitgate/internal/manifest"
 	"github.com/admitgate/admitgate/internal/review"
+	"github.com/admitgate/admitgate/internal/rules"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 	gatewayv1 "github.com/admitgate/admitgate/proto/admitgate/gateway/v1"
 )
 
@@ -81,12 +83,22 @@ func (in *input) decide(ctx context.Context, dispatcher *dispatch.Dispatcher, ba
 		}
 		item := newItem(documents[i].Source, r, results)
 		item.skipUnreached(backends)
+		in.noteOtherVersions(backends, r.Request)
 		if item.withheld {
 			in.note("A mutator that saw secret values changed an object, so that change and all that followed it are not shown.")
 		}
 		in.Items, in.Allowed = append(in.Items, item), in.Allowed && item.GetAllowed()
 	}
 	return in.Report, nil
+}
+
+func (r *Report) noteOtherVersions(backends []*backend.Backend, request *backendv1.Request) {
+	for _, b := range backends {
+		if rules.MatchOnlyOtherVersions(b.Rules, request) {
+			r.note(fmt.Sprintf("%s was not called for %s in %s, as its rules name other versions. An apiserver that has one of them converts the object, and calls it.",
+				b.Name(), request.GetResource().GetResource(), request.GetResource().GetVersion()))
+		}
+	}
 }
 
 func (r *Report) note(text string) {

@@ -101,6 +101,7 @@ func TestAMistypedKindDoesNotPassInSilence(t *testing.T) {
 		"{apiVersion: v1, kind: Deployment}":               `in: "Deployment" is not a kind of v1`,
 		"{apiVersion: app/v1, kind: Deployment}":           `in: "Deployment" is not a kind of app/v1`,
 		"{apiVersion: apps/v2, kind: Deployment}":          `in: "Deployment" is not a kind of apps/v2`,
+		"{apiVersion: batch/v1beta1, kind: CronJob}":       "Kubernetes 1.25 and later do not serve CronJob in batch/v1beta1",
 		"{apiVersion: networking.k8s.io/v1, kind: Ingres}": "Ingres.networking.k8s.io was taken to be the namespaced resource ingreses",
 	} {
 		documents, err := manifest.Read("in", strings.NewReader(input))
@@ -122,6 +123,16 @@ func TestRefusedParamsAreAnErrorWhateverThePolicy(t *testing.T) {
 	b.Problem = backend.ErrRefused
 	if _, err := check.Run(t.Context(), []*backend.Backend{b}, review.Simulation{}, nil); !errors.Is(err, backend.ErrRefused) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestABackendThatOnlyConversionWouldReachIsNoted(t *testing.T) {
+	b := fake.New("a", "roles: [Validator], rules: [{apiGroups: [autoscaling], apiVersions: [v2], resources: [horizontalpodautoscalers], operations: [CREATE]}]", fake.Denying("no"))
+	for version, noted := range map[string]bool{"v1": true, "v2": false} {
+		notes := strings.Join(run(t, "{apiVersion: autoscaling/"+version+", kind: HorizontalPodAutoscaler}", b).Notes, "\n")
+		if strings.Contains(notes, "a was not called for horizontalpodautoscalers in "+version) != noted {
+			t.Errorf("%s: the notes are %q", version, notes)
+		}
 	}
 }
 

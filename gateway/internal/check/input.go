@@ -72,15 +72,20 @@ var moreKinds = []schema.GroupKind{
 }
 
 // vetKind keeps a mistyped kind, which matches no rule, from passing for allowed.
-// It refuses one that no cluster has, and notes one that a cluster may have.
+// It refuses one that Kubernetes lacks, and notes one that is custom or on its way out.
 func (in *input) vetKind(request *backendv1.Request) error {
 	kind := schema.GroupKind{Group: request.GetKind().GetGroup(), Kind: request.GetKind().GetKind()}
 	versioned := kind.WithVersion(request.GetKind().GetVersion())
-	if _, defined := in.simulation.Resources[kind]; defined || scheme.Scheme.Recognizes(versioned) || slices.Contains(moreKinds, kind) {
+	builtin, _ := scheme.Scheme.New(versioned)
+	if old, ok := builtin.(interface{ APILifecycleRemoved() (major, minor int) }); ok {
+		major, minor := old.APILifecycleRemoved()
+		in.note(fmt.Sprintf("Kubernetes %d.%d and later do not serve %s in %s. Rules for its other versions were not matched.", major, minor, kind.Kind, versioned.GroupVersion()))
+	}
+	if _, defined := in.simulation.Resources[kind]; defined || builtin != nil || slices.Contains(moreKinds, kind) {
 		return nil
 	}
 	if !strings.Contains(kind.Group, ".") { // the group of a custom kind has a dot
-		return fmt.Errorf("%q is not a kind of %s", kind.Kind, versioned.GroupVersion())
+		return fmt.Errorf("%q is not a kind of %s in current Kubernetes", kind.Kind, versioned.GroupVersion())
 	}
 	scope := "namespaced"
 	if request.GetNamespace() == "" {

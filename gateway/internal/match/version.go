@@ -1,8 +1,6 @@
 package match
 
 import (
-	"slices"
-
 	"github.com/admitgate/admitgate/internal/rules"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
@@ -24,11 +22,5 @@ func (m *Matcher) WithPlanned(versions Versions) *Matcher {
 // Unconverted reports whether a request would bypass the backend: it comes in a
 // version that is newer than the registration, and the rules name only others.
 func (m *Matcher) Unconverted(request *backendv1.Request) bool {
-	if m.planned == nil {
-		return false
-	}
-	own := m.rulesFor(request)
-	return !rules.MatchAny(own, request) &&
-		slices.ContainsFunc(own, func(rule *backendv1.Rule) bool { return rules.MatchInSomeVersion(rule, request) }) &&
-		!m.planned.Has(request)
+	return m.planned != nil && rules.MatchOnlyOtherVersions(m.rulesFor(request), request) && !m.planned.Has(request)
 }
