@@ -16,7 +16,10 @@ include hack/tools.mk $(filter-out hack/tools.mk,$(sort $(wildcard hack/*.mk)))
 # More flags for `go test`, such as TESTFLAGS='-v -run Reload'.
 TESTFLAGS ?=
 # The race detector needs a C compiler. Without one, pass RACE=.
-RACE ?= -race
+# It compiles every dependency again, and most of that is Kubernetes', which is quicker unoptimised.
+RACE ?= -race -gcflags='all=-dwarf=false' -gcflags='k8s.io/...=-N -l -dwarf=false'
+# `make lint` runs all of vet.
+GO_TEST := go test -count=1 -vet=off
 
 .PHONY: help
 help: ## List the targets
@@ -35,12 +38,12 @@ test: test-unit test-e2e ## Run every test, installing what they need into .tool
 
 .PHONY: test-unit
 test-unit: ## Run the tests that need only Go, under the race detector
-	CGO_ENABLED=$(if $(RACE),1,0) go test -count=1 $(RACE) $(TESTFLAGS) $$(go list ./... | grep -v "^$$(go list -m)/test/")
+	CGO_ENABLED=$(if $(RACE),1,0) $(GO_TEST) $(RACE) $(TESTFLAGS) $$(go list ./... | grep -v "^$$(go list -m)/test/")
 
 .PHONY: test-e2e
 test-e2e: build control-plane ## Run the end-to-end tests, with a real kube-apiserver
 	@$(MAKE) --keep-going test-tools || echo '*** Not every tool could be installed. Its tests are skipped, or with CI=true fail. ***' >&2
-	go test -count=1 -timeout 20m $(TESTFLAGS) ./test/...
+	$(GO_TEST) -timeout 20m $(TESTFLAGS) ./test/...
 
 .PHONY: test-tools
 test-tools:
