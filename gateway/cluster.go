@@ -24,8 +24,14 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
+	"github.com/admitgate/admitgate/gateway/internal/match"
 	"github.com/admitgate/admitgate/gateway/internal/register"
 )
+
+// DefaultExemptNamespaces returns the default of ClusterOptions.ExemptNamespaces.
+func DefaultExemptNamespaces() []string {
+	return slices.Clone(match.DefaultExemptNamespaces)
+}
 
 // ClusterOptions say what the gateway is called in a cluster, and what it writes there.
 type ClusterOptions struct {

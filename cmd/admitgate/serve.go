@@ -46,7 +46,7 @@ func clusterFlags(flags *pflag.FlagSet, options *gateway.ClusterOptions) {
 	flags.BoolVar(&options.Register, "register", false, "write the webhook configurations")
 	flags.StringVar(&options.RegisterURL, "register-url", "", "register this URL, and no Service")
 	flags.StringVar(&options.RegistrationName, "registration-name", "admitgate", "name of the webhook configurations and the Lease")
-	flags.StringSliceVar(&options.ExemptNamespaces, "exempt-namespaces", []string{"kube-system", "kube-node-lease"},
+	flags.StringSliceVar(&options.ExemptNamespaces, "exempt-namespaces", gateway.DefaultExemptNamespaces(),
 		"namespaces that the registration leaves out, besides --namespace")
 	flags.StringVar(&options.OwnerClusterRole, "owner-cluster-role", "", "the ClusterRole whose deletion removes what --register makes")
 	flags.StringVar(&options.ServiceName, "service-name", "", "the gateway's Service (default: --registration-name)")

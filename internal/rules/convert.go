@@ -12,7 +12,8 @@ import (
 )
 
 var (
-	allOperations = []backendv1.Operation{
+	// Operations are all that a rule can name.
+	Operations = []backendv1.Operation{
 		backendv1.Operation_OPERATION_CREATE, backendv1.Operation_OPERATION_UPDATE,
 		backendv1.Operation_OPERATION_DELETE, backendv1.Operation_OPERATION_CONNECT,
 	}
@@ -38,7 +39,7 @@ func FromAPI(in registrationv1.RuleWithOperations) (*backendv1.Rule, error) {
 	rule := &backendv1.Rule{ApiGroups: in.APIGroups, ApiVersions: in.APIVersions, Resources: in.Resources}
 	for _, operation := range in.Operations {
 		if operation == registrationv1.OperationAll {
-			rule.Operations = append(rule.Operations, allOperations...)
+			rule.Operations = append(rule.Operations, Operations...)
 		} else {
 			rule.Operations = append(rule.Operations, ParseOperation(string(operation)))
 		}
@@ -56,7 +57,7 @@ func ToAPI(rule *backendv1.Rule) registrationv1.RuleWithOperations {
 		APIGroups: rule.GetApiGroups(), APIVersions: rule.GetApiVersions(), Resources: rule.GetResources(),
 		Scope: new(scopeNames[rule.GetScope()]),
 	}}
-	for _, operation := range allOperations {
+	for _, operation := range Operations {
 		if slices.Contains(rule.GetOperations(), operation) {
 			out.Operations = append(out.Operations, registrationv1.OperationType(OperationName(operation)))
 		}
@@ -67,7 +68,7 @@ func ToAPI(rule *backendv1.Rule) registrationv1.RuleWithOperations {
 // Validate refuses a rule with a part that could never match, since a backend
 // with such a rule would be bypassed without a sign. The error starts with the field.
 func Validate(rule *backendv1.Rule) error {
-	unknown := func(operation backendv1.Operation) bool { return !slices.Contains(allOperations, operation) }
+	unknown := func(operation backendv1.Operation) bool { return !slices.Contains(Operations, operation) }
 	switch {
 	case len(rule.GetOperations()) == 0 || slices.ContainsFunc(rule.GetOperations(), unknown):
 		return errors.New("operations: must list some of CREATE, UPDATE, DELETE and CONNECT")

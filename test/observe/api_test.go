@@ -52,7 +52,7 @@ func TestTheAPI(t *testing.T) {
 		harness.WantText(t, call("Explain", fmt.Sprintf(`{"manifest": %q}`, bigPod)), "not today", "9007199254740993", `"value": "9007199254740995"`)
 	})
 	t.Run("status", func(t *testing.T) {
-		table := regexp.MustCompile(` +`).ReplaceAllString(admitgate(t, "", "status", g.APIAddress).OK(t), " ")
+		table := regexp.MustCompile(` +`).ReplaceAllString(g.Status(t), " ")
 		harness.WantText(t, table, `add true Enforce Fail Mutator CREATE ""/v1 pods -`, "error: gRPC status Internal", "gone false Enforce Ignore - unknown nothing listens")
 		if out := admitgate(t, "", "status", "-o", "json", g.APIAddress).OK(t); !json.Valid([]byte(out)) {
 			t.Errorf("not JSON: %s", out)

@@ -8,12 +8,10 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/admitgate/admitgate/gateway/internal/backend"
 	"github.com/admitgate/admitgate/gateway/internal/config"
 	"github.com/admitgate/admitgate/gateway/internal/dispatch"
+	"github.com/admitgate/admitgate/gateway/internal/match"
 	"github.com/admitgate/admitgate/internal/manifest"
 	"github.com/admitgate/admitgate/internal/review"
 	"github.com/admitgate/admitgate/internal/rules"
@@ -27,9 +25,6 @@ const (
 	DefaultUser      = "admitgate-check"
 	DefaultGroup     = "system:authenticated"
 )
-
-// DefaultExempt are the namespaces that a registration leaves out unless it is told otherwise.
-var DefaultExempt = []string{metav1.NamespaceSystem, corev1.NamespaceNodeLease}
 
 // Report is the result of a check.
 type Report struct {
@@ -51,7 +46,7 @@ func Run(ctx context.Context, backends []*backend.Backend, simulation review.Sim
 	dispatcher.SetBackends(backends)
 	report, err := in.decide(ctx, dispatcher, backends, documents)
 	if err == nil {
-		report.NoteExempt(DefaultExempt)
+		report.NoteExempt(match.DefaultExemptNamespaces)
 	}
 	return report, err
 }

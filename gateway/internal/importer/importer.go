@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/admitgate/admitgate/gateway/internal/config"
+	"github.com/admitgate/admitgate/gateway/internal/match"
 	"github.com/admitgate/admitgate/internal/manifest"
 	"github.com/admitgate/admitgate/internal/rules"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
@@ -184,7 +185,7 @@ func scope(s *config.Spec, options Options, r *Result) {
 // sawExempt judges the system namespaces by their names, the only label known here.
 func sawExempt(s *config.Spec) bool {
 	selector, err := metav1.LabelSelectorAsSelector(cmp.Or(s.NamespaceSelector, &metav1.LabelSelector{}))
-	return err == nil && slices.ContainsFunc([]string{metav1.NamespaceSystem, corev1.NamespaceNodeLease}, func(name string) bool {
+	return err == nil && slices.ContainsFunc(match.DefaultExemptNamespaces, func(name string) bool {
 		return selector.Matches(labels.Set{corev1.LabelMetadataName: name})
 	})
 }

@@ -9,6 +9,9 @@ import (
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
+// DefaultExemptNamespaces are those that a registration leaves out unless it is told otherwise.
+var DefaultExemptNamespaces = []string{"kube-system", "kube-node-lease"}
+
 // Exempt lists, by group, the resources that a cluster needs in order to
 // recover. In a registration a wildcard never covers them or their subresources.
 var Exempt = map[string][]string{

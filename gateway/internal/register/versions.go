@@ -29,11 +29,6 @@ type family struct {
 
 type families []family
 
-var operations = []backendv1.Operation{
-	backendv1.Operation_OPERATION_CREATE, backendv1.Operation_OPERATION_UPDATE,
-	backendv1.Operation_OPERATION_DELETE, backendv1.Operation_OPERATION_CONNECT,
-}
-
 // familiesOf reads discovery.
 func familiesOf(lists []*metav1.APIResourceList) families {
 	served := families{}
@@ -109,7 +104,7 @@ func (served families) widen(covered []*backendv1.Rule) []*backendv1.Rule {
 			candidates = match.Named(covered)
 		}
 		extra := &backendv1.Rule{ApiVersions: []string{rules.Any}, Resources: []string{f.name}}
-		for _, operation := range operations {
+		for _, operation := range rules.Operations {
 			if n := len(f.named(candidates, operation)); n > 0 && n < len(f.versions) {
 				extra.Operations = append(extra.Operations, operation)
 			}
@@ -139,7 +134,7 @@ func (served families) conflicts(backends []*backend.Backend) map[string]string 
 		names := sets.List(versions)
 		for _, f := range served {
 			missing := f.unserved(names)
-			for _, operation := range operations {
+			for _, operation := range rules.Operations {
 				f.findConflicts(shared, f.named(all, operation), operation, why)
 				if len(missing.named(exact, operation)) > 0 {
 					f.findUnserved(shared, missing, operation, why)
