@@ -11,13 +11,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/admitgate/admitgate/gateway/internal/audit"
-	"github.com/admitgate/admitgate/gateway/internal/backend"
-	"github.com/admitgate/admitgate/gateway/internal/cluster"
-	"github.com/admitgate/admitgate/gateway/internal/config"
-	"github.com/admitgate/admitgate/gateway/internal/dispatch"
-	"github.com/admitgate/admitgate/gateway/internal/guard"
-	"github.com/admitgate/admitgate/gateway/internal/webhook"
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/serving/auditqueue"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend/breaker"
+	"github.com/admitgate/admitgate/gateway/internal/serving/cluster"
+	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
+	"github.com/admitgate/admitgate/gateway/internal/serving/webhook"
 )
 
 // maxReviewLimit leaves room, within the contract's 128 MiB, for params and for what mutators add.
@@ -43,8 +43,8 @@ type AdmissionOptions struct {
 // admission is the part of the server that decides reviews.
 type admission struct {
 	dispatcher *dispatch.Dispatcher
-	auditor    *audit.Auditor
-	guards     *guard.Set
+	auditor    *auditqueue.Auditor
+	guards     *breaker.Set
 	capacity   *webhook.Capacity
 }
 
@@ -61,8 +61,8 @@ func (s *server) setUpAdmission(ctx context.Context) error {
 	}
 	promauto.With(s.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "admitgate_inflight_bytes", Help: "Bytes of the reviews that are being read or decided."},
 		func() float64 { return float64(s.capacity.Used()) })
-	s.guards = guard.NewSet(o.MaxBackendCalls, s.registry, s.log)
-	s.auditor = audit.New(audit.Limits{Workers: o.AuditWorkers, Events: o.AuditQueueSize, Bytes: int(o.AuditQueueBytes)}, s.decided, s.registry, s.log)
+	s.guards = breaker.NewSet(o.MaxBackendCalls, s.registry, s.log)
+	s.auditor = auditqueue.New(auditqueue.Limits{Workers: o.AuditWorkers, Events: o.AuditQueueSize, Bytes: int(o.AuditQueueBytes)}, s.decided, s.registry, s.log)
 	s.background(func(ctx context.Context) {
 		s.runAudits(ctx)
 		s.guards.Close()
@@ -114,7 +114,7 @@ func (s *server) setBackends(backends []*backend.Backend) {
 	s.dispatcher.SetBackends(s.guards.Wrap(backends))
 	audited := 0
 	for _, b := range backends {
-		if b.Mode == config.Audit {
+		if b.Mode == apis.Audit {
 			audited++
 		}
 	}

@@ -10,30 +10,30 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
-	"github.com/admitgate/admitgate/gateway/internal/backend"
-	"github.com/admitgate/admitgate/gateway/internal/config"
-	"github.com/admitgate/admitgate/gateway/internal/control"
-	"github.com/admitgate/admitgate/gateway/internal/fleet"
-	"github.com/admitgate/admitgate/gateway/internal/register"
-	"github.com/admitgate/admitgate/gateway/internal/store"
-	"github.com/admitgate/admitgate/gateway/internal/watch"
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/control/kube"
+	"github.com/admitgate/admitgate/gateway/internal/control/leader"
+	"github.com/admitgate/admitgate/gateway/internal/control/reconcile"
+	"github.com/admitgate/admitgate/gateway/internal/control/registration"
+	"github.com/admitgate/admitgate/gateway/internal/control/source"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 )
 
 // askTimeout bounds a question to the apiserver that holds up a change of routes.
 const askTimeout = 5 * time.Second
 
 // setUpBackends leads the Backends, from files or from the cluster, to the routes and the registration.
-func (s *server) setUpBackends(options fleet.Options) (start func() error, stop func(), err error) {
+func (s *server) setUpBackends(options reconcile.Options) (start func() error, stop func(), err error) {
 	if s.Backends != "" && !s.Cluster.Register {
-		files := newFileSource(s, options, func(state fleet.State) { s.route(state, nil) })
+		files := newFileSource(s, options, func(state reconcile.State) { s.route(state, nil) })
 		return files.start, files.fleet.Close, nil
 	}
 	client, err := dynamic.NewForConfig(s.kube)
 	if err != nil {
 		return nil, nil, err
 	}
-	c := &control.Controller{
-		Name: s.Cluster.RegistrationName, Log: s.log, Wake: watch.NewSignal(), Published: watch.NewSignal(), Publish: s.route, CABundle: s.caBundle,
+	c := &leader.Controller{
+		Name: s.Cluster.RegistrationName, Log: s.log, Wake: kube.NewSignal(), Published: kube.NewSignal(), Publish: s.route, CABundle: s.caBundle,
 	}
 	s.background(c.Run)
 	s.leaderTasks = append(s.leaderTasks, c.Lead)
@@ -44,31 +44,31 @@ func (s *server) setUpBackends(options fleet.Options) (start func() error, stop 
 		if err != nil {
 			return nil, nil, err
 		}
-		c.Router = register.NewRouter(register.New(s.registerOptions(), client, s.log, c.Wake.Notify), versions)
+		c.Router = registration.NewRouter(registration.New(s.registerOptions(), client, s.log, c.Wake.Notify), versions)
 		s.background(c.Router.Run)
 	}
 	if s.Backends != "" {
 		files := s.registeredFiles(c, options)
 		return files.start, files.fleet.Close, nil
 	}
-	c.Store, c.Roster = store.New(client, s.Cluster.BackendSelector, s.log, c.Wake.Notify), fleet.NewRoster(options, c.Wake.Notify)
+	c.Store, c.Roster = source.New(client, s.Cluster.BackendSelector, s.log, c.Wake.Notify), reconcile.NewRoster(options, c.Wake.Notify)
 	s.background(c.Store.Run)
 	return func() error { return nil }, c.Roster.Close, nil
 }
 
 // registeredFiles feeds the controller from --backends. A file with an entry
 // that the apiserver refuses is a wrong file, so none of it takes effect.
-func (s *server) registeredFiles(c *control.Controller, options fleet.Options) *fileSource {
-	var latest atomic.Pointer[fleet.State]
+func (s *server) registeredFiles(c *leader.Controller, options reconcile.Options) *fileSource {
+	var latest atomic.Pointer[reconcile.State]
 	c.Files = latest.Load
-	files := newFileSource(s, options, func(state fleet.State) {
+	files := newFileSource(s, options, func(state reconcile.State) {
 		latest.Store(&state)
 		c.Wake.Notify()
 	})
-	files.files.Check = func(b *config.AdmissionBackend) error {
+	files.files.Check = func(b *apis.AdmissionBackend) error {
 		ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
 		defer cancel()
-		if err := c.Router.Try(ctx, backend.New(b, nil, nil)); errors.Is(err, register.ErrEntryRefused) {
+		if err := c.Router.Try(ctx, backend.New(b, nil, nil)); errors.Is(err, registration.ErrEntryRefused) {
 			return err
 		}
 		return nil // the controller tries again

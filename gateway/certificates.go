@@ -20,7 +20,7 @@ import (
 	registrationv1client "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/admitgate/admitgate/gateway/internal/certs"
+	"github.com/admitgate/admitgate/gateway/internal/control/certs"
 	"github.com/admitgate/admitgate/internal/tlsfiles"
 )
 

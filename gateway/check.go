@@ -7,9 +7,9 @@ import (
 	"io"
 	"log/slog"
 
-	"github.com/admitgate/admitgate/gateway/internal/check"
-	"github.com/admitgate/admitgate/gateway/internal/config"
-	"github.com/admitgate/admitgate/gateway/internal/fleet"
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/control/reconcile"
+	"github.com/admitgate/admitgate/gateway/internal/offline/check"
 	"github.com/admitgate/admitgate/internal/manifest"
 	"github.com/admitgate/admitgate/internal/review"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
@@ -40,7 +40,7 @@ func Check(ctx context.Context, options CheckOptions, stdin io.Reader, stdout io
 	if options.Output != "text" && options.Output != "json" {
 		return false, fmt.Errorf("--output must be text or json, not %q", options.Output)
 	}
-	configs, err := (&config.Files{Path: options.Backends}).Load()
+	configs, err := (&apis.Files{Path: options.Backends}).Load()
 	if err != nil {
 		return false, err
 	}
@@ -57,7 +57,7 @@ func Check(ctx context.Context, options CheckOptions, stdin io.Reader, stdout io
 	if err != nil {
 		return false, err
 	}
-	state, stop := describeAll(ctx, fleet.Options{Dial: dial, Log: log}, configs)
+	state, stop := describeAll(ctx, reconcile.Options{Dial: dial, Log: log}, configs)
 	defer stop()
 	if !state.Ready {
 		return false, errors.Join(state.Held, ctx.Err())
@@ -77,14 +77,14 @@ func Check(ctx context.Context, options CheckOptions, stdin io.Reader, stdout io
 }
 
 // describeAll connects to the backends, and returns once each has been asked to describe itself.
-func describeAll(ctx context.Context, options fleet.Options, configs []*config.AdmissionBackend) (state fleet.State, stop func()) {
-	settled := make(chan fleet.State, 1)
-	options.Publish = func(state fleet.State) {
+func describeAll(ctx context.Context, options reconcile.Options, configs []*apis.AdmissionBackend) (state reconcile.State, stop func()) {
+	settled := make(chan reconcile.State, 1)
+	options.Publish = func(state reconcile.State) {
 		if (state.Ready || state.Held != nil) && len(settled) == 0 {
 			settled <- state
 		}
 	}
-	backends := fleet.New(options)
+	backends := reconcile.New(options)
 	backends.Set(configs)
 	select {
 	case state = <-settled:

@@ -24,8 +24,8 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
-	"github.com/admitgate/admitgate/gateway/internal/match"
-	"github.com/admitgate/admitgate/gateway/internal/register"
+	"github.com/admitgate/admitgate/gateway/internal/control/registration"
+	"github.com/admitgate/admitgate/gateway/internal/serving/match"
 )
 
 // DefaultExemptNamespaces returns the default of ClusterOptions.ExemptNamespaces.
@@ -87,14 +87,14 @@ func (s *server) checkClusterOptions() error {
 	return nil
 }
 
-func (s *server) registerOptions() register.Options {
+func (s *server) registerOptions() registration.Options {
 	o := &s.Cluster
 	_, port, _ := net.SplitHostPort(s.Listen)
 	target, _ := strconv.ParseInt(port, 10, 32)
-	return register.Options{
+	return registration.Options{
 		Name: o.RegistrationName, URL: o.RegisterURL, Owner: o.OwnerClusterRole,
 		ExemptNamespaces: sets.List(sets.New(o.ExemptNamespaces...).Insert(o.Namespace)),
-		Service: register.Service{
+		Service: registration.Service{
 			Namespace: o.Namespace, Name: o.ServiceName, Port: o.ServicePort,
 			Managed: o.ManageService, TargetPort: cmp.Or(int32(target), o.ServicePort), Selector: o.ServiceSelector,
 		},

@@ -16,9 +16,9 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/admitgate/admitgate/gateway/internal/backend"
-	"github.com/admitgate/admitgate/gateway/internal/certs"
-	"github.com/admitgate/admitgate/gateway/internal/config"
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/control/certs"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	"github.com/admitgate/admitgate/internal/tlsfiles"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
@@ -29,7 +29,7 @@ type DialOptions struct {
 }
 
 // dialFunc returns a Backend's client without waiting for the backend.
-type dialFunc = func(*config.AdmissionBackend) (backend.Client, error)
+type dialFunc = func(*apis.AdmissionBackend) (backend.Client, error)
 
 type dialer struct {
 	pair      *tlsfiles.KeyPair            // nil without --backend-cert-dir
@@ -58,10 +58,10 @@ func newDialer(options DialOptions, kube *rest.Config, namespace string, log *sl
 	return d.dial, nil
 }
 
-func (d *dialer) dial(c *config.AdmissionBackend) (backend.Client, error) {
+func (d *dialer) dial(c *apis.AdmissionBackend) (backend.Client, error) {
 	spec := &c.Spec
 	if w := spec.Webhook; w != nil {
-		peer := &config.TLS{Trust: w.Trust, ServerName: w.Target().Hostname()}
+		peer := &apis.TLS{Trust: w.Trust, ServerName: w.Target().Hostname()}
 		return d.secure(c.Name, peer, nil, func(t *tls.Config) (backend.Client, error) { return backend.DialWebhook(spec, t), nil })
 	}
 	dialGRPC := func(t *tls.Config) (backend.Client, error) {
@@ -74,7 +74,7 @@ func (d *dialer) dial(c *config.AdmissionBackend) (backend.Client, error) {
 	if spec.GRPC.Plaintext {
 		return dialGRPC(nil)
 	}
-	peer := *cmp.Or(spec.GRPC.TLS, &config.TLS{})
+	peer := *cmp.Or(spec.GRPC.TLS, &apis.TLS{})
 	if peer.ServerName == "" {
 		peer.ServerName, _, _ = net.SplitHostPort(spec.GRPC.Address)
 	}
@@ -83,7 +83,7 @@ func (d *dialer) dial(c *config.AdmissionBackend) (backend.Client, error) {
 
 // secure calls dial with a configuration that accepts only peer. If that names
 // no CAs they are defaults, or with none the system's.
-func (d *dialer) secure(name string, peer *config.TLS, defaults *tlsfiles.Authorities, dial func(*tls.Config) (backend.Client, error)) (backend.Client, error) {
+func (d *dialer) secure(name string, peer *apis.TLS, defaults *tlsfiles.Authorities, dial func(*tls.Config) (backend.Client, error)) (backend.Client, error) {
 	check := func(state tls.ConnectionState, roots *x509.CertPool) error {
 		return tlsfiles.VerifyPeer(state, roots, x509.ExtKeyUsageServerAuth, []string{cmp.Or(peer.SPIFFEID, peer.ServerName)})
 	}

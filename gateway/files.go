@@ -4,32 +4,32 @@ import (
 	"context"
 	"sync"
 
-	"github.com/admitgate/admitgate/gateway/internal/config"
-	"github.com/admitgate/admitgate/gateway/internal/fleet"
-	"github.com/admitgate/admitgate/gateway/internal/match"
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/control/reconcile"
+	"github.com/admitgate/admitgate/gateway/internal/serving/match"
 )
 
 // fileSource feeds the fleet from --backends, and reports how each reload ends.
 type fileSource struct {
 	*server
-	files *config.Files
-	fleet *fleet.Fleet
+	files *apis.Files
+	fleet *reconcile.Fleet
 
 	mu        sync.Mutex
 	reloading bool // a reload has not taken effect yet
 	held      bool // and has been reported as a failure
 }
 
-func newFileSource(s *server, options fleet.Options, publish func(fleet.State)) *fileSource {
-	f := &fileSource{server: s, files: &config.Files{Path: s.Backends}}
+func newFileSource(s *server, options reconcile.Options, publish func(reconcile.State)) *fileSource {
+	f := &fileSource{server: s, files: &apis.Files{Path: s.Backends}}
 	if s.kube == nil {
 		f.files.Check = match.NameOnly
 	}
-	options.Publish = func(state fleet.State) {
+	options.Publish = func(state reconcile.State) {
 		publish(state)
 		f.published(state)
 	}
-	f.fleet = fleet.New(options)
+	f.fleet = reconcile.New(options)
 	return f
 }
 
@@ -46,7 +46,7 @@ func (f *fileSource) start() error {
 	return nil
 }
 
-func (f *fileSource) changed(backends []*config.AdmissionBackend, err error) {
+func (f *fileSource) changed(backends []*apis.AdmissionBackend, err error) {
 	if err != nil {
 		f.wrongFiles.Store(&err)
 		f.refuse(err)
@@ -59,7 +59,7 @@ func (f *fileSource) changed(backends []*config.AdmissionBackend, err error) {
 	f.wrongFiles.Store(nil)
 }
 
-func (f *fileSource) published(state fleet.State) {
+func (f *fileSource) published(state reconcile.State) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/admitgate/admitgate/gateway/internal/config"
+	"github.com/admitgate/admitgate/gateway/internal/apis"
 )
 
 // listen opens a port, and logs it so that port 0 is usable.
@@ -34,8 +34,8 @@ func (s *server) serveHTTP(name, address string, handler http.Handler, tlsConfig
 	httpServer := &http.Server{
 		Handler: handler, TLSConfig: tlsConfig, ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: 5 * time.Second,
-		ReadTimeout:       config.MaxTimeout,
-		WriteTimeout:      config.MaxTimeout + 5*time.Second,
+		ReadTimeout:       apis.MaxTimeout,
+		WriteTimeout:      apis.MaxTimeout + 5*time.Second,
 		// Longer than the apiserver's 90 s, so that it is never sending on a connection as that is closed.
 		IdleTimeout: 2 * time.Minute,
 	}
@@ -68,7 +68,7 @@ func (s *server) serveWebhooks(tlsConfig *tls.Config) (drain func() error, err e
 		s.log.Info("draining", "delay", s.ShutdownDelay.String())
 		s.draining.Store(true)
 		time.Sleep(s.ShutdownDelay)
-		ctx, cancel := context.WithTimeout(context.Background(), config.MaxTimeout)
+		ctx, cancel := context.WithTimeout(context.Background(), apis.MaxTimeout)
 		defer cancel()
 		return httpServer.Shutdown(ctx)
 	}, err

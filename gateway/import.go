@@ -6,9 +6,9 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/admitgate/admitgate/gateway/internal/config"
-	"github.com/admitgate/admitgate/gateway/internal/importer"
-	"github.com/admitgate/admitgate/gateway/internal/verdict"
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/offline/importer"
+	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	"github.com/admitgate/admitgate/internal/manifest"
 )
 
@@ -25,8 +25,8 @@ type ImportOptions struct {
 // Import prints a Backend for each webhook in some files, and to notes how it
 // differs. It reports whether every webhook that does something was carried over.
 func Import(options ImportOptions, stdin io.Reader, stdout, notes io.Writer) (complete bool, err error) {
-	mode := config.Mode(options.Mode)
-	if mode != config.Enforce && mode != config.Warn && mode != config.Audit {
+	mode := apis.Mode(options.Mode)
+	if mode != apis.Enforce && mode != apis.Warn && mode != apis.Audit {
 		return false, fmt.Errorf("--mode must be Enforce, Warn or Audit, not %q", options.Mode)
 	}
 	documents, err := manifest.ReadFiles(options.Files, stdin)

@@ -18,15 +18,15 @@ import (
 	"google.golang.org/grpc/grpclog"
 	"k8s.io/klog/v2"
 
-	"github.com/admitgate/admitgate/gateway/internal/alert"
-	"github.com/admitgate/admitgate/gateway/internal/api"
-	"github.com/admitgate/admitgate/gateway/internal/backend"
-	"github.com/admitgate/admitgate/gateway/internal/config"
-	"github.com/admitgate/admitgate/gateway/internal/disclose"
-	"github.com/admitgate/admitgate/gateway/internal/dispatch"
-	"github.com/admitgate/admitgate/gateway/internal/logs"
-	"github.com/admitgate/admitgate/gateway/internal/tracing"
-	"github.com/admitgate/admitgate/gateway/internal/verdict"
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/observe/alert"
+	"github.com/admitgate/admitgate/gateway/internal/observe/api"
+	"github.com/admitgate/admitgate/gateway/internal/observe/logs"
+	"github.com/admitgate/admitgate/gateway/internal/observe/redact"
+	"github.com/admitgate/admitgate/gateway/internal/observe/tracing"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
+	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 )
 
 const (
@@ -117,11 +117,11 @@ func (s *server) flushExporters() {
 // decided reports a review, or a call in Audit mode. It waits for nothing, and keeps nothing of result.
 func (s *server) decided(ctx context.Context, result *dispatch.Result) {
 	s.metrics.Decided(result)
-	outcomes := new(disclose.Filter).Outcomes(result.Outcomes)
+	outcomes := new(redact.Filter).Outcomes(result.Outcomes)
 	for i := range outcomes {
 		if o := &outcomes[i]; o.Failure != nil {
 			s.lastErrors.Note(o.Backend, o.Failure)
-			s.log.Warn("backend call failed", "backend", o.Backend, "phase", result.Route.Phase(), "uid", disclose.Name(result.Review.Request.GetUid()),
+			s.log.Warn("backend call failed", "backend", o.Backend, "phase", result.Route.Phase(), "uid", redact.Name(result.Review.Request.GetUid()),
 				"cause", o.Failure.Cause, "reason", o.Failure.Reason, "failOpen", !o.FailsClosed)
 		} else if !result.Review.Request.GetDryRun() {
 			s.raise(result, o)
@@ -134,12 +134,12 @@ func (s *server) decided(ctx context.Context, result *dispatch.Result) {
 }
 
 func (s *server) raise(result *dispatch.Result, o *verdict.Outcome) {
-	for _, finding := range disclose.Findings(o) {
+	for _, finding := range redact.Findings(o) {
 		s.metrics.Found(o.Backend, finding.Severity)
 		if s.alerts.Any() {
 			s.alerts.Send(&alert.Alert{
 				Time: time.Now().UTC(), Backend: o.Backend, Mode: o.Mode, Phase: result.Route.Phase(),
-				Finding: finding, Request: disclose.RequestOf(result.Review), Admitted: result.Decision.Allowed(),
+				Finding: finding, Request: redact.RequestOf(result.Review), Admitted: result.Decision.Allowed(),
 			})
 		}
 	}
@@ -156,7 +156,7 @@ func (s *server) traceCalls(dial dialFunc) dialFunc {
 	if s.tracer == nil {
 		return dial
 	}
-	return func(c *config.AdmissionBackend) (backend.Client, error) {
+	return func(c *apis.AdmissionBackend) (backend.Client, error) {
 		client, err := dial(c)
 		if err != nil {
 			return nil, err

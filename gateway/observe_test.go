@@ -6,12 +6,12 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/admitgate/admitgate/gateway/internal/backend"
-	fake "github.com/admitgate/admitgate/gateway/internal/backend/backendtest"
-	"github.com/admitgate/admitgate/gateway/internal/cluster"
-	"github.com/admitgate/admitgate/gateway/internal/config"
-	"github.com/admitgate/admitgate/gateway/internal/dispatch"
-	"github.com/admitgate/admitgate/gateway/internal/metrics"
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/observe/metrics"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	fake "github.com/admitgate/admitgate/gateway/internal/serving/backend/backendtest"
+	"github.com/admitgate/admitgate/gateway/internal/serving/cluster"
+	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
 	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/internal/review"
 )
@@ -27,7 +27,7 @@ func reporting(t testing.TB, decisionLog string) func() {
 	harness.Check(t, err)
 	d := dispatch.New(cluster.None{})
 	d.SetBackends([]*backend.Backend{fake.New("a", "", fake.Patching(`[{"op":"add","path":"/spec/hostname","value":"a"}]`))})
-	result, err := d.Decide(t.Context(), dispatch.Route{Role: dispatch.Mutate}, r, config.MaxTimeout)
+	result, err := d.Decide(t.Context(), dispatch.Route{Role: dispatch.Mutate}, r, apis.MaxTimeout)
 	harness.Check(t, err)
 	return func() { s.decided(t.Context(), result) }
 }

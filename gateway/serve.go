@@ -16,10 +16,10 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
 
-	"github.com/admitgate/admitgate/gateway/internal/backend"
-	"github.com/admitgate/admitgate/gateway/internal/cluster"
-	"github.com/admitgate/admitgate/gateway/internal/fleet"
-	"github.com/admitgate/admitgate/gateway/internal/metrics"
+	"github.com/admitgate/admitgate/gateway/internal/control/reconcile"
+	"github.com/admitgate/admitgate/gateway/internal/observe/metrics"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	"github.com/admitgate/admitgate/gateway/internal/serving/cluster"
 	"github.com/admitgate/admitgate/internal/tune"
 )
 
@@ -46,8 +46,8 @@ type server struct {
 	metrics  *metrics.Metrics
 	kube     *rest.Config // nil without a cluster
 
-	state      atomic.Pointer[fleet.State] // nil until there are Backends
-	wrongFiles atomic.Pointer[error]       // why --backends cannot be loaded, or nil
+	state      atomic.Pointer[reconcile.State] // nil until there are Backends
+	wrongFiles atomic.Pointer[error]           // why --backends cannot be loaded, or nil
 	floor      tune.HeapFloor
 	draining   atomic.Bool
 	// tasks run until the last review has been answered. An error stops the gateway.
@@ -89,7 +89,7 @@ func Serve(ctx context.Context, options ServeOptions, logs io.Writer) (err error
 	if err != nil {
 		return err
 	}
-	startBackends, closeBackends, err := s.setUpBackends(fleet.Options{Dial: s.traceCalls(dial), Log: s.log})
+	startBackends, closeBackends, err := s.setUpBackends(reconcile.Options{Dial: s.traceCalls(dial), Log: s.log})
 	if err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func (s *server) background(task func(context.Context)) {
 }
 
 // route puts a state of the fleet in force. The vacant backends only keep routes open.
-func (s *server) route(state fleet.State, vacant []*backend.Backend) {
+func (s *server) route(state reconcile.State, vacant []*backend.Backend) {
 	s.setBackends(slices.Concat(state.Backends, vacant))
 	s.metrics.SetBackends(state.Backends)
 	s.floor.Fit(len(state.Backends))
@@ -123,7 +123,7 @@ func (s *server) route(state fleet.State, vacant []*backend.Backend) {
 }
 
 // standing returns the routed state, which is pending while the files are wrong, or nil.
-func (s *server) standing() *fleet.State {
+func (s *server) standing() *reconcile.State {
 	state, wrong := s.state.Load(), s.wrongFiles.Load()
 	if state != nil && wrong != nil {
 		state = new(*state)

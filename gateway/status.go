@@ -15,8 +15,8 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
-	"github.com/admitgate/admitgate/gateway/internal/check"
-	"github.com/admitgate/admitgate/gateway/internal/verdict"
+	"github.com/admitgate/admitgate/gateway/internal/offline/check"
+	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	gatewayv1 "github.com/admitgate/admitgate/proto/admitgate/gateway/v1"
 )
 

@@ -8,5 +8,5 @@ generate: generate-crd
 
 .PHONY: generate-crd
 generate-crd: $(CONTROLLER_GEN)
-	crd=$$($(CONTROLLER_GEN) crd paths=./gateway/internal/config output:stdout | go run ./hack/crd); \
+	crd=$$($(CONTROLLER_GEN) crd paths=./gateway/internal/apis output:stdout | go run ./hack/crd); \
 	echo "$$crd" > deploy/helm/admitgate/generated/crd.yaml

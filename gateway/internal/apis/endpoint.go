@@ -1,0 +1,239 @@
+package apis
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/admitgate/admitgate/internal/tlsfiles"
+)
+
+// Endpoint says where a backend is, and how it is trusted.
+// +kubebuilder:validation:XValidation:rule="has(self.grpc) != has(self.webhook)",message="set exactly one of grpc and webhook"
+// +kubebuilder:validation:XValidation:rule="!has(self.webhook) || has(self.roles) && size(self.roles) == 1 && has(self.rules) && size(self.rules) > 0",message="a webhook cannot describe itself: set rules, and exactly one of the roles"
+type Endpoint struct {
+	// grpc is the backend's gRPC server.
+	GRPC *GRPC `json:"grpc,omitempty"`
+	// webhook is an HTTPS admission webhook, in place of grpc. It needs rules,
+	// and exactly one role.
+	Webhook *Webhook `json:"webhook,omitempty"`
+}
+
+// GRPC is the address of a gRPC backend.
+// +kubebuilder:validation:XValidation:rule="!(has(self.plaintext) && self.plaintext && has(self.tls))",message="set plaintext or tls, not both"
+type GRPC struct {
+	// address is host:port.
+	// +kubebuilder:validation:MaxLength=300
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([^/ :]+|[[][0-9a-fA-F:.]+[]]):([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])$')",message="must be host:port, with no scheme"
+	Address string `json:"address"`
+	// plaintext turns TLS off, for a mesh sidecar or loopback.
+	Plaintext bool `json:"plaintext,omitempty"`
+	// tls says how the backend's certificate is checked. By default it must be
+	// for the address's host.
+	TLS *TLS `json:"tls,omitempty"`
+}
+
+// TLS says which certificate a gRPC backend must have.
+// +kubebuilder:validation:XValidation:rule="!(has(self.serverName) && has(self.spiffeID))",message="set serverName or spiffeID, not both"
+type TLS struct {
+	Trust `json:",inline"`
+
+	// serverName is the DNS name or IP address that the certificate must hold.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^([A-Za-z0-9][A-Za-z0-9.-]*|[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*)$`
+	ServerName string `json:"serverName,omitempty"`
+	// spiffeID is the SPIFFE ID that the certificate must hold, in place of a name.
+	// +kubebuilder:validation:MaxLength=2048
+	// +kubebuilder:validation:Pattern=`^spiffe://[a-z0-9._-]+(/[A-Za-z0-9._-]+)+$`
+	SPIFFEID string `json:"spiffeID,omitempty"`
+}
+
+// Trust names the CAs of a backend's certificate. With neither field, they are
+// ca.crt in the gateway's --backend-cert-dir for gRPC, or else the system's.
+// +kubebuilder:validation:XValidation:rule="!(has(self.caBundle) && has(self.caBundleFrom))",message="set caBundle or caBundleFrom, not both"
+type Trust struct {
+	// caBundle holds PEM certificates in base64, as in a webhook configuration.
+	CABundle []byte `json:"caBundle,omitempty"`
+	// caBundleFrom names PEM certificates in the cluster, which are followed as they change.
+	CABundleFrom *BundleSource `json:"caBundleFrom,omitempty"`
+}
+
+// BundleSource is one key of a ConfigMap or Secret. The gateway must be allowed to get that object.
+type BundleSource struct {
+	// kind is ConfigMap or Secret.
+	// +kubebuilder:validation:Enum=ConfigMap;Secret
+	Kind string `json:"kind"`
+	// namespace is the object's. The default is the gateway's own.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Namespace string `json:"namespace,omitempty"`
+	// name is the object's.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
+	Name string `json:"name"`
+	// key is the entry that holds the certificates. The default is ca.crt.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[-._a-zA-Z0-9]+$`
+	Key string `json:"key,omitempty"`
+}
+
+// Webhook is an admission webhook, which the gateway calls as the apiserver would.
+// +kubebuilder:validation:XValidation:rule="has(self.url) != has(self.service)",message="set exactly one of url and service"
+type Webhook struct {
+	// url is https://host[:port][/path], with no user, query or fragment.
+	// +kubebuilder:validation:MaxLength=2048
+	// +kubebuilder:validation:XValidation:rule="isURL(self) && self.matches('^https://[^/?#@ ]+(/[^?#]*)?$')",message="must be https://host[:port][/path], with no user, query or fragment"
+	URL string `json:"url,omitempty"`
+	// service is the webhook's Service, which is reached as NAME.NAMESPACE.svc.
+	Service *Service `json:"service,omitempty"`
+
+	Trust `json:",inline"`
+
+	// admissionReviewVersions are those that the webhook takes. The first is
+	// sent, and the default is v1.
+	// +kubebuilder:validation:MaxItems=2
+	// +kubebuilder:validation:items:Enum=v1;v1beta1
+	// +listType=atomic
+	AdmissionReviewVersions []string `json:"admissionReviewVersions,omitempty"`
+}
+
+// Service is a webhook's Service, as in a webhook configuration.
+type Service struct {
+	// namespace is the Service's.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Namespace string `json:"namespace"`
+	// name is the Service's.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Name string `json:"name"`
+	// path is the URL's path.
+	// +kubebuilder:validation:MaxLength=2048
+	// +kubebuilder:validation:Pattern=`^/`
+	Path string `json:"path,omitempty"`
+	// port is the Service's port. The default is 443.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65535
+	Port int32 `json:"port,omitempty"`
+}
+
+// ReviewVersions are the versions of AdmissionReview that the gateway can send.
+func ReviewVersions() []string {
+	return []string{"v1", "v1beta1"}
+}
+
+// Target returns the URL that a valid Webhook is called at.
+func (w *Webhook) Target() *url.URL {
+	if s := w.Service; s != nil {
+		return &url.URL{Scheme: "https", Host: fmt.Sprintf("%s.%s.svc:%d", s.Name, s.Namespace, cmp.Or(s.Port, 443)), Path: s.Path}
+	}
+	target, _ := url.Parse(w.URL)
+	return target
+}
+
+// These repeat the markers above, for Backends in files.
+var (
+	spiffeID   = regexp.MustCompile(`^spiffe://[a-z0-9._-]+(/[A-Za-z0-9._-]+)+$`)
+	serverName = regexp.MustCompile(`^([A-Za-z0-9][A-Za-z0-9.-]*|[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*)$`)
+	webhookURL = regexp.MustCompile(`^https://[^/?#@ ]+(/[^?#]*)?$`)
+)
+
+func (e *Endpoint) validate(path *field.Path) field.ErrorList {
+	switch {
+	case e.GRPC != nil && e.Webhook != nil:
+		return notBoth(path, "grpc", "webhook", true)
+	case e.GRPC != nil:
+		return e.GRPC.validate(path.Child("grpc"))
+	case e.Webhook != nil:
+		return e.Webhook.validate(path.Child("webhook"))
+	}
+	return field.ErrorList{field.Required(path.Child("grpc"), "or else webhook")}
+}
+
+// ValidateWebhook returns what a Spec lacks because a webhook cannot describe itself.
+func (s *Spec) ValidateWebhook(path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	if s.Webhook != nil && len(s.Roles) != 1 {
+		errs = append(errs, field.Required(path.Child("roles"), "a webhook cannot describe itself: name exactly one role"))
+	}
+	if s.Webhook != nil && len(s.Rules) == 0 {
+		errs = append(errs, field.Required(path.Child("rules"), "a webhook cannot describe itself"))
+	}
+	return errs
+}
+
+func (g *GRPC) validate(path *field.Path) field.ErrorList {
+	host, port, _ := net.SplitHostPort(g.Address)
+	number, _ := strconv.ParseUint(port, 10, 32)
+	errs := invalidIf(host == "" || strings.ContainsAny(host, "/ ") || number == 0 || number > 65535,
+		path.Child("address"), g.Address, "must be host:port, with no scheme")
+	t, tlsPath := g.TLS, path.Child("tls")
+	if t == nil {
+		return errs
+	}
+	return slices.Concat(errs, t.validate(tlsPath),
+		notBoth(path, "plaintext", "tls", g.Plaintext),
+		notBoth(tlsPath, "serverName", "spiffeID", t.ServerName != "" && t.SPIFFEID != ""),
+		invalidIf(t.ServerName != "" && !serverName.MatchString(t.ServerName), tlsPath.Child("serverName"), t.ServerName, "must be a DNS name or an IP address"),
+		invalidIf(t.SPIFFEID != "" && !spiffeID.MatchString(t.SPIFFEID), tlsPath.Child("spiffeID"), t.SPIFFEID, "must be spiffe://TRUST-DOMAIN/PATH"))
+}
+
+func (t *Trust) validate(path *field.Path) field.ErrorList {
+	errs := notBoth(path, "caBundle", "caBundleFrom", len(t.CABundle) > 0 && t.CABundleFrom != nil)
+	if _, err := tlsfiles.ParseCertificates(t.CABundle); len(t.CABundle) > 0 && err != nil {
+		errs = append(errs, field.Invalid(path.Child("caBundle"), field.OmitValueType{}, err.Error()))
+	}
+	from, path := t.CABundleFrom, path.Child("caBundleFrom")
+	if from == nil {
+		return errs
+	}
+	return slices.Concat(errs,
+		invalidIf(from.Kind != "ConfigMap" && from.Kind != "Secret", path.Child("kind"), from.Kind, "must be ConfigMap or Secret"),
+		invalidName(path.Child("namespace"), cmp.Or(from.Namespace, "default"), validation.IsDNS1123Label),
+		invalidName(path.Child("name"), from.Name, validation.IsDNS1123Subdomain),
+		invalidName(path.Child("key"), cmp.Or(from.Key, "ca.crt"), validation.IsConfigMapKey))
+}
+
+func (w *Webhook) validate(path *field.Path) field.ErrorList {
+	errs := slices.Concat(w.Trust.validate(path), notBoth(path, "url", "service", w.URL != "" && w.Service != nil))
+	for i, version := range w.AdmissionReviewVersions {
+		if !slices.Contains(ReviewVersions(), version) {
+			errs = append(errs, field.NotSupported(path.Child("admissionReviewVersions").Index(i), version, ReviewVersions()))
+		}
+	}
+	s, servicePath := w.Service, path.Child("service")
+	if s == nil {
+		// The value is left out, since a wrong one may hold a password.
+		return append(errs, invalidIf(!webhookURL.MatchString(w.URL) || w.Target() == nil, path.Child("url"), field.OmitValueType{},
+			"must be https://host[:port][/path], with no user, query or fragment, unless service is set")...)
+	}
+	return slices.Concat(errs,
+		invalidName(servicePath.Child("namespace"), s.Namespace, validation.IsDNS1123Label),
+		invalidName(servicePath.Child("name"), s.Name, validation.IsDNS1123Label),
+		invalidIf(s.Path != "" && s.Path[0] != '/', servicePath.Child("path"), s.Path, "must start with /"),
+		invalidIf(s.Port < 0 || s.Port > 65535, servicePath.Child("port"), s.Port, "must be from 1 to 65535"))
+}
+
+func invalidIf(wrong bool, path *field.Path, value any, problem string) field.ErrorList {
+	if !wrong {
+		return nil
+	}
+	return field.ErrorList{field.Invalid(path, value, problem)}
+}
+
+func invalidName(path *field.Path, name string, check func(string) []string) field.ErrorList {
+	problems := check(name)
+	return invalidIf(len(problems) > 0, path, name, strings.Join(problems, "; "))
+}
+
+func notBoth(path *field.Path, one, other string, both bool) field.ErrorList {
+	return invalidIf(both, path, field.OmitValueType{}, fmt.Sprintf("set %s or %s, not both", one, other))
+}

@@ -1,0 +1,43 @@
+package apis
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/yaml"
+)
+
+func TestEndpointValidation(t *testing.T) {
+	for text, want := range map[string]string{
+		`{grpc: {address: "a:1", tls: {spiffeID: "spiffe://td/ns/a", caBundleFrom: {kind: Secret, name: ca}}}}`: "[]",
+		`{webhook: {url: "https://[::1]:8443/a", admissionReviewVersions: [v1beta1]}}`:                          "[]",
+		`{webhook: {service: {namespace: a, name: b}}}`:                                                         "[]",
+
+		`{grpc: {address: "a:1"}, webhook: {}}`:                                    "grpc or webhook, not both",
+		`{grpc: {address: "a:1", plaintext: true, tls: {}}}`:                       "plaintext or tls",
+		`{grpc: {address: "a:1", tls: {serverName: a, spiffeID: "spiffe://a/b"}}}`: "serverName or spiffeID",
+		`{grpc: {address: "a:1", tls: {serverName: "a:1"}}}`:                       "tls.serverName",
+		`{grpc: {address: "a:1", tls: {spiffeID: "a.b"}}}`:                         "tls.spiffeID",
+		`{grpc: {address: "a:1", tls: {caBundle: aGk=}}}`:                          "no PEM certificate",
+		`{grpc: {address: "a:1", tls: {caBundleFrom: {kind: Pod, name: a}}}}`:      "caBundleFrom.kind",
+		`{grpc: {address: "a:1", tls: {caBundleFrom: {kind: Secret, name: a/b}}}}`: "caBundleFrom.name",
+		`{webhook: {}}`:                                                   "webhook.url",
+		`{webhook: {url: "http://a"}}`:                                    "webhook.url",
+		`{webhook: {url: "https://a:b"}}`:                                 "webhook.url",
+		`{webhook: {url: "https://me:hush@a/"}}`:                          "webhook.url",
+		`{webhook: {url: "https://a/?b"}}`:                                "webhook.url",
+		`{webhook: {url: "https://a", admissionReviewVersions: [v2]}}`:    "admissionReviewVersions[0]",
+		`{webhook: {url: "https://a", service: {namespace: a, name: b}}}`: "url or service",
+		`{webhook: {service: {name: b}}}`:                                 "service.namespace",
+	} {
+		var e Endpoint
+		if err := yaml.UnmarshalStrict([]byte(text), &e); err != nil {
+			t.Fatal(err)
+		}
+		if got := fmt.Sprint(e.validate(field.NewPath("spec"))); !strings.Contains(got, want) || strings.Contains(got, "hush") {
+			t.Errorf("%s: got %s, want %s", text, got, want)
+		}
+	}
+}

@@ -1,0 +1,64 @@
+package apis
+
+import (
+	"cmp"
+	"time"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+var (
+	roles = map[Role]backendv1.Role{
+		Mutator:   backendv1.Role_ROLE_MUTATOR,
+		Validator: backendv1.Role_ROLE_VALIDATOR,
+	}
+	includes = map[Include]backendv1.Include{
+		ManagedFields: backendv1.Include_INCLUDE_MANAGED_FIELDS,
+		SecretData:    backendv1.Include_INCLUDE_SECRET_DATA,
+		Namespace:     backendv1.Include_INCLUDE_NAMESPACE,
+		Parent:        backendv1.Include_INCLUDE_PARENT,
+	}
+)
+
+// The methods in this file give a valid Spec's fields their defaults and implications.
+
+// EffectiveMode returns the mode.
+func (s *Spec) EffectiveMode() Mode {
+	return cmp.Or(s.Mode, Enforce)
+}
+
+// FailsClosed reports whether a failed call refuses the request.
+func (s *Spec) FailsClosed() bool {
+	return s.EffectiveMode() == Enforce && s.FailurePolicy != registrationv1.Ignore
+}
+
+// IsDedicated reports whether the backend asks for a webhook of its own.
+func (s *Spec) IsDedicated() bool {
+	return s.Dedicated || s.IncludeExempt || len(s.MatchConditions) > 0
+}
+
+// CallTimeout returns the timeout.
+func (s *Spec) CallTimeout() time.Duration {
+	timeout, _ := time.ParseDuration(s.Timeout)
+	return cmp.Or(timeout, DefaultTimeout)
+}
+
+// ParamsJSON returns the params, or nil.
+func (s *Spec) ParamsJSON() []byte {
+	if s.Params == nil {
+		return nil
+	}
+	return s.Params.Raw
+}
+
+// Pinned reports whether roles and rules are known without asking the backend.
+func (s *Spec) Pinned() bool {
+	return len(s.Roles) > 0 && len(s.Rules) > 0
+}
+
+// Overrides returns the roles, rules and includes that the Spec itself names.
+func (s *Spec) Overrides() *backendv1.DescribeResponse {
+	return (&Description{Roles: s.Roles, Rules: s.Rules, Include: s.Include}).Proto()
+}

@@ -1,0 +1,97 @@
+package apis
+
+import (
+	"maps"
+	"slices"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/admitgate/admitgate/internal/rules"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+// Status is what the leading gateway knows of a Backend. In a file it is ignored.
+type Status struct {
+	// observedGeneration is the generation that the conditions are about.
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// conditions are Ready, Registered and, as a warning, LockOutRisk.
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// gateway is the registration name of the gateway that wrote this status.
+	Gateway string `json:"gateway,omitempty"`
+	// roles are those in force, joined by commas.
+	Roles string `json:"roles,omitempty"`
+	// mode is the one in force.
+	Mode Mode `json:"mode,omitempty"`
+	// failurePolicy is the one in force: always Ignore outside Enforce mode.
+	FailurePolicy registrationv1.FailurePolicyType `json:"failurePolicy,omitempty"`
+	// description is the last that the backend gave and that took effect. It
+	// keeps the rules in force if a gateway starts while the backend is down.
+	Description *Description `json:"description,omitempty"`
+	// applied is the version in force, which outlasts an edit that is refused.
+	Applied *Applied `json:"applied,omitempty"`
+}
+
+// Applied is a version of a Backend that took effect.
+type Applied struct {
+	// generation is the metadata.generation that it had.
+	Generation int64 `json:"generation"`
+	// spec is the spec that it had.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Spec Spec `json:"spec"`
+}
+
+// Description is what a backend says of itself.
+type Description struct {
+	// roles are the parts that it plays.
+	Roles []Role `json:"roles,omitempty"`
+	// rules are the requests that it wants.
+	Rules []registrationv1.RuleWithOperations `json:"rules,omitempty"`
+	// include is the content that it asks for.
+	Include []Include `json:"include,omitempty"`
+}
+
+// NewDescription converts a valid description, or nil.
+func NewDescription(in *backendv1.DescribeResponse) *Description {
+	if in == nil {
+		return nil
+	}
+	out := &Description{Roles: RoleNames(in.GetRoles()), Include: namesOf(includes, in.GetInclude())}
+	for _, rule := range in.GetRules() {
+		out.Rules = append(out.Rules, rules.ToAPI(rule))
+	}
+	return out
+}
+
+// Proto is the reverse of NewDescription. It drops a rule that is not valid.
+func (d *Description) Proto() *backendv1.DescribeResponse {
+	if d == nil {
+		return nil
+	}
+	out := &backendv1.DescribeResponse{}
+	for _, role := range d.Roles {
+		out.Roles = append(out.Roles, roles[role])
+	}
+	for _, in := range d.Rules {
+		if rule, err := rules.FromAPI(in); err == nil {
+			out.Rules = append(out.Rules, rule)
+		}
+	}
+	for _, include := range d.Include {
+		out.Include = append(out.Include, includes[include])
+	}
+	return out
+}
+
+// RoleNames returns roles as a Backend spells them.
+func RoleNames(in []backendv1.Role) []Role {
+	return namesOf(roles, in)
+}
+
+func namesOf[N ~string, V comparable](table map[N]V, values []V) []N {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(table)), func(name N) bool { return !slices.Contains(values, table[name]) })
+}

@@ -1,0 +1,148 @@
+// Package apis defines the AdmissionBackend, validates it, and reads it from files.
+//
+// +groupName=admitgate.io
+// +versionName=v1
+package apis
+
+import (
+	"time"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// The type of a Backend.
+const (
+	APIVersion = "admitgate.io/v1"
+	Kind       = "AdmissionBackend"
+)
+
+// Where a cluster serves Backends.
+const (
+	Group    = "admitgate.io"
+	Resource = "admissionbackends"
+)
+
+// The default and the largest timeout of a call. The apiserver gives a webhook 30 s at most.
+const (
+	DefaultTimeout = 2 * time.Second
+	MaxTimeout     = 30 * time.Second
+)
+
+// AdmissionBackend binds a validator or mutator to the requests that it decides.
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,categories=admitgate
+// +kubebuilder:subresource:status
+// +kubebuilder:metadata:annotations="helm.sh/resource-policy=keep"
+// +kubebuilder:printcolumn:name=Roles,type=string,JSONPath=`.status.roles`
+// +kubebuilder:printcolumn:name=Mode,type=string,JSONPath=`.status.mode`
+// +kubebuilder:printcolumn:name=Failure Policy,type=string,JSONPath=`.status.failurePolicy`
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=Entry,type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Registered")].reason`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 63 && !self.metadata.name.contains('.')",message="metadata.name must be a DNS label: at most 63 characters, and no dot"
+type AdmissionBackend struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec Spec `json:"spec"`
+	// +optional
+	Status Status `json:"status,omitzero"`
+}
+
+// Spec says where a backend is, what it sees, and what its answers count for.
+// +kubebuilder:validation:XValidation:rule="!self.?includeExempt.orValue(false) || self.?mode.orValue('Enforce') != 'Enforce' || self.?failurePolicy.orValue('Fail') == 'Ignore'",message="includeExempt is not for a fail-closed backend, which could lock the cluster",fieldPath=".includeExempt"
+type Spec struct {
+	Endpoint `json:",inline"`
+
+	// params is any JSON, passed to the backend with every call.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Params *runtime.RawExtension `json:"params,omitempty"`
+	// roles overrides the roles that the backend describes.
+	Roles []Role `json:"roles,omitempty"`
+	// rules overrides the rules that the backend describes. With roles and
+	// rules both set, the gateway knows them while the backend is down.
+	Rules []registrationv1.RuleWithOperations `json:"rules,omitempty"`
+	// namespaceSelector narrows the rules, as in a webhook configuration.
+	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
+	// objectSelector narrows the rules, as in a webhook configuration.
+	ObjectSelector *metav1.LabelSelector `json:"objectSelector,omitempty"`
+	// exclude names those whose requests the backend never sees.
+	// +optional
+	Exclude Exclude `json:"exclude,omitzero"`
+	// matchConditions are CEL, which the apiserver evaluates. They imply dedicated.
+	// +kubebuilder:validation:MaxItems=60
+	// +listType=map
+	// +listMapKey=name
+	MatchConditions []registrationv1.MatchCondition `json:"matchConditions,omitempty"`
+	// includeExempt lets it see the exempt namespaces too. It implies dedicated,
+	// and is not for a fail-closed backend.
+	IncludeExempt bool `json:"includeExempt,omitempty"`
+	// dedicated gives the backend a webhook of its own, /mutate/NAME or /validate/NAME.
+	Dedicated bool `json:"dedicated,omitempty"`
+	// failurePolicy says what a failed call does to the request: Fail, the
+	// default, refuses it. Outside Enforce mode a failure is always ignored.
+	// +kubebuilder:validation:Enum=Fail;Ignore
+	FailurePolicy registrationv1.FailurePolicyType `json:"failurePolicy,omitempty"`
+	// timeout bounds one call, such as 500ms. The default is 2s, the limit 30s.
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]*[.]?[0-9]+(ns|us|µs|ms|s|m|h))+$') && duration(self) > duration('0s') && duration(self) <= duration('30s')",message="must be a duration with a unit, such as 500ms or 2s, above 0 and at most 30s"
+	Timeout string `json:"timeout,omitempty"`
+	// mode says what the backend's answers count for. The default is Enforce.
+	Mode Mode `json:"mode,omitempty"`
+	// order places the backend among the others: lower first, then by name.
+	Order int32 `json:"order,omitempty"`
+	// include adds to the content that the backend asks for. SecretData can
+	// only be granted here.
+	Include []Include `json:"include,omitempty"`
+	// mutation says how the gateway treats the backend's patches.
+	// +optional
+	Mutation Mutation `json:"mutation,omitzero"`
+}
+
+// Exclude lists requesters by their exact names.
+type Exclude struct {
+	// users are user names, such as system:serviceaccount:ci:deployer.
+	Users []string `json:"users,omitempty"`
+	// groups are group names, such as system:nodes.
+	Groups []string `json:"groups,omitempty"`
+}
+
+// Role is a part that a backend plays.
+// +kubebuilder:validation:Enum=Mutator;Validator
+type Role string
+
+// The roles.
+const (
+	Mutator   Role = "Mutator"
+	Validator Role = "Validator"
+)
+
+// Mode is what a backend's answers count for.
+// +kubebuilder:validation:Enum=Enforce;Warn;Audit
+type Mode string
+
+// The modes.
+const (
+	// Enforce lets a backend deny, patch and fail requests.
+	Enforce Mode = "Enforce"
+	// Warn turns what the backend would have done into a warning.
+	Warn Mode = "Warn"
+	// Audit calls the backend after the review is answered, and only reports the outcome.
+	Audit Mode = "Audit"
+)
+
+// Include is content that a backend gets only on demand.
+// +kubebuilder:validation:Enum=ManagedFields;SecretData;Namespace;Parent
+type Include string
+
+// The includes.
+const (
+	ManagedFields Include = "ManagedFields"
+	SecretData    Include = "SecretData"
+	Namespace     Include = "Namespace"
+	Parent        Include = "Parent"
+)

@@ -1,0 +1,169 @@
+package registration
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/serving/match"
+	"github.com/admitgate/admitgate/internal/rules"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+// A request as it was written, in CEL. An empty subResource or namespace is
+// absent, and to read it is an error that would silently skip an Ignore entry.
+const (
+	celGroup       = "request.requestResource.group"
+	celVersion     = "request.requestResource.version"
+	celResource    = "request.requestResource.resource"
+	celSubresource = `request.?subResource.orValue("")`
+	celNamespaced  = `(request.?namespace.orValue("") != "" && !(` + celGroup + ` == "" && ` + celResource + ` == "namespaces"))`
+)
+
+const (
+	// conditionBytes is half of CEL's limit on an expression. With it a
+	// configuration outgrows etcd's 1.5 MiB before an entry has its 64 conditions.
+	conditionBytes = 50_000
+	// backendBytes is the most that one backend may add to the conditions.
+	backendBytes = 10 * conditionBytes
+	// resourcesPerTerm keeps a term far smaller than a condition.
+	resourcesPerTerm = 100
+	or               = " ||\n"
+)
+
+// fits refuses rules whose conditions would stop the whole configuration. A dry
+// run cannot tell, since it is other backends that call for those conditions.
+func fits(covered []*backendv1.Rule) error {
+	total, longest := 0, len(strings.Join(exemptTerms(covered, nil), or))
+	for _, term := range terms(covered) {
+		total, longest = total+len(term), max(longest, len(term))
+	}
+	if total > backendBytes || longest > conditionBytes {
+		return fmt.Errorf("rules: too large: as match conditions they take %d bytes (the limit is %d), and %d in one piece (the limit is %d)",
+			total, backendBytes, longest, conditionBytes)
+	}
+	return nil
+}
+
+// exemptions keeps an entry's wildcards from covering the exempt resources.
+func exemptions(covered []*backendv1.Rule, served families) []registrationv1.MatchCondition {
+	if !slices.ContainsFunc(covered, hasWildcard) {
+		return nil
+	}
+	allowed := append([]string{"!" + isExempt()}, exemptTerms(covered, served)...)
+	return []registrationv1.MatchCondition{{Name: apis.Group + "/exempt-from-wildcards", Expression: strings.Join(allowed, or)}}
+}
+
+// exemptTerms cover the exempt resources that rules name, and no others: they must fit in one condition.
+func exemptTerms(covered []*backendv1.Rule, served families) []string {
+	exempt, named := slices.Concat(slices.Collect(maps.Values(match.Exempt))...), match.Named(covered)
+	for _, rule := range named {
+		rule.Resources = slices.DeleteFunc(rule.Resources, func(pattern string) bool {
+			resource, _, _ := strings.Cut(pattern, "/")
+			return !slices.Contains(exempt, resource)
+		})
+	}
+	return terms(served.widen(named))
+}
+
+// uninstalling lets the owner, and the RBAC objects named OWNER:..., be deleted.
+// An uninstall stops the gateway first, and the entry goes only with its owner.
+func uninstalling(covered []*backendv1.Rule, owner string) []registrationv1.MatchCondition {
+	deletesRBAC := func(rule *backendv1.Rule) bool {
+		return slices.Contains(rule.GetOperations(), backendv1.Operation_OPERATION_DELETE) &&
+			slices.ContainsFunc(rule.GetApiGroups(), func(group string) bool { return group == rules.Any || group == rbacv1.GroupName })
+	}
+	if !slices.ContainsFunc(covered, deletesRBAC) {
+		return nil
+	}
+	return []registrationv1.MatchCondition{{Name: apis.Group + "/not-uninstalling", Expression: "!(" + allOf(
+		oneOf("request.operation", "DELETE"), oneOf(celGroup, rbacv1.GroupName),
+		fmt.Sprintf(`(request.?name.orValue("") + ":").startsWith(%q)`, owner+":"),
+	) + ")"}}
+}
+
+// outside holds for the requests that do not reach an entry with these rules.
+func outside(covered []*backendv1.Rule, served families) (conditions []registrationv1.MatchCondition) {
+	for rest := terms(served.widen(covered)); len(rest) > 0; {
+		n, size := 1, len(rest[0])
+		for ; n < len(rest) && size+len(rest[n]) <= conditionBytes; n++ {
+			size += len(rest[n])
+		}
+		conditions = append(conditions, registrationv1.MatchCondition{
+			Name:       fmt.Sprintf("%s/not-fail-closed-%d", apis.Group, len(conditions)+1),
+			Expression: "!(" + strings.Join(rest[:n], or) + ")",
+		})
+		rest = rest[n:]
+	}
+	return conditions
+}
+
+func hasWildcard(rule *backendv1.Rule) bool {
+	return slices.ContainsFunc(rule.GetResources(), match.IsWildcard)
+}
+
+func isExempt() string {
+	var names []string
+	for group, resources := range match.Exempt {
+		for _, resource := range resources {
+			names = append(names, group+"/"+resource)
+		}
+	}
+	slices.Sort(names)
+	return "(" + oneOf(celGroup+` + "/" + `+celResource, names...) + ")"
+}
+
+// terms returns expressions of which one holds if the rules cover a request.
+func terms(covered []*backendv1.Rule) (all []string) {
+	for _, rule := range covered {
+		for patterns := range slices.Chunk(rule.GetResources(), resourcesPerTerm) {
+			all = append(all, covers(rule, patterns))
+		}
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+// covers is rules.Match for some of a rule's resources, with the exemptions, in CEL.
+func covers(rule *backendv1.Rule, patterns []string) string {
+	var verbs, resources []string
+	for _, operation := range rule.GetOperations() {
+		verbs = append(verbs, rules.OperationName(operation))
+	}
+	named := map[string][]string{} // by subresource
+	for _, pattern := range patterns {
+		if resource, subresource, _ := strings.Cut(pattern, "/"); match.IsWildcard(pattern) {
+			resources = append(resources, allOf("!"+isExempt(), oneOf(celSubresource, subresource)))
+		} else {
+			named[subresource] = append(named[subresource], resource)
+		}
+	}
+	for _, subresource := range slices.Sorted(maps.Keys(named)) {
+		resources = append(resources, allOf(oneOf(celResource, named[subresource]...), oneOf(celSubresource, subresource)))
+	}
+	scope := map[backendv1.Scope]string{backendv1.Scope_SCOPE_NAMESPACED: celNamespaced, backendv1.Scope_SCOPE_CLUSTER: "!" + celNamespaced}
+	return allOf(oneOf(celGroup, rule.GetApiGroups()...), "("+strings.Join(resources, " || ")+")",
+		oneOf(celVersion, rule.GetApiVersions()...), oneOf("request.operation", verbs...), scope[rule.GetScope()])
+}
+
+// oneOf returns "" if any value will do.
+func oneOf(variable string, values ...string) string {
+	if slices.Contains(values, rules.Any) {
+		return ""
+	}
+	quoted := make([]string, len(values))
+	for i, value := range values {
+		quoted[i] = strconv.Quote(value)
+	}
+	return variable + " in [" + strings.Join(quoted, ", ") + "]"
+}
+
+func allOf(terms ...string) string {
+	return strings.Join(slices.DeleteFunc(terms, func(term string) bool { return term == "" }), " && ")
+}

@@ -1,0 +1,165 @@
+package registration
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	"github.com/admitgate/admitgate/internal/review"
+	"github.com/admitgate/admitgate/internal/rules"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+// entry serves for both kinds: a validating entry is a mutating one without a
+// reinvocationPolicy. Every default is spelled out, so it reads back unchanged.
+type entry = registrationv1.MutatingWebhook
+
+const (
+	// A Backend's name has no dot, so no dedicated entry can take a shared one's name.
+	dedicatedSuffix = "." + apis.Group
+	failEntry       = "fail.shared" + dedicatedSuffix
+	ignoreEntry     = "ignore.shared" + dedicatedSuffix
+	// overhead is the gateway's own margin, and its reads from the cluster.
+	overhead = 2 * time.Second
+)
+
+// Plan is the registration of some backends.
+type Plan struct {
+	// Conflicts says, for each backend that is dedicated without asking for it, why.
+	Conflicts map[string]string
+	// Unserved lists, for each backend, the resources in its rules that discovery lacks.
+	Unserved map[string][]string
+
+	entries map[phase][]entry
+	shared  map[phase][]string // the backends behind the shared entries
+}
+
+// plan takes backends whose rules are known, in Backend order.
+func (o *Options) plan(backends []*backend.Backend, served families) *Plan {
+	plan := &Plan{Conflicts: served.conflicts(backends), Unserved: served.lacking(backends), entries: map[phase][]entry{}, shared: map[phase][]string{}}
+	for _, p := range phases {
+		var shared []*backend.Backend
+		var dedicated []entry
+		for _, b := range backends {
+			switch {
+			case !b.Plays(p.role):
+			case plan.Dedicated(b):
+				dedicated = append(dedicated, o.dedicatedEntry(p, b, served))
+			default:
+				shared, plan.shared[p] = append(shared, b), append(plan.shared[p], b.Name())
+			}
+		}
+		plan.entries[p] = append(o.sharedEntries(p, shared, served), dedicated...)
+	}
+	return plan
+}
+
+// Dedicated reports whether a backend gets entries of its own.
+func (p *Plan) Dedicated(b *backend.Backend) bool {
+	return b.Config.Spec.IsDedicated() || p.Conflicts[b.Name()] != ""
+}
+
+func (o *Options) sharedEntries(p phase, backends []*backend.Backend, served families) (entries []entry) {
+	open := slices.DeleteFunc(slices.Clone(backends), func(b *backend.Backend) bool { return b.FailsClosed })
+	closed := rulesOf(slices.DeleteFunc(slices.Clone(backends), func(b *backend.Backend) bool { return !b.FailsClosed }))
+	if len(closed) > 0 {
+		// A call through this entry runs the fail-open backends too.
+		entries = append(entries, o.entry(p, failEntry, p.path, registrationv1.Fail, closed, timeout(p, backends), served))
+	}
+	if len(open) > 0 {
+		ignore := o.entry(p, ignoreEntry, p.path, registrationv1.Ignore, rulesOf(open), timeout(p, open), served)
+		// What the Fail entry spares for an uninstall stays out too: this one runs the fail-closed backends as well.
+		ignore.MatchConditions = append(ignore.MatchConditions, outside(closed, served)...)
+		entries = append(entries, ignore)
+	}
+	return entries
+}
+
+func (o *Options) dedicatedEntry(p phase, b *backend.Backend, served families) entry {
+	spec, alone := &b.Config.Spec, []*backend.Backend{b}
+	e := o.entry(p, b.Name()+dedicatedSuffix, p.path+"/"+b.Name(), FailurePolicy(b), rulesOf(alone), timeout(p, alone), served)
+	// The backend's conditions come first, so that a refusal counts them as its author does.
+	e.MatchConditions = slices.Concat(spec.MatchConditions, e.MatchConditions)
+	exempt := e.NamespaceSelector.MatchExpressions
+	e.NamespaceSelector = cmp.Or(spec.NamespaceSelector.DeepCopy(), &metav1.LabelSelector{})
+	if !spec.IncludeExempt {
+		e.NamespaceSelector.MatchExpressions = append(e.NamespaceSelector.MatchExpressions, exempt...)
+	}
+	// The apiserver would look for the labels on the subresource, and not on its parent.
+	if spec.ObjectSelector != nil && !b.Include.Has(review.Parent) {
+		e.ObjectSelector = spec.ObjectSelector
+	}
+	if p.mutates() && spec.Mutation.Reinvoke {
+		e.ReinvocationPolicy = new(registrationv1.IfNeededReinvocationPolicy)
+	}
+	return e
+}
+
+func (o *Options) entry(p phase, name, path string, policy registrationv1.FailurePolicyType, covered []*backendv1.Rule, seconds int32, served families) entry {
+	e := entry{
+		Name: name, ClientConfig: o.clientConfig(path), AdmissionReviewVersions: []string{"v1"},
+		FailurePolicy: &policy, TimeoutSeconds: &seconds,
+		MatchPolicy: new(registrationv1.Equivalent), SideEffects: new(registrationv1.SideEffectClassNoneOnDryRun),
+		NamespaceSelector: &metav1.LabelSelector{}, ObjectSelector: &metav1.LabelSelector{},
+		MatchConditions: exemptions(covered, served),
+	}
+	for _, rule := range covered {
+		e.Rules = append(e.Rules, rules.ToAPI(rule))
+	}
+	if o.Owner != "" && policy == registrationv1.Fail {
+		e.MatchConditions = append(e.MatchConditions, uninstalling(covered, o.Owner)...)
+	}
+	if len(o.ExemptNamespaces) > 0 {
+		e.NamespaceSelector.MatchExpressions = []metav1.LabelSelectorRequirement{
+			{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: o.ExemptNamespaces},
+		}
+	}
+	if p.mutates() {
+		e.ReinvocationPolicy = new(registrationv1.NeverReinvocationPolicy)
+	}
+	return e
+}
+
+// FailurePolicy returns the policy that holds for a backend in its mode.
+func FailurePolicy(b *backend.Backend) registrationv1.FailurePolicyType {
+	if b.FailsClosed {
+		return registrationv1.Fail
+	}
+	return registrationv1.Ignore
+}
+
+// rulesOf drops duplicates and never merges: the apiserver refuses "*" beside another item.
+func rulesOf(backends []*backend.Backend) (all []*backendv1.Rule) {
+	seen := map[string]bool{}
+	for _, b := range backends {
+		for _, rule := range b.Rules {
+			if key := digest(rules.ToAPI(rule)); !seen[key] {
+				all, seen[key] = append(all, rule), true
+			}
+		}
+	}
+	return all
+}
+
+// timeout returns the seconds that mutators need in turn, or validators side by side.
+func timeout(p phase, backends []*backend.Backend) int32 {
+	var need time.Duration
+	for _, b := range backends {
+		switch {
+		case b.Mode == apis.Audit:
+		case !p.mutates():
+			need = max(need, b.Timeout)
+		case b.Config.Spec.Mutation.Reinvoke:
+			need += 2 * b.Timeout
+		default:
+			need += b.Timeout
+		}
+	}
+	return int32((min(need+overhead, apis.MaxTimeout) + time.Second - 1) / time.Second)
+}

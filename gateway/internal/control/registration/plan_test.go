@@ -1,0 +1,102 @@
+package registration
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	fake "github.com/admitgate/admitgate/gateway/internal/serving/backend/backendtest"
+)
+
+func on(group, version, resource, operation string) string {
+	return fmt.Sprintf("rules: [{apiGroups: [%q], apiVersions: [%q], resources: [%q], operations: [%s]}], ", group, version, resource, operation)
+}
+
+func planOf(fields ...string) *Plan {
+	var backends []*backend.Backend
+	for i, f := range fields {
+		backends = append(backends, fake.New(string(rune('a'+i)), f, nil))
+	}
+	var lists []*metav1.APIResourceList
+	for version, resource := range map[string]string{"v1": "events", "events.k8s.io/v1": "events", "x/v1": "things", "x/v2": "things", "y/v1": "singles"} {
+		lists = append(lists, &metav1.APIResourceList{GroupVersion: version, APIResources: []metav1.APIResource{{Name: resource, Namespaced: true}}})
+	}
+	options := Options{URL: "https://gateway/", ExemptNamespaces: []string{"kube-system"}}
+	return options.plan(fake.InOrder(backends...), familiesOf(lists))
+}
+
+func TestEntries(t *testing.T) {
+	pods := on("", "v1", "pods", "CREATE")
+	plan := planOf(
+		pods+"timeout: 3s", pods+"timeout: 1500ms, mutation: {reinvoke: true}", pods+"mode: Warn, timeout: 5s", pods+"mode: Audit, timeout: 30s",
+		pods+"dedicated: true, order: 2, timeout: 30s, objectSelector: {matchLabels: {a: b}}, mutation: {reinvoke: true}",
+		pods+"includeExempt: true, order: 1, roles: [Validator], failurePolicy: Ignore, objectSelector: {matchLabels: {a: b}}, include: [Parent]",
+	)
+	var got []string
+	for _, p := range phases {
+		for _, e := range plan.entries[p] {
+			line := fmt.Sprintf("%s %s %s %ds rules=%d namespaces=%d objects=%d", e.Name, *e.ClientConfig.URL, *e.FailurePolicy, *e.TimeoutSeconds,
+				len(e.Rules), len(e.NamespaceSelector.MatchExpressions), len(e.ObjectSelector.MatchLabels))
+			if e.ReinvocationPolicy != nil {
+				line += " " + string(*e.ReinvocationPolicy)
+			}
+			got = append(got, line)
+		}
+	}
+	if diff := cmp.Diff([]string{
+		"fail.shared.admitgate.io https://gateway/mutate Fail 13s rules=1 namespaces=1 objects=0 Never",
+		"ignore.shared.admitgate.io https://gateway/mutate Ignore 7s rules=1 namespaces=1 objects=0 Never",
+		"e.admitgate.io https://gateway/mutate/e Fail 30s rules=1 namespaces=1 objects=1 IfNeeded",
+		"fail.shared.admitgate.io https://gateway/validate Fail 7s rules=1 namespaces=1 objects=0",
+		"ignore.shared.admitgate.io https://gateway/validate Ignore 7s rules=1 namespaces=1 objects=0",
+		"f.admitgate.io https://gateway/validate/f Ignore 4s rules=1 namespaces=0 objects=0",
+		"e.admitgate.io https://gateway/validate/e Fail 30s rules=1 namespaces=1 objects=1",
+	}, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestVersionConflicts(t *testing.T) {
+	v1, v2 := on("x", "v1", "things", "CREATE"), on("x", "v2", "things", "CREATE")
+	unserved := on("y", "v0", "singles", "CREATE")
+	for name, c := range map[string]struct{ a, b, want string }{
+		"the same version":             {v1, v1, ""},
+		"different versions":           {v1, v2, "ab"},
+		"different failure policies":   {v1, v2 + "mode: Warn", "ab"},
+		"a wildcard":                   {on("*", "*", "*", "CREATE"), v2, "b"},
+		"different operations":         {v1, on("x", "v2", "things", "UPDATE"), ""},
+		"different phases":             {v1 + "roles: [Mutator]", v2 + "roles: [Validator]", ""},
+		"one is dedicated anyway":      {v1, v2 + "dedicated: true", ""},
+		"a version that is not served": {v1, on("x", "v3", "things", "CREATE"), "b"},
+		"the same beside a wildcard":   {on("*", "*", "*", "CREATE") + "mode: Warn", unserved, "b"},
+		"two that are not served":      {on("y", "v2", "singles", "CREATE"), unserved, "ab"},
+		"not served, and alone":        {v1, unserved, ""},
+		"not served, and all that are": {on("y", "v1", "singles", "CREATE"), strings.Replace(unserved, `"v0"`, "v0, v1", 1), ""},
+		"not served, and some":         {v1, strings.Replace(v1, `"v1"`, "v0, v1", 1), "b"},
+		"the two Events groups":        {on("", "*", "events", "CREATE"), on("events.k8s.io", "*", "events", "CREATE"), "ab"},
+	} {
+		var got []string
+		for name := range planOf(c.a, c.b).Conflicts {
+			got = append(got, name)
+		}
+		if slices.Sort(got); strings.Join(got, "") != c.want {
+			t.Errorf("%s: %q are dedicated, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestRulesThatDiscoveryLacksAreListed(t *testing.T) {
+	for rule, lacking := range map[[3]string]bool{
+		{"x", "v2", "things"}: false, {"*", "*", "singles"}: false, {"", "v1", "events/*"}: false, {"none", "v1", "*"}: false, {"x", "v1", "*/scale"}: false,
+		{"x", "v1", "thing"}: true, {"y", "v1", "things"}: true, {"x", "v3", "things"}: true, {"x", "v1", "things/scale"}: true,
+	} {
+		if got := planOf(on(rule[0], rule[1], rule[2], "CREATE")).Unserved["a"]; (len(got) > 0) != lacking {
+			t.Errorf("%q: got %q", rule, got)
+		}
+	}
+}

@@ -1,0 +1,93 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/observe/redact"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
+	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
+	"github.com/admitgate/admitgate/internal/rules"
+	gatewayv1 "github.com/admitgate/admitgate/proto/admitgate/gateway/v1"
+)
+
+// LastErrors remembers the latest failed call of each backend. The zero value is ready for use.
+type LastErrors struct {
+	byBackend sync.Map
+}
+
+// Note records a failure.
+func (l *LastErrors) Note(backend string, failure *verdict.Failure) {
+	l.byBackend.Store(backend, &gatewayv1.CallError{
+		Cause: string(failure.Cause), Reason: redact.Name(failure.Reason), Time: time.Now().UTC().Format(time.RFC3339),
+	})
+}
+
+func (s *service) ListBackends(context.Context, *gatewayv1.ListBackendsRequest) (*gatewayv1.ListBackendsResponse, error) {
+	state := s.State()
+	if state == nil {
+		return &gatewayv1.ListBackendsResponse{Pending: dispatch.ErrNoRoutes.Error()}, nil
+	}
+	response := &gatewayv1.ListBackendsResponse{}
+	if state.Held != nil {
+		response.Pending = line(state.Held)
+	} else if state.Pending {
+		response.Pending = "a backend has not answered yet"
+	}
+	for _, b := range state.Backends {
+		out := describe(b)
+		if last, ok := s.LastErrors.byBackend.Load(b.Name()); ok {
+			out.LastError = last.(*gatewayv1.CallError)
+		}
+		response.Backends = append(response.Backends, out)
+	}
+	return response, nil
+}
+
+func describe(b *backend.Backend) *gatewayv1.Backend {
+	spec := &b.Config.Spec
+	out := &gatewayv1.Backend{
+		Name: b.Name(), Mode: string(b.Mode), FailurePolicy: redact.FailurePolicy(b.Policy), Timeout: b.Timeout.String(), Dedicated: b.Dedicated,
+		NamespaceSelector: selector(spec.NamespaceSelector), ObjectSelector: selector(spec.ObjectSelector), Ready: b.Problem == nil,
+	}
+	if spec.GRPC != nil {
+		out.Address = spec.GRPC.Address
+	} else {
+		out.Address = spec.Webhook.Target().String()
+	}
+	if b.Problem != nil {
+		out.Problem = line(b.Problem)
+	}
+	if b.Plays(dispatch.Mutate) {
+		out.Roles = append(out.Roles, string(apis.Mutator))
+	}
+	if b.Plays(dispatch.Validate) {
+		out.Roles = append(out.Roles, string(apis.Validator))
+	}
+	for _, in := range b.Rules {
+		rule := &gatewayv1.Rule{ApiGroups: in.GetApiGroups(), ApiVersions: in.GetApiVersions(), Resources: in.GetResources()}
+		rule.Scope = string(*cmp.Or(rules.ToAPI(in).Scope, new(registrationv1.AllScopes)))
+		for _, operation := range in.GetOperations() {
+			rule.Operations = append(rule.Operations, rules.OperationName(operation))
+		}
+		out.Rules = append(out.Rules, rule)
+	}
+	return out
+}
+
+func selector(in *metav1.LabelSelector) string {
+	out, _ := metav1.LabelSelectorAsSelector(in) // A Backend in force is valid.
+	return out.String()
+}
+
+// line returns an error, which may quote a backend's answer to Describe, as text that fits a terminal.
+func line(err error) string {
+	return verdict.Line(err.Error(), 2048)
+}

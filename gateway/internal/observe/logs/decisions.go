@@ -1,0 +1,131 @@
+package logs
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+	"golang.org/x/time/rate"
+
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/observe/redact"
+	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
+	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
+)
+
+const (
+	// The notable decisions a second, and at once.
+	decisionRate, decisionBurst = 100, 2000
+	// maxListed bounds a call's paths and rules.
+	maxListed = 32
+)
+
+// Decisions writes one line for a review. It holds no message, since those quote objects.
+type Decisions struct {
+	log       *slog.Logger
+	dropped   func()
+	all, none bool
+	// An outage makes every review notable, and must not crowd out the findings.
+	findings, failures throttle
+}
+
+// NewDecisions returns the log of "all" decisions, the "notable" ones or "none".
+func NewDecisions(log *slog.Logger, which string, dropped func()) (*Decisions, error) {
+	if which != "all" && which != "notable" && which != "none" {
+		return nil, fmt.Errorf("must be all, notable or none, not %q", which)
+	}
+	d := &Decisions{log: log, dropped: dropped, all: which == "all", none: which == "none"}
+	d.findings.limiter = rate.NewLimiter(decisionRate, decisionBurst)
+	d.failures.limiter = rate.NewLimiter(warningRate, warningBurst)
+	return d, nil
+}
+
+// call is a backend's entry in a line.
+type call struct {
+	Backend string         `json:"backend"`
+	Mode    apis.Mode      `json:"mode"`
+	Outcome verdict.Result `json:"outcome"`
+	Time    float64        `json:"milliseconds"`
+	Cause   verdict.Cause  `json:"cause,omitempty"`
+	Rules   []string       `json:"rules,omitempty"`
+	Paths   []string       `json:"paths,omitempty"`
+}
+
+// Write logs a result if it is wanted. Its outcomes are given as they may be shown.
+func (d *Decisions) Write(ctx context.Context, result *dispatch.Result, outcomes []verdict.Outcome) {
+	notice, wanted := d.wants(outcomes)
+	if !wanted {
+		return
+	}
+	calls := make([]call, len(outcomes))
+	for i := range outcomes {
+		calls[i] = newCall(&outcomes[i])
+	}
+	msg, word := "decision", "allowed"
+	if result.Audited {
+		msg = "audit"
+	}
+	if !result.Decision.Allowed() {
+		word = "refused"
+	}
+	request := redact.RequestOf(result.Review)
+	attrs := []slog.Attr{
+		slog.String("uid", request.UID), slog.String("phase", result.Route.Phase()), slog.String("user", request.User),
+		slog.String("operation", request.Operation), slog.String("group", request.Group), slog.String("resource", request.Resource),
+		slog.String("namespace", request.Namespace), slog.String("name", request.Name), slog.Bool("dryRun", result.Review.Request.GetDryRun()),
+		slog.String("verdict", word), slog.Float64("milliseconds", milliseconds(result.Took)), slog.Any("backends", calls), notice,
+	}
+	if refusal := result.Decision.Refusal; refusal != nil {
+		attrs = append(attrs, slog.Int("code", int(refusal.Code)))
+	}
+	if span := trace.SpanContextFromContext(ctx); span.IsSampled() {
+		attrs = append(attrs, slog.String("traceId", span.TraceID().String()))
+	}
+	d.log.LogAttrs(ctx, slog.LevelInfo, msg, attrs...)
+}
+
+func (d *Decisions) wants(outcomes []verdict.Outcome) (notice slog.Attr, wanted bool) {
+	if d.all || d.none {
+		return notice, d.all
+	}
+	failed := false
+	for i := range outcomes {
+		o := &outcomes[i]
+		result := o.Result()
+		if result == verdict.Denied || len(o.Verdict.GetFindings()) > 0 || result == verdict.Patched && o.Mode != apis.Enforce {
+			return d.findings.pass(d.dropped)
+		}
+		failed = failed || result == verdict.Failed
+	}
+	if failed {
+		return d.failures.pass(d.dropped)
+	}
+	return notice, false
+}
+
+func newCall(o *verdict.Outcome) call {
+	c := call{Backend: o.Backend, Mode: o.Mode, Outcome: o.Result(), Time: milliseconds(o.Took)}
+	if o.Failure != nil {
+		c.Cause = o.Failure.Cause
+	}
+	c.Rules = list(o.Verdict.GetFindings(), func(i int) string { return o.Verdict.GetFindings()[i].GetRule() })
+	c.Paths = list(o.Changes, func(i int) string { return o.Changes[i].Path.String() })
+	return c
+}
+
+// list returns the names of the first items, and says how many more there are.
+func list[T any](items []T, name func(int) string) (names []string) {
+	for i := range min(len(items), maxListed) {
+		names = append(names, redact.Name(name(i)))
+	}
+	if more := len(items) - maxListed; more > 0 {
+		names = append(names, fmt.Sprintf("(%d more)", more))
+	}
+	return names
+}
+
+func milliseconds(d time.Duration) float64 {
+	return float64(d.Microseconds()) / 1000
+}

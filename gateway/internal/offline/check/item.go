@@ -1,0 +1,110 @@
+package check
+
+import (
+	"encoding/json"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/observe/redact"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
+	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
+	"github.com/admitgate/admitgate/internal/jsondoc"
+	"github.com/admitgate/admitgate/internal/review"
+	"github.com/admitgate/admitgate/internal/rules"
+	gatewayv1 "github.com/admitgate/admitgate/proto/admitgate/gateway/v1"
+)
+
+// Item is the decision on one object. Secret values in it are blank.
+type Item struct {
+	*gatewayv1.Item
+
+	refusal  *metav1.Status
+	original []byte
+	failed   bool // refused by failures alone
+	withheld bool // the mutation may show secret values
+}
+
+func newItem(source string, r *review.Review, results []*dispatch.Result) Item {
+	request := r.Request
+	item := Item{Item: &gatewayv1.Item{
+		Source: source, Operation: rules.OperationName(request.GetOperation()), Kind: request.GetKind().GetKind(), Name: request.GetName(),
+	}}
+	if rules.Namespaced(request) {
+		item.Namespace = request.GetNamespace()
+	}
+	var filter redact.Filter
+	denied := false
+	for _, result := range results {
+		outcomes, decision := filter.Outcomes(result.Outcomes), result.Decision
+		if slices.ContainsFunc(outcomes, func(o verdict.Outcome) bool { return o.SawSecrets }) {
+			decision = verdict.Decide(result.Route.Role, outcomes)
+		}
+		item.Warnings = append(item.Warnings, decision.Warnings...)
+		if item.refusal == nil {
+			item.refusal = decision.Refusal
+		}
+		for i := range outcomes {
+			call := newCall(r, result.Route.Phase(), &outcomes[i])
+			item.Calls, denied = append(item.Calls, call), denied || call.GetEnforced() && outcomes[i].Result() == verdict.Denied
+		}
+		for _, skipped := range result.Skipped {
+			item.Skipped = append(item.Skipped, &gatewayv1.Skip{Backend: skipped.Backend, Phase: result.Route.Phase(), Reason: string(skipped.Why)})
+		}
+	}
+	if item.Allowed = item.refusal == nil; !item.Allowed {
+		status, _ := json.Marshal(item.refusal) // It holds only strings and numbers.
+		item.Status, item.failed = string(status), !denied
+	}
+
+	before, after := r.View(r.Object, 0), r.View(results[len(results)-1].Object, 0)
+	if patch := jsondoc.Diff(before, after); len(patch) > 0 && !filter.Tainted {
+		item.Patch, item.original, item.Object = operations(patch), before.Bytes(), string(after.Bytes())
+	}
+	item.withheld = filter.Tainted
+	return item
+}
+
+func newCall(r *review.Review, phase string, o *verdict.Outcome) *gatewayv1.Call {
+	call := &gatewayv1.Call{
+		Backend: o.Backend, Phase: phase, Mode: string(o.Mode), Outcome: string(o.Result()),
+		Enforced: o.Mode == apis.Enforce && (o.Failure == nil || o.FailsClosed),
+		Message:  o.Message(), Paths: o.Changes.Paths(), Milliseconds: float64(o.Took.Microseconds()) / 1000,
+	}
+	if !r.HoldsSecrets() {
+		call.Patch = operations(o.Changes)
+	}
+	for _, f := range redact.Findings(o) {
+		call.Findings = append(call.Findings, &gatewayv1.Finding{Rule: f.Rule, Severity: f.Severity, Message: f.Message, Field: f.Field})
+	}
+	return call
+}
+
+func operations(patch jsondoc.Patch) []*gatewayv1.PatchOperation {
+	out := make([]*gatewayv1.PatchOperation, len(patch))
+	for i, o := range patch {
+		out[i] = &gatewayv1.PatchOperation{Op: string(o.Op), Path: o.Path.String(), Value: string(o.Value.Bytes())}
+	}
+	return out
+}
+
+// skipUnreached accounts for the backends whose turn never came.
+func (item *Item) skipUnreached(backends []*backend.Backend) {
+	type turn struct{ backend, phase string }
+	had := map[turn]bool{}
+	for _, call := range item.Calls {
+		had[turn{call.GetBackend(), call.GetPhase()}] = true
+	}
+	for _, skip := range item.Skipped {
+		had[turn{skip.GetBackend(), skip.GetPhase()}] = true
+	}
+	for _, b := range backends {
+		for _, role := range b.Roles {
+			if phase := (dispatch.Route{Role: role}).Phase(); !item.Allowed && !had[turn{b.Name(), phase}] {
+				item.Skipped = append(item.Skipped, &gatewayv1.Skip{Backend: b.Name(), Phase: phase, Reason: "the request was refused before its turn"})
+			}
+		}
+	}
+}

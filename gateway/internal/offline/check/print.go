@@ -1,0 +1,145 @@
+package check
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"io"
+	"path"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/pmezard/go-difflib/difflib"
+	"sigs.k8s.io/yaml"
+
+	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
+	gatewayv1 "github.com/admitgate/admitgate/proto/admitgate/gateway/v1"
+)
+
+// maxLine bounds a printed line that holds text from the input.
+const maxLine = 16 << 10
+
+// WriteJSON writes the report for a program, as the API does over HTTP.
+func (r *Report) WriteJSON(w io.Writer) error {
+	return EncodeJSON(w, r.Response(), jsontext.WithIndent("  "))
+}
+
+// WriteText writes the report for a person.
+func (r *Report) WriteText(w io.Writer) error {
+	return r.write(w, (*Item).calls)
+}
+
+// WriteExplanation writes the report for a person, step by step.
+func (r *Report) WriteExplanation(w io.Writer) error {
+	return r.write(w, (*Item).steps)
+}
+
+// lineFunc writes one line.
+type lineFunc func(indent, text string)
+
+func (r *Report) write(w io.Writer, body func(*Item, lineFunc)) error {
+	out := bufio.NewWriter(w)
+	line := func(indent, text string) { _, _ = fmt.Fprintln(out, indent+verdict.Line(text, maxLine)) }
+	for _, item := range r.Items {
+		line("", item.headline())
+		body(&item, line)
+		for _, cause := range item.causes() {
+			line("  ", cause)
+		}
+		for _, warning := range item.Warnings {
+			line("  ", "warning: "+warning)
+		}
+		if err := item.writeDiff(out); err != nil {
+			return err
+		}
+	}
+	for _, note := range r.Notes {
+		line("\n", "Note: "+note)
+	}
+	return out.Flush()
+}
+
+func (item *Item) calls(line lineFunc) {
+	if len(item.Calls) == 0 {
+		line("  ", "no backend matches")
+	}
+	for _, call := range item.Calls {
+		line("  ", summary(call, ""))
+	}
+}
+
+func (item *Item) steps(line lineFunc) {
+	for _, phase := range []string{"mutate", "validate"} {
+		line("  ", phase+":")
+		for _, call := range item.Calls {
+			if call.GetPhase() != phase {
+				continue
+			}
+			line("    ", summary(call, fmt.Sprintf(" [%s, %.1f ms]", call.GetMode(), call.GetMilliseconds())))
+			for _, o := range call.GetPatch() {
+				line("      ", fmt.Sprint(o.GetOp(), " ", o.GetPath(), " ", o.GetValue()))
+			}
+			for _, f := range call.GetFindings() {
+				line("      ", fmt.Sprintf("finding %s (%s): %s", f.GetRule(), f.GetSeverity(), strings.TrimPrefix(f.GetField()+": "+f.GetMessage(), ": ")))
+			}
+		}
+		for _, skip := range item.Skipped {
+			if skip.GetPhase() == phase {
+				line("    ", skip.GetBackend()+": skipped: "+skip.GetReason())
+			}
+		}
+	}
+}
+
+func (item *Item) headline() string {
+	word := "ALLOWED"
+	switch {
+	case item.failed:
+		word = "FAILED"
+	case !item.Allowed:
+		word = fmt.Sprintf("DENIED (%s)", strings.TrimSpace(fmt.Sprint(item.refusal.Code, " ", item.refusal.Reason)))
+	}
+	name := path.Join(item.Namespace, cmp.Or(item.Name, "(no name)"))
+	return fmt.Sprintf("%s %s %s %s (%s)", word, item.Operation, item.Kind, name, item.Source)
+}
+
+// causes returns the faults that the denials name, but for those that only repeat a message.
+func (item *Item) causes() []string {
+	if item.refusal == nil || item.refusal.Details == nil {
+		return nil
+	}
+	var lines []string
+	for _, cause := range item.refusal.Details.Causes {
+		if cause.Type != verdict.MessageCause {
+			lines = append(lines, "cause: "+strings.TrimPrefix(cause.Field+": "+cause.Message, ": "))
+		}
+	}
+	return lines
+}
+
+func summary(c *gatewayv1.Call, remark string) string {
+	text := c.Backend + remark + ": " + c.Outcome
+	if !c.Enforced && c.Outcome != string(verdict.Allowed) {
+		text += " (not enforced)"
+	}
+	if detail := cmp.Or(c.Message, strings.Join(c.Paths, ", ")); detail != "" {
+		text += ": " + detail
+	}
+	return text
+}
+
+// writeDiff writes the mutation as a unified diff of YAML, which escapes control characters.
+func (item *Item) writeDiff(w io.Writer) error {
+	if item.Object == "" {
+		return nil
+	}
+	var sides [2][]string
+	for i, object := range [][]byte{item.original, []byte(item.Object)} {
+		text, err := yaml.JSONToYAML(object)
+		if err != nil {
+			return err
+		}
+		sides[i] = difflib.SplitLines(strings.TrimSuffix(string(text), "\n"))
+	}
+	return difflib.WriteUnifiedDiff(w, difflib.UnifiedDiff{A: sides[0], B: sides[1], FromFile: "as sent", ToFile: "as mutated", Context: 3})
+}

@@ -1,0 +1,107 @@
+package importer
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/internal/manifest"
+)
+
+const (
+	pods     = `rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]`
+	selector = pods + `, namespaceSelector: {matchLabels: {team: a}}`
+)
+
+// configuration has a webhook for each "NAME, FIELDS".
+func configuration(kind, name string, webhooks ...string) string {
+	text := fmt.Sprintf("---\napiVersion: admissionregistration.k8s.io/v1\nkind: %sWebhookConfiguration\nmetadata: {name: %s}\nwebhooks:\n", kind, name)
+	for _, webhook := range webhooks {
+		text += "- {clientConfig: {service: {namespace: ns, name: svc, path: /p}}, admissionReviewVersions: [v9, v1beta1, v1], name: " + webhook + "}\n"
+	}
+	return text
+}
+
+func run(text string, options Options) ([]*Result, error) {
+	documents, err := manifest.Read("input", strings.NewReader(text))
+	if err != nil {
+		return nil, err
+	}
+	return Import(documents, options)
+}
+
+func TestOneWebhook(t *testing.T) {
+	for _, c := range []struct {
+		webhook    string
+		shared     bool
+		want, note string
+	}{
+		{"a.b.c, " + pods, false, "https://svc.ns.svc:443/p [v1beta1] Fail 10s [ManagedFields] dedicated=false exempt=false", "no longer sees the exempt"},
+		{"a.b.c, timeoutSeconds: 3, " + selector, false, "Fail 3s [ManagedFields] dedicated=true", "selectors still limit"},
+		{"a.b.c, " + selector, true, "dedicated=false", "whatever its selectors say"},
+		{"a.b.c, failurePolicy: Ignore, " + selector, false, "dedicated=false exempt=false", ""},
+		{"a.b.c, failurePolicy: Ignore, " + pods, false, "dedicated=true exempt=true", "includeExempt"},
+		{"a.b.c, failurePolicy: Ignore, " + pods, true, "dedicated=false exempt=false", "no longer sees the exempt"},
+		{"a.b.c, matchConditions: [{name: x, expression: 'true'}], " + selector, true, "dedicated=true", "matchConditions"},
+		{"a.b.c, " + strings.Replace(pods, "pods", "secrets", 1), false, "[ManagedFields SecretData]", "SecretData"},
+		{"a.b.c, " + strings.Replace(pods, "pods", "'*'", 1), false, "[ManagedFields SecretData]", "a wildcard"},
+		{"a.b.c, matchPolicy: Exact, " + pods, false, "Fail", "Exact is not carried over"},
+		{"namespace.sidecar-injector.istio.io, " + pods, false, "Fail", "mesh's injector"},
+		{"a.b.c, sideEffects: Some, " + pods, false, "lost: sideEffects", ""},
+		{"a.b.c, timeoutSeconds: 31, " + pods, false, "lost: spec.timeout", ""},
+		{"fail.admitgate.io, " + pods, false, "lost: <nil>", "the gateway's own"},
+		{"a.b.c", false, "lost: <nil>", "no rules"},
+	} {
+		results, err := run(configuration("Validating", "c", c.webhook), Options{Shared: c.shared})
+		if err != nil {
+			t.Fatal(err)
+		}
+		r := results[0]
+		got := fmt.Sprint("lost: ", r.Lost)
+		if r.Backend != nil {
+			s := &r.Backend.Spec
+			got = fmt.Sprintf("%s %v %s %s %v dedicated=%v exempt=%v",
+				s.Webhook.Target(), s.Webhook.AdmissionReviewVersions, s.FailurePolicy, s.Timeout, s.Include, s.IsDedicated(), s.IncludeExempt)
+		}
+		if !strings.Contains(got, c.want) || !strings.Contains(strings.Join(r.Notes, "\n"), c.note) {
+			t.Errorf("%s:\ngot %s %q\nwant %s %q", c.webhook, got, r.Notes, c.want, c.note)
+		}
+	}
+}
+
+func TestOrderAndNames(t *testing.T) {
+	long := strings.Repeat("a-very-long-name.", 12) + "io, "
+	results, err := run(configuration("Validating", "a", long+pods)+configuration("Mutating", "z", long+pods)+
+		configuration("Mutating", "b", "y.y.y, "+selector, "x.x.x, reinvocationPolicy: IfNeeded, "+pods), Options{Mode: apis.Warn})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	names := map[string]bool{}
+	for _, r := range results {
+		s := &r.Backend.Spec
+		got, names[r.Backend.Name] = append(got, fmt.Sprintln(s.Order, r.Backend.Name[:5], s.Roles, s.Mode, s.Dedicated, s.Mutation.Reinvoke)), true
+	}
+	want := []string{
+		"10 y-y-y [Mutator] Warn true false\n", "20 x-x-x [Mutator] Warn true true\n", "30 a-ver [Mutator] Warn true false\n", "40 a-ver [Validator] Warn false false\n",
+	}
+	if !slices.Equal(got, want) || len(names) != len(want) {
+		t.Errorf("got %q with the names %v, want %q", got, names, want)
+	}
+}
+
+func TestBadInput(t *testing.T) {
+	good := configuration("Mutating", "c", "a.b.c, "+pods)
+	for input, want := range map[string]string{
+		"{apiVersion: v1, kind: ConfigMap}":                "no webhook",
+		strings.Replace(good, "io/v1", "io/v1beta1", 1):    "expected apiVersion",
+		configuration("Mutating", "c", "a.b.c, rulez: []"): "rulez",
+		good + good: "twice",
+	} {
+		if _, err := run(input, Options{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}

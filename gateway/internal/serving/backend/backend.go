@@ -1,0 +1,118 @@
+// Package backend holds what the gateway knows of one backend, and the clients that call it.
+package backend
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/serving/match"
+	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
+	"github.com/admitgate/admitgate/internal/jsondoc"
+	"github.com/admitgate/admitgate/internal/review"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+// ErrRefused marks the error of a backend that refuses its params.
+var ErrRefused = errors.New("the backend refuses its params")
+
+// Reply is the answer of a mutator, or without a patch that of a validator.
+type Reply struct {
+	Verdict *backendv1.Verdict
+	Patch   []byte
+}
+
+// Caller calls a backend with its params.
+type Caller interface {
+	// Call returns by the time that ctx ends. It may be used concurrently, and does not change request.
+	Call(ctx context.Context, role backendv1.Role, request *backendv1.Request) (Reply, *verdict.Failure)
+}
+
+// Client is a connection to a backend.
+type Client interface {
+	Caller
+	// Describe returns a valid description, or nil if the backend gives none and needs none.
+	Describe(ctx context.Context) (*backendv1.DescribeResponse, error)
+	// Changes receives when the connection is lost or made.
+	Changes() <-chan struct{}
+	Close()
+}
+
+// Backend is a backend at one moment: its configuration and its description
+// together. Once published it never changes; edit a copy.
+type Backend struct {
+	verdict.Policy
+	Config  *apis.AdmissionBackend
+	Caller  Caller
+	Timeout time.Duration
+	// Shared and Dedicated say whether it runs on /mutate and /validate, and on paths of its own.
+	Shared, Dedicated bool
+
+	// Description is the last that the backend gave, or nil.
+	Description *backendv1.DescribeResponse
+	// Roles, Rules and Include are the effective ones. See Known.
+	Roles   []backendv1.Role
+	Rules   []*backendv1.Rule
+	Include review.Includes
+	Matcher *match.Matcher
+	// Writable is where a mutator may write; empty for anywhere.
+	Writable []jsondoc.Pointer
+
+	// Problem is why the backend is not ready, or nil.
+	Problem error
+	// Blocked is set if the problem is such that calls must fail without being made.
+	Blocked bool
+}
+
+// New joins a valid configuration with the backend's description, which may be nil.
+func New(c *apis.AdmissionBackend, description *backendv1.DescribeResponse, caller Caller) *Backend {
+	spec, overrides := &c.Spec, c.Spec.Overrides()
+	b := &Backend{
+		Policy: verdict.Policy{Backend: c.Name, Mode: spec.EffectiveMode(), FailsClosed: spec.FailsClosed()},
+		Config: c, Caller: caller, Timeout: spec.CallTimeout(), Shared: !spec.IsDedicated(), Dedicated: spec.IsDedicated(),
+		Description: description, Roles: overrides.GetRoles(), Rules: overrides.GetRules(), Writable: spec.Mutation.Pointers(),
+	}
+	if len(b.Roles) == 0 {
+		b.Roles = description.GetRoles()
+	}
+	if len(b.Rules) == 0 {
+		b.Rules = description.GetRules()
+	}
+	b.Matcher = match.New(spec, b.Rules)
+
+	granted, asked := review.IncludesOf(overrides.GetInclude()...), review.IncludesOf(description.GetInclude()...)
+	b.Include = granted | asked&^review.SecretData
+	for _, role := range b.Roles {
+		if description != nil && !slices.Contains(description.GetRoles(), role) {
+			b.Problem = fmt.Errorf("spec.roles has %s, which the backend does not describe", apis.RoleNames([]backendv1.Role{role})[0])
+		}
+	}
+	if asked.Has(review.SecretData) && !granted.Has(review.SecretData) {
+		b.Problem, b.Blocked = errors.New("the backend asks for SecretData, which spec.include does not grant"), true
+	}
+	return b
+}
+
+// Name returns the Backend's name.
+func (b *Backend) Name() string {
+	return b.Backend
+}
+
+// Known reports whether it is known which requests the backend decides.
+func (b *Backend) Known() bool {
+	return len(b.Roles) > 0 && len(b.Rules) > 0
+}
+
+// Plays reports whether the backend has the role.
+func (b *Backend) Plays(role backendv1.Role) bool {
+	return slices.Contains(b.Roles, role)
+}
+
+// Compare gives the Backend order: lower order first, then by name.
+func Compare(a, b *Backend) int {
+	return cmp.Or(cmp.Compare(a.Config.Spec.Order, b.Config.Spec.Order), cmp.Compare(a.Name(), b.Name()))
+}

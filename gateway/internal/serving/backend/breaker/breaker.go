@@ -1,0 +1,133 @@
+// Package breaker keeps a sick backend from costing the gateway time or memory.
+// A call that it stops is a failure like any other, so it never admits what a
+// fail-closed backend has not seen.
+package breaker
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+const (
+	// openAfter is the number of timeouts and transport errors in a row that put a backend to the test.
+	openAfter  = 5
+	probeEvery = 500 * time.Millisecond
+	// maxSampleBytes bounds the objects of an answered request that is kept as a probe.
+	maxSampleBytes = 64 << 10
+)
+
+// guard is one backend's circuit breaker and its cap on calls in flight.
+//
+// A requester can cause timeouts, with a slow object or a short deadline, so
+// they alone do not open the breaker: a probe must fail too. A probe repeats a
+// request as a dry run, off the request path and with the backend's whole
+// timeout. Probes also close the breaker, so no review waits to find out.
+type guard struct {
+	*Set
+	ctx  context.Context // ends when the backend is gone
+	stop context.CancelFunc
+
+	backend  atomic.Pointer[backend.Backend]
+	inFlight atomic.Int64
+	failures atomic.Int64 // in a row
+	testing  atomic.Bool
+	open     atomic.Bool
+	// The probes: a request that the backend once answered, and the last that it did not.
+	answered, missed atomic.Pointer[sample]
+}
+
+// sample is a call.
+type sample struct {
+	role    backendv1.Role
+	request *backendv1.Request
+}
+
+// Call implements backend.Caller.
+func (g *guard) Call(ctx context.Context, role backendv1.Role, request *backendv1.Request) (backend.Reply, *verdict.Failure) {
+	if g.open.Load() {
+		g.missed.Store(&sample{role, request})
+		return backend.Reply{}, &verdict.Failure{Cause: verdict.CircuitOpen, Reason: "the backend has stopped answering"}
+	}
+	defer g.inFlight.Add(-1)
+	if g.inFlight.Add(1) > g.maxCalls {
+		return backend.Reply{}, &verdict.Failure{Cause: verdict.Overloaded, Reason: "the backend has too many calls in flight"}
+	}
+	reply, failure := g.backend.Load().Caller.Call(ctx, role, request)
+	switch {
+	case alive(failure):
+		g.failures.Store(0)
+		if failure == nil && g.answered.Load() == nil && len(request.GetObject())+len(request.GetOldObject()) <= maxSampleBytes {
+			g.answered.Store(&sample{role, proto.CloneOf(request)})
+		}
+	case failure.Cause != verdict.Canceled && g.failures.Add(1) >= openAfter && g.testing.CompareAndSwap(false, true):
+		g.missed.Store(&sample{role, request})
+		g.probing.Go(g.test)
+	}
+	return reply, failure
+}
+
+// alive reports whether the backend answered, however badly.
+func alive(failure *verdict.Failure) bool {
+	return failure == nil || failure.Cause == verdict.BackendError || failure.Cause == verdict.IllegalReply
+}
+
+// test opens the breaker if the backend fails a probe and has answered nothing
+// meanwhile, and closes it when the backend is back.
+func (g *guard) test() {
+	if !g.probe(g.ctx, cmp.Or(g.answered.Load(), g.missed.Load())) && g.failures.Load() >= openAfter {
+		g.open.Store(true)
+		g.report(g, true)
+		g.await()
+		g.open.Store(false)
+		g.report(g, false)
+	}
+	g.missed.Store(nil)
+	g.failures.Store(0)
+	g.testing.Store(false)
+}
+
+func (g *guard) probe(ctx context.Context, s *sample) bool {
+	b, request := g.backend.Load(), proto.CloneOf(s.request)
+	request.DryRun = true
+	ctx, cancel := context.WithTimeout(ctx, b.Timeout)
+	defer cancel()
+	_, failure := b.Caller.Call(ctx, s.role, request)
+	return alive(failure)
+}
+
+// await returns when the backend answers a probe, or is gone. It uses both
+// samples in turn, since either may be slow in itself. A few probes may be out
+// at once, since one that hangs says nothing for a whole timeout.
+func (g *guard) await() {
+	var probes sync.WaitGroup
+	defer probes.Wait()
+	ctx, back := context.WithCancel(g.ctx)
+	defer back()
+	for turn := 0; ctx.Err() == nil; turn++ {
+		next := g.missed.Load()
+		if turn%2 == 1 {
+			next = cmp.Or(g.answered.Load(), next)
+		}
+		patience, failed := context.WithTimeout(ctx, g.backend.Load().Timeout/4)
+		probes.Go(func() {
+			defer failed()
+			if g.probe(ctx, next) {
+				back()
+			}
+		})
+		select {
+		case <-ctx.Done():
+		case <-time.After(probeEvery):
+			<-patience.Done()
+		}
+	}
+}

@@ -1,0 +1,146 @@
+package breaker_test
+
+import (
+	"context"
+	"log/slog"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	fake "github.com/admitgate/admitgate/gateway/internal/serving/backend/backendtest"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend/breaker"
+	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+// subject is a guarded backend. It hangs while hung is set, and otherwise fails
+// with the cause that a request has as its name.
+type subject struct {
+	*testing.T
+	set     *breaker.Set
+	guarded backend.Caller
+	hung    atomic.Bool
+	wet     atomic.Int64 // calls that were no dry runs
+}
+
+func run(t *testing.T, test func(*subject)) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &subject{T: t, set: breaker.NewSet(3, prometheus.NewRegistry(), slog.New(slog.DiscardHandler))}
+		defer s.set.Close()
+		s.configure("")
+		test(s)
+	})
+}
+
+func (s *subject) configure(fields string) {
+	s.guarded = s.set.Wrap([]*backend.Backend{fake.New("a", fields, func(ctx context.Context, request *backendv1.Request) (backend.Reply, *verdict.Failure) {
+		if !request.GetDryRun() {
+			s.wet.Add(1)
+		}
+		switch cause := verdict.Cause(request.GetName()); {
+		case s.hung.Load() || cause == verdict.Timeout:
+			return fake.Hanging(ctx, request)
+		case cause != "":
+			return backend.Reply{}, &verdict.Failure{Cause: cause}
+		}
+		return backend.Reply{}, nil
+	})})[0].Caller
+}
+
+func (s *subject) call(times int, name verdict.Cause, timeout time.Duration, want verdict.Cause) {
+	s.Helper()
+	for i := range times {
+		ctx, cancel := context.WithTimeout(s.Context(), timeout)
+		_, failure := s.guarded.Call(ctx, backendv1.Role_ROLE_VALIDATOR, &backendv1.Request{Name: string(name)})
+		if cancel(); failure == nil && want != "" || failure != nil && failure.Cause != want {
+			s.Errorf("call %d: got %v, want %q", i, failure, want)
+		}
+	}
+}
+
+func TestAHungBackendCostsNoTimeAndIsBackWithinASecond(t *testing.T) {
+	run(t, func(s *subject) {
+		s.hung.Store(true)
+		s.call(5, "", 2*time.Second, verdict.Timeout)
+		settle()
+		for range 100 {
+			start := time.Now()
+			if s.call(1, "", 2*time.Second, verdict.CircuitOpen); time.Since(start) > 0 {
+				s.Fatal("a call waited")
+			}
+			time.Sleep(3 * time.Second)
+		}
+		s.hung.Store(false)
+		time.Sleep(time.Second)
+		if s.call(1, "", time.Second, ""); s.wet.Load() != 6 {
+			s.Errorf("%d calls were no dry runs", s.wet.Load())
+		}
+	})
+}
+
+// settle lets a probe run out.
+func settle() { time.Sleep(2*time.Second + time.Millisecond) }
+
+func TestOnlySilenceOpensTheBreaker(t *testing.T) {
+	run(t, func(s *subject) {
+		for _, cause := range []verdict.Cause{verdict.BackendError, verdict.IllegalReply, verdict.Canceled} {
+			s.call(10, cause, time.Second, cause)
+			settle()
+		}
+		for range 3 {
+			s.call(4, verdict.Unavailable, time.Second, verdict.Unavailable)
+			s.call(1, verdict.BackendError, time.Second, verdict.BackendError)
+		}
+		s.call(5, verdict.Unavailable, time.Second, verdict.Unavailable)
+		synctest.Wait()
+		s.call(1, verdict.Unavailable, time.Second, verdict.CircuitOpen)
+	})
+}
+
+func TestSlowObjectsCannotOpenIt(t *testing.T) {
+	run(t, func(s *subject) {
+		s.call(1, "", time.Second, "")
+		s.call(100, verdict.Timeout, 2*time.Second, verdict.Timeout)
+		settle()
+		s.call(1, "", time.Second, "")
+	})
+}
+
+func TestSlowObjectsCannotKeepItOpenBeforeAnyAnswer(t *testing.T) {
+	run(t, func(s *subject) {
+		s.call(5, verdict.Timeout, time.Second, verdict.Timeout)
+		settle()
+		s.call(1, "", time.Second, verdict.CircuitOpen)
+		time.Sleep(time.Second)
+		s.call(1, "", time.Second, "")
+	})
+}
+
+func TestOnlyANewEndpointParamsOrIncludesResetIt(t *testing.T) {
+	for _, change := range []string{"params: 1", "include: [SecretData]", "grpc: {address: 'b:1'}"} {
+		run(t, func(s *subject) {
+			s.call(5, verdict.Unavailable, time.Second, verdict.Unavailable)
+			synctest.Wait()
+			s.configure("mode: Warn")
+			s.call(1, verdict.Unavailable, time.Second, verdict.CircuitOpen)
+			s.configure(change)
+			s.call(1, "", time.Second, "")
+		})
+	}
+}
+
+func TestCallsInFlightAreCapped(t *testing.T) {
+	run(t, func(s *subject) {
+		for range 3 {
+			go s.call(1, verdict.Timeout, time.Second, verdict.Timeout)
+		}
+		synctest.Wait()
+		s.call(10, "", time.Second, verdict.Overloaded)
+		time.Sleep(2 * time.Second)
+		s.call(1, "", time.Second, "")
+	})
+}

@@ -1,0 +1,89 @@
+package breaker
+
+import (
+	"context"
+	"log/slog"
+	"reflect"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+)
+
+// Set holds a guard for each backend.
+type Set struct {
+	maxCalls int64
+	log      *slog.Logger
+	isOpen   *prometheus.GaugeVec
+	probing  sync.WaitGroup
+
+	mu     sync.Mutex
+	guards map[string]*guard
+}
+
+// NewSet returns a set that allows each backend maxCalls at once.
+func NewSet(maxCalls int, registry prometheus.Registerer, log *slog.Logger) *Set {
+	return &Set{maxCalls: int64(maxCalls), log: log, isOpen: promauto.With(registry).NewGaugeVec(prometheus.GaugeOpts{
+		Name: "admitgate_backend_circuit_open", Help: "1 while the backend's calls fail without being made.",
+	}, []string{"backend"})}
+}
+
+// Wrap returns copies of the backends whose calls are guarded, and forgets all
+// others. A backend keeps its guard until its endpoint, params or includes change.
+func (s *Set) Wrap(backends []*backend.Backend) []*backend.Backend {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	old := s.guards
+	s.guards = make(map[string]*guard, len(backends))
+	wrapped := make([]*backend.Backend, len(backends))
+	for i, b := range backends {
+		if wrapped[i] = b; b.Caller == nil { // it is never called
+			continue
+		}
+		g := old[b.Name()]
+		if g != nil && sameService(g.backend.Load(), b) {
+			delete(old, b.Name())
+		} else {
+			g = &guard{Set: s}
+			g.ctx, g.stop = context.WithCancel(context.Background())
+			s.isOpen.WithLabelValues(b.Name()).Set(0)
+		}
+		g.backend.Store(b)
+		s.guards[b.Name()], wrapped[i] = g, new(*b)
+		wrapped[i].Caller = g
+	}
+	for name, g := range old {
+		if g.stop(); s.guards[name] == nil {
+			s.isOpen.DeleteLabelValues(name)
+		}
+	}
+	return wrapped
+}
+
+// Close ends every probe.
+func (s *Set) Close() {
+	s.Wrap(nil)
+	s.probing.Wait()
+}
+
+func sameService(a, b *backend.Backend) bool {
+	x, y := &a.Config.Spec, &b.Config.Spec
+	// A sample holds what the backend was entitled to when it was taken.
+	return a.Include == b.Include && (x == y || reflect.DeepEqual(x.Endpoint, y.Endpoint) && reflect.DeepEqual(x.Params, y.Params))
+}
+
+func (s *Set) report(g *guard, open bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch name := g.backend.Load().Name(); {
+	case s.guards[name] != g:
+	case open:
+		s.isOpen.WithLabelValues(name).Set(1)
+		s.log.Warn("circuit opened", "backend", name)
+	default:
+		s.isOpen.WithLabelValues(name).Set(0)
+		s.log.Info("circuit closed", "backend", name)
+	}
+}

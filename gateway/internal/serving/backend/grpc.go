@@ -1,0 +1,157 @@
+package backend
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/status"
+
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
+	"github.com/admitgate/admitgate/internal/reply"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+const (
+	// maxMessageBytes is the contract's limit.
+	maxMessageBytes = 128 << 20
+	// A fixed window spares each call the ping with which gRPC measures the line.
+	windowBytes = 4 << 20
+)
+
+// pings are rarer than the one in five minutes that a gRPC server allows by
+// default. What finds a dead peer is Timeout, which also limits how long TCP
+// may leave data unacknowledged.
+var pings = keepalive.ClientParameters{Time: 6 * time.Minute, Timeout: 5 * time.Second}
+
+// grpcClient calls a backend that speaks the contract.
+type grpcClient struct {
+	conn    *grpc.ClientConn
+	params  []byte
+	pinned  bool
+	changes chan struct{}
+}
+
+// DialGRPC returns a client for spec.grpc, which connects in the background.
+// It uses tlsConfig unless the spec says plaintext.
+func DialGRPC(spec *apis.Spec, tlsConfig *tls.Config, options ...grpc.DialOption) (Client, error) {
+	transport := credentials.NewTLS(tlsConfig)
+	if spec.GRPC.Plaintext {
+		transport = insecure.NewCredentials()
+	}
+	conn, err := grpc.NewClient(resolverScheme+":///"+spec.GRPC.Address, append([]grpc.DialOption{
+		grpc.WithTransportCredentials(transport),
+		grpc.WithNoProxy(),
+		grpc.WithIdleTimeout(0),
+		grpc.WithResolvers(replicas{net.DefaultResolver.LookupIPAddr}),
+		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`),
+		grpc.WithKeepaliveParams(pings),
+		grpc.WithStaticStreamWindowSize(windowBytes),
+		grpc.WithStaticConnWindowSize(4 * windowBytes),
+		// gRPC's own back-off grows to two minutes, all of it an outage if the backend fails closed.
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
+			MinConnectTimeout: 5 * time.Second,
+		}),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageBytes), grpc.ForceCodecV2(newCodec())),
+	}, options...)...)
+	if err != nil {
+		return nil, err
+	}
+	c := &grpcClient{conn: conn, params: spec.ParamsJSON(), pinned: spec.Pinned(), changes: make(chan struct{}, 1)}
+	go c.watch()
+	return c, nil
+}
+
+func (c *grpcClient) watch() {
+	for state := c.conn.GetState(); state != connectivity.Shutdown; state = c.conn.GetState() {
+		c.conn.WaitForStateChange(context.Background(), state)
+		select {
+		case c.changes <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (c *grpcClient) Changes() <-chan struct{} { return c.changes }
+
+func (c *grpcClient) Close() { _ = c.conn.Close() }
+
+func (c *grpcClient) Describe(ctx context.Context) (*backendv1.DescribeResponse, error) {
+	description, err := backendv1.NewBackendServiceClient(c.conn).Describe(ctx, &backendv1.DescribeRequest{Params: c.params})
+	switch s := status.Convert(err); {
+	case s.Code() == codes.Unimplemented && c.pinned:
+		return nil, nil
+	case s.Code() == codes.InvalidArgument:
+		return nil, fmt.Errorf("%w: %s", ErrRefused, s.Message())
+	case err != nil:
+		return nil, fmt.Errorf("cannot get its description: %s: %s", s.Code(), s.Message())
+	}
+	if err := reply.CheckDescription(description); err != nil {
+		return nil, fmt.Errorf("its description is invalid: %w", err)
+	}
+	health, _ := grpc_health_v1.NewHealthClient(c.conn).Check(ctx, &grpc_health_v1.HealthCheckRequest{})
+	if health.GetStatus() == grpc_health_v1.HealthCheckResponse_NOT_SERVING {
+		return nil, errors.New("its health service says NOT_SERVING")
+	}
+	return description, nil
+}
+
+// Call may try twice. gRPC itself takes a call to another replica if the first,
+// shutting down, never began it. One that was begun is repeated only as a dry
+// run, which has no side effect to repeat.
+func (c *grpcClient) Call(ctx context.Context, role backendv1.Role, request *backendv1.Request) (Reply, *verdict.Failure) {
+	reply, failure := c.call(ctx, role, request)
+	if failure != nil && failure.Cause == verdict.Unavailable && request.GetDryRun() {
+		return c.call(ctx, role, request)
+	}
+	return reply, failure
+}
+
+func (c *grpcClient) call(ctx context.Context, role backendv1.Role, request *backendv1.Request) (Reply, *verdict.Failure) {
+	if role == backendv1.Role_ROLE_MUTATOR {
+		response, err := backendv1.NewMutatorServiceClient(c.conn).Mutate(ctx, &backendv1.MutateRequest{Request: request, Params: c.params})
+		return Reply{Verdict: response.GetVerdict(), Patch: response.GetPatch()}, grpcFailure(ctx, err)
+	}
+	response, err := backendv1.NewValidatorServiceClient(c.conn).Validate(ctx, &backendv1.ValidateRequest{Request: request, Params: c.params})
+	return Reply{Verdict: response.GetVerdict()}, grpcFailure(ctx, err)
+}
+
+func grpcFailure(ctx context.Context, err error) *verdict.Failure {
+	if err == nil {
+		return nil
+	}
+	if failure := Interrupted(ctx); failure != nil {
+		return failure
+	}
+	s := status.Convert(err)
+	if s.Code() == codes.Unavailable {
+		return &verdict.Failure{Cause: verdict.Unavailable, Reason: "the backend cannot be reached", Quote: s.Message()}
+	}
+	return &verdict.Failure{Cause: verdict.BackendError, Reason: "gRPC status " + s.Code().String(), Quote: s.Message()}
+}
+
+// Interrupted returns the failure of a call whose context has ended, or else
+// nil. It reads the clock too: the backend, which knows the deadline, can
+// report it a moment before the context does.
+func Interrupted(ctx context.Context) *verdict.Failure {
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < time.Millisecond {
+		return &verdict.Failure{Cause: verdict.Timeout, Reason: "no answer in time"}
+	}
+	if ctx.Err() != nil {
+		return &verdict.Failure{Cause: verdict.Canceled, Reason: "the review was abandoned"}
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+package backend
+
+import (
+	"context"
+	"net"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/test/bufconn"
+
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+type validator struct {
+	backendv1.UnimplementedValidatorServiceServer
+	validate func() error
+}
+
+func (v validator) Validate(context.Context, *backendv1.ValidateRequest) (*backendv1.ValidateResponse, error) {
+	return &backendv1.ValidateResponse{}, v.validate()
+}
+
+// callerOf returns a call to a gRPC server with default settings, which can be reached while up says so.
+func callerOf(t *testing.T, up func() bool, validate func() error) func(dryRun bool) *verdict.Failure {
+	listener, server := bufconn.Listen(1<<16), grpc.NewServer()
+	backendv1.RegisterValidatorServiceServer(server, validator{validate: validate})
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(server.Stop)
+	spec := &apis.Spec{Endpoint: apis.Endpoint{GRPC: &apis.GRPC{Address: "127.0.0.1:9000", Plaintext: true}}}
+	client, err := DialGRPC(spec, nil, grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+		if !up() {
+			return nil, net.ErrClosed
+		}
+		return listener.DialContext(ctx)
+	}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(client.Close)
+	return func(dryRun bool) *verdict.Failure {
+		_, failure := client.Call(t.Context(), backendv1.Role_ROLE_VALIDATOR, &backendv1.Request{DryRun: dryRun})
+		return failure
+	}
+}
+
+func always() bool { return true }
+
+// A server that gets too many pings closes the connection, with the call on it.
+func TestADefaultServerToleratesThePings(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		call := callerOf(t, always, func() error { time.Sleep(time.Hour); return nil })
+		if failure := call(false); failure != nil {
+			t.Error(failure.ForRequester())
+		}
+	})
+}
+
+func TestABackendThatReturnsAfterMinutesIsUsedWithinASecond(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		back := time.Now().Add(10 * time.Minute)
+		call := callerOf(t, func() bool { return time.Now().After(back) }, func() error { return nil })
+		if failure := call(false); failure == nil || failure.Cause != verdict.Unavailable {
+			t.Errorf("while it is down: %v", failure)
+		}
+		time.Sleep(time.Until(back) + time.Second)
+		if failure := call(false); failure != nil {
+			t.Error(failure.ForRequester())
+		}
+	})
+}
+
+func TestOnlyADryRunIsRepeatedOnceItHasBegun(t *testing.T) {
+	var calls atomic.Int64
+	call := callerOf(t, always, func() error { calls.Add(1); return status.Error(codes.Unavailable, "going") })
+	for dryRun, want := range map[bool]int64{false: 1, true: 2} {
+		if calls.Store(0); call(dryRun) == nil || calls.Load() != want {
+			t.Errorf("dry run %v: %d calls", dryRun, calls.Load())
+		}
+	}
+}

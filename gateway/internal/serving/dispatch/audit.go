@@ -1,0 +1,69 @@
+package dispatch
+
+import (
+	"context"
+	"time"
+
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	"github.com/admitgate/admitgate/gateway/internal/serving/match"
+	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
+	"github.com/admitgate/admitgate/internal/review"
+)
+
+// envelopeBytes is a generous guess at what a waiting call holds besides its objects.
+const envelopeBytes = 2 << 10
+
+// Auditor runs the calls of backends in Audit mode, off the request path.
+type Auditor interface {
+	// Skips reports whether a user's requests are never audited.
+	Skips(username string) bool
+	// Offer takes or drops a call that holds size bytes until it has run, and never blocks.
+	// The call returns nil if the backend turns out not to match.
+	Offer(ctx context.Context, backend string, size int, call func(context.Context) *Result)
+}
+
+// postponed is a backend in Audit mode, and the review as it stood at its turn.
+type postponed struct {
+	backend *backend.Backend
+	review  *review.Review
+}
+
+const ownRequest match.Skip = "the gateway does not audit its own requests"
+
+// postpone notes a backend in Audit mode for later, unless it is plain without
+// any reading that its selectors skip the review.
+func (r *run) postpone(b *backend.Backend) {
+	// With no time for a read, only a cache can answer.
+	cachedOnly := lookups{ctx: r.ctx, cluster: r.dispatcher.cluster, request: r.review.Request, timeout: 0}
+	if skip, _ := b.Matcher.Selects(r.review, b.Include, &cachedOnly); skip == "" {
+		r.postponed = append(r.postponed, postponed{b, r.review})
+	}
+}
+
+// offerPostponed hands the postponed calls over, now that the decision is known.
+func (r *run) offerPostponed() {
+	d, route, decision := r.dispatcher, r.result.Route, verdict.Decision{Refusal: r.result.Decision.Refusal}
+	for _, p := range r.postponed {
+		own, b := p.review.Detach(), p.backend
+		size := envelopeBytes + len(own.Object.Bytes()) + len(own.OldObject.Bytes())
+		if p.review.Object != r.result.Review.Object { // it holds on to the request's body too
+			size += len(r.result.Review.Object.Bytes())
+		}
+		d.auditor.Offer(r.ctx, b.Name(), size, func(ctx context.Context) *Result {
+			return d.audit(ctx, route, own, b, decision)
+		})
+	}
+}
+
+// audit makes a postponed call.
+func (d *Dispatcher) audit(ctx context.Context, route Route, own *review.Review, b *backend.Backend, decision verdict.Decision) *Result {
+	// The budget gives each read as long as the call, and bounds them all.
+	r := d.newRun(ctx, route, own, lookupShare*b.Timeout)
+	r.auditsInline = true
+	r.validate([]*backend.Backend{b})
+	if len(r.result.Outcomes) == 0 {
+		return nil
+	}
+	r.result.Audited, r.result.Decision, r.result.Object, r.result.Took = true, decision, own.Object, time.Since(r.start)
+	return &r.result
+}

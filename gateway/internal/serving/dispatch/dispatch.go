@@ -1,0 +1,151 @@
+// Package dispatch decides who is called for a review, when, and until when.
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	"github.com/admitgate/admitgate/gateway/internal/serving/match"
+	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
+	"github.com/admitgate/admitgate/internal/jsondoc"
+	"github.com/admitgate/admitgate/internal/review"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+// The two phases of admission are named for the role that runs in them.
+const (
+	Mutate   = backendv1.Role_ROLE_MUTATOR
+	Validate = backendv1.Role_ROLE_VALIDATOR
+)
+
+// The reasons for which a review cannot be decided.
+var (
+	ErrNoRoutes     = errors.New("the gateway has not loaded its Backends yet")
+	ErrUnknownRoute = errors.New("there is no dedicated backend of that name and role")
+)
+
+// Route is one webhook: a phase, and the name of a dedicated backend or "" for all shared ones.
+type Route struct {
+	Role    backendv1.Role
+	Backend string
+}
+
+// Phase returns "mutate" or "validate".
+func (r Route) Phase() string {
+	if r.Role == Mutate {
+		return "mutate"
+	}
+	return "validate"
+}
+
+// Result is one decided review. Like the review, it belongs to one goroutine at a time.
+type Result struct {
+	Route Route
+	// Review is as it came in.
+	Review   *review.Review
+	Outcomes []verdict.Outcome
+	Decision verdict.Decision
+	// Object is the object after the mutators, and Patch leads to it from the review's.
+	Object *jsondoc.Value
+	Patch  jsondoc.Patch
+	Took   time.Duration
+	// Audited marks the result of a call in Audit mode. It has that one outcome,
+	// and the Decision with which the review had already been answered.
+	Audited bool
+	// Skipped is filled in by Simulate alone.
+	Skipped []Skipped
+}
+
+// Skipped is a backend that did not see a review.
+type Skipped struct {
+	Backend string
+	Why     match.Skip
+}
+
+// Dispatcher decides reviews with the backends that it was last given.
+type Dispatcher struct {
+	cluster Cluster
+	auditor Auditor
+	table   atomic.Pointer[table]
+}
+
+// table lists the backends of each route, in Backend order.
+type table struct {
+	backends map[Route][]*backend.Backend
+	shared   map[Route]*index
+	routes   []Route // in the order in which the apiserver calls them
+}
+
+// New returns a dispatcher that has no backends yet.
+func New(cluster Cluster) *Dispatcher {
+	return &Dispatcher{cluster: cluster}
+}
+
+// WithAuditor sends the calls of backends in Audit mode to auditor. Without
+// one they are made in line, to no effect. It must precede the first review.
+func (d *Dispatcher) WithAuditor(auditor Auditor) *Dispatcher {
+	d.auditor = auditor
+	return d
+}
+
+// SetBackends replaces the backends, which must be in Backend order. Reviews
+// in progress finish with the old ones.
+func (d *Dispatcher) SetBackends(backends []*backend.Backend) {
+	t := &table{backends: map[Route][]*backend.Backend{}, shared: map[Route]*index{}}
+	for _, role := range []backendv1.Role{Mutate, Validate} {
+		shared := Route{Role: role}
+		t.backends[shared], t.routes = nil, append(t.routes, shared)
+		for _, b := range backends {
+			if len(b.Roles) > 0 && !b.Plays(role) {
+				continue
+			}
+			if b.Shared {
+				t.backends[shared] = append(t.backends[shared], b)
+			}
+			if own := (Route{role, b.Name()}); b.Dedicated {
+				t.backends[own], t.routes = []*backend.Backend{b}, append(t.routes, own)
+			}
+		}
+		t.shared[shared] = newIndex(role, t.backends[shared])
+	}
+	d.table.Store(t)
+}
+
+// Decide runs the backends of one route, and returns within budget.
+func (d *Dispatcher) Decide(ctx context.Context, route Route, r *review.Review, budget time.Duration) (*Result, error) {
+	t := d.table.Load()
+	if t == nil {
+		return nil, ErrNoRoutes
+	}
+	backends, ok := t.backends[route]
+	if !ok {
+		return nil, ErrUnknownRoute
+	}
+	if x := t.shared[route]; x != nil {
+		backends = x.candidates(r)
+	}
+	return d.newRun(ctx, route, r, budget).decide(backends), nil
+}
+
+// Simulate takes a review through every route as the apiserver would: the
+// mutating ones in turn, up to a refusal, and then all the validating ones.
+func (d *Dispatcher) Simulate(ctx context.Context, r *review.Review, budget time.Duration) ([]*Result, error) {
+	t := d.table.Load()
+	if t == nil {
+		return nil, ErrNoRoutes
+	}
+	var results []*Result
+	for _, route := range t.routes {
+		run := d.newRun(ctx, route, r, budget)
+		run.simulated, run.auditsInline = true, true
+		result := run.decide(t.backends[route])
+		results, r = append(results, result), r.WithObject(result.Object)
+		if route.Role == Mutate && !result.Decision.Allowed() {
+			break
+		}
+	}
+	return results, nil
+}

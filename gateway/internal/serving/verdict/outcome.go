@@ -1,0 +1,119 @@
+// Package verdict merges the outcomes of a review's calls into one decision.
+// It is pure: the same outcomes always give the same decision.
+package verdict
+
+import (
+	"time"
+
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/internal/jsondoc"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+// Policy is what a backend's outcome counts for.
+type Policy struct {
+	Backend     string
+	Mode        apis.Mode
+	FailsClosed bool
+}
+
+// Outcome is how one call ended. It has either a Verdict or a Failure.
+type Outcome struct {
+	Policy
+	Verdict *backendv1.Verdict
+	Failure *Failure
+	// Changes is what a mutator changed, or outside Enforce would have. Its
+	// values may be secret: only its paths are fit to show.
+	Changes jsondoc.Patch
+	Took    time.Duration
+	// SawSecrets is set if the backend was given secret values. What it wrote
+	// may then repeat them, and is for the requester alone.
+	SawSecrets bool
+}
+
+// Result is an outcome in one word.
+type Result string
+
+// The results.
+const (
+	Allowed Result = "allowed"
+	Patched Result = "patched"
+	Denied  Result = "denied"
+	Failed  Result = "failed"
+)
+
+// Result returns how the call ended.
+func (o *Outcome) Result() Result {
+	switch {
+	case o.Failure != nil:
+		return Failed
+	case o.Verdict.GetDeny() != nil:
+		return Denied
+	case len(o.Changes) > 0:
+		return Patched
+	}
+	return Allowed
+}
+
+// Loggable returns a text that the backend chose, such as a path, as it may go into a log.
+func (o *Outcome) Loggable(text string, limit int) string {
+	if o.SawSecrets {
+		return "(withheld)"
+	}
+	return Line(text, limit)
+}
+
+// Refuses reports whether the outcome alone refuses the request.
+func (o *Outcome) Refuses() bool {
+	return o.Result() == Denied && o.Mode == apis.Enforce || o.Result() == Failed && o.FailsClosed
+}
+
+// Cause is the kind of a failure. There are few, so it can label a metric.
+type Cause string
+
+// The causes.
+const (
+	// Timeout: the backend did not answer in time.
+	Timeout Cause = "timeout"
+	// Unavailable: the backend could not be reached.
+	Unavailable Cause = "unavailable"
+	// BackendError: the backend answered with an error.
+	BackendError Cause = "error"
+	// IllegalReply: the reply breaks the contract.
+	IllegalReply Cause = "illegal_reply"
+	// NotReady: the backend has not described itself, or cannot be used as configured.
+	NotReady Cause = "not_ready"
+	// Lookup: the gateway could not read something that the call needs from the cluster.
+	Lookup Cause = "lookup"
+	// CircuitOpen: the backend's last calls all timed out or could not reach it.
+	CircuitOpen Cause = "circuit_open"
+	// Overloaded: the backend has as many calls in flight as it may.
+	Overloaded Cause = "overloaded"
+	// Canceled: the apiserver went away first.
+	Canceled Cause = "canceled"
+)
+
+// Failure is a call that ended without a verdict.
+type Failure struct {
+	Cause Cause
+	// Reason is in the gateway's own words, and safe to log.
+	Reason string
+	// Quote is the backend's error text. It may repeat parts of the object, so
+	// it goes to the requester and nowhere else.
+	Quote string
+	// NotFound is set if the cause is an object that does not exist.
+	NotFound bool
+}
+
+// Error returns what is safe to log.
+func (f *Failure) Error() string {
+	return string(f.Cause) + ": " + f.Reason
+}
+
+// ForRequester returns the whole failure, quote included.
+func (f *Failure) ForRequester() string {
+	if f.Quote == "" {
+		return f.Error()
+	}
+	return f.Error() + ": " + f.Quote
+}
