@@ -21,6 +21,10 @@ linters:
           deny:
             - {pkg: github.com/admitgate/admitgate/services, desc: the gateway knows a backend only by the contract}
             - &cmd {pkg: github.com/admitgate/admitgate/cmd, desc: nothing imports a command}
+        serving:
+          files: ["${config-path}/gateway/internal/serving/**", "${config-path}/gateway/internal/apis/**"]
+          deny:
+            - {pkg: github.com/admitgate/admitgate/gateway/internal/control, desc: a review reads a snapshot and nothing else}
         services:
           files: ["${config-path}/services/**"]
           deny:

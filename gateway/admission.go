@@ -5,30 +5,21 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/control/kube"
+	"github.com/admitgate/admitgate/gateway/internal/control/reconcile"
+	"github.com/admitgate/admitgate/gateway/internal/observe"
 	"github.com/admitgate/admitgate/gateway/internal/serving/auditqueue"
-	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend/breaker"
 	"github.com/admitgate/admitgate/gateway/internal/serving/cluster"
 	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
 	"github.com/admitgate/admitgate/gateway/internal/serving/webhook"
+	"github.com/admitgate/admitgate/internal/tune"
 )
 
 // maxReviewLimit leaves room, within the contract's 128 MiB, for params and for what mutators add.
 const maxReviewLimit = 64 << 20
-
-const (
-	// auditDrain is how long the audit queue may take to empty at shutdown.
-	auditDrain = 5 * time.Second
-	// identifyEvery is both the time limit and the pause of asking who the gateway is.
-	identifyEvery = 3 * time.Second
-)
 
 // AdmissionOptions are the limits on the path of a review.
 type AdmissionOptions struct {
@@ -40,89 +31,79 @@ type AdmissionOptions struct {
 	AuditQueueBytes  int64
 }
 
-// admission is the part of the server that decides reviews.
-type admission struct {
-	dispatcher *dispatch.Dispatcher
-	auditor    *auditqueue.Auditor
-	guards     *breaker.Set
-	capacity   *webhook.Capacity
-}
-
-func (s *server) setUpAdmission(ctx context.Context) error {
-	o := s.Admission
-	if o.MaxReviewBytes <= 0 || o.MaxReviewBytes > maxReviewLimit {
+func (o *AdmissionOptions) validate() error {
+	switch {
+	case o.MaxReviewBytes <= 0 || o.MaxReviewBytes > maxReviewLimit:
 		return fmt.Errorf("--max-review-bytes must be above 0 and at most %d", maxReviewLimit)
-	}
-	if s.capacity = webhook.NewCapacity(o.MaxInflightBytes); s.capacity.Largest() < o.MaxReviewBytes {
+	case webhook.NewCapacity(o.MaxInflightBytes).Largest() < o.MaxReviewBytes:
 		return errors.New("three quarters of --max-inflight-bytes must hold one review of --max-review-bytes")
-	}
-	if min(o.MaxBackendCalls, o.AuditWorkers, o.AuditQueueSize, int(o.AuditQueueBytes)) <= 0 {
+	case min(o.MaxBackendCalls, o.AuditWorkers, o.AuditQueueSize, int(o.AuditQueueBytes)) <= 0:
 		return errors.New("--max-backend-calls, --audit-workers, --audit-queue-size and --audit-queue-bytes must be above 0")
 	}
-	promauto.With(s.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "admitgate_inflight_bytes", Help: "Bytes of the reviews that are being read or decided."},
-		func() float64 { return float64(s.capacity.Used()) })
-	s.guards = breaker.NewSet(o.MaxBackendCalls, s.registry, s.log)
-	s.auditor = auditqueue.New(auditqueue.Limits{Workers: o.AuditWorkers, Events: o.AuditQueueSize, Bytes: int(o.AuditQueueBytes)}, s.decided, s.registry, s.log)
-	s.background(func(ctx context.Context) {
-		s.runAudits(ctx)
-		s.guards.Close()
-	})
-
-	var reader dispatch.Cluster = cluster.None{}
-	if s.kube != nil {
-		live, err := cluster.NewLive(s.kube)
-		if err != nil {
-			return err
-		}
-		reader = live
-		s.background(live.Run)
-		// The first try comes before the gateway's first write.
-		if !s.identify(ctx) {
-			s.background(func(ctx context.Context) {
-				_ = wait.PollUntilContextCancel(ctx, identifyEvery, false, func(ctx context.Context) (bool, error) { return s.identify(ctx), nil })
-			})
-		}
-	}
-	s.dispatcher = dispatch.New(reader).WithAuditor(s.auditor)
 	return nil
 }
 
-func (s *server) runAudits(ctx context.Context) {
-	s.auditor.Start()
-	<-ctx.Done()
-	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), auditDrain)
-	defer cancel()
-	if left := s.auditor.Stop(drain); left > 0 {
-		s.log.Warn("audit events were left at shutdown", "count", left)
-	}
+// admission is the path of a review.
+type admission struct {
+	handler    http.Handler
+	dispatcher *dispatch.Dispatcher
+	auditor    *auditqueue.Auditor
+	breakers   *breaker.Set
+	observer   *observe.Observer
+	floor      tune.HeapFloor
+	tasks      []func(context.Context)
 }
 
-// identify tells the auditor the gateway's user name, and reports whether it could.
-func (s *server) identify(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, identifyEvery)
-	defer cancel()
-	username, err := cluster.Username(ctx, s.kube)
-	if err != nil {
-		s.log.Warn("cannot learn the gateway's own user name, so its writes are audited", "cause", err)
-		return false
+func (s *server) newAdmission(ctx context.Context) (*admission, error) {
+	o := s.Admission
+	if err := o.validate(); err != nil {
+		return nil, err
 	}
-	s.auditor.SetSelf(username)
-	return true
+	a := &admission{observer: s.observer, breakers: breaker.NewSet(o.MaxBackendCalls, s.observer.Registry, s.log)}
+	a.floor.Fit(0)
+	a.auditor = auditqueue.New(auditqueue.Limits{Workers: o.AuditWorkers, Events: o.AuditQueueSize, Bytes: int(o.AuditQueueBytes)}, s.observer, s.log)
+	a.tasks = append(a.tasks, a.auditor.Run)
+
+	var reader dispatch.Cluster = cluster.None{}
+	if s.client != nil {
+		live, err := cluster.NewLive(s.client.Config)
+		if err != nil {
+			return nil, err
+		}
+		reader = live
+		a.tasks = append(a.tasks, live.Run)
+		s.client.Identify(ctx, s.log, a.auditor.SetSelf) // before the gateway's first write
+	}
+	a.dispatcher = dispatch.New(reader).WithAuditor(a.auditor)
+
+	options := webhook.Options{
+		Decider: a.dispatcher, MaxReviewBytes: o.MaxReviewBytes, Capacity: webhook.NewCapacity(o.MaxInflightBytes),
+		Decided: s.observer.Decided, Rejected: s.observer.Metrics.Rejected,
+	}
+	if s.mode.Registers() {
+		a.dispatcher.WithRegistration()
+		options.ProbeNamespace = s.Cluster.Namespace
+	}
+	s.observer.Metrics.FollowInflight(options.Capacity.Used)
+	a.handler = s.observer.TraceReviews(webhook.NewHandler(options))
+	return a, nil
 }
 
-func (s *server) setBackends(backends []*backend.Backend) {
-	s.dispatcher.SetBackends(s.guards.Wrap(backends))
+func (a *admission) run(ctx context.Context) {
+	kube.RunAll(ctx, a.tasks...)
+	a.breakers.Close()
+}
+
+// publish is the one place where the path of a change meets the path of a review.
+func (a *admission) publish(s *reconcile.Snapshot) {
+	a.observer.SetBackends(s.Backends, s.Waiting())
+	a.dispatcher.SetBackends(a.breakers.Wrap(a.observer.TraceCalls(s.Backends)), s.Removed...)
 	audited := 0
-	for _, b := range backends {
+	for _, b := range s.Backends {
 		if b.Mode == apis.Audit {
 			audited++
 		}
 	}
-	s.auditor.SetBackends(audited)
-}
-
-func (s *server) webhookHandler() http.Handler {
-	return webhook.NewHandler(webhook.Options{
-		Decider: s.dispatcher, MaxReviewBytes: s.Admission.MaxReviewBytes, Capacity: s.capacity, Decided: s.decided, Rejected: s.metrics.Rejected,
-	})
+	a.auditor.SetBackends(audited)
+	a.floor.Fit(s.Connections())
 }

@@ -7,8 +7,9 @@ import (
 	"io"
 	"log/slog"
 
-	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/control/dial"
 	"github.com/admitgate/admitgate/gateway/internal/control/reconcile"
+	"github.com/admitgate/admitgate/gateway/internal/control/source"
 	"github.com/admitgate/admitgate/gateway/internal/offline/check"
 	"github.com/admitgate/admitgate/internal/manifest"
 	"github.com/admitgate/admitgate/internal/review"
@@ -40,11 +41,11 @@ func Check(ctx context.Context, options CheckOptions, stdin io.Reader, stdout io
 	if options.Output != "text" && options.Output != "json" {
 		return false, fmt.Errorf("--output must be text or json, not %q", options.Output)
 	}
-	configs, err := (&apis.Files{Path: options.Backends}).Load()
-	if err != nil {
+	files := &source.Files{Path: options.Backends}
+	if err := files.Load(); err != nil {
 		return false, err
 	}
-	if len(configs) == 0 {
+	if len(files.Desired().Backends) == 0 {
 		return false, fmt.Errorf("%s holds no Backend", options.Backends)
 	}
 	documents, err := manifest.ReadFiles(options.Files, stdin)
@@ -52,18 +53,19 @@ func Check(ctx context.Context, options CheckOptions, stdin io.Reader, stdout io
 		return false, err
 	}
 
-	log := slog.New(slog.DiscardHandler)
-	dial, err := newDialer(options.Dial, nil, "", log)
+	dialer, err := dial.New(options.Dial, nil, "", slog.New(slog.DiscardHandler))
 	if err != nil {
 		return false, err
 	}
-	state, stop := describeAll(ctx, reconcile.Options{Dial: dial, Log: log}, configs)
-	defer stop()
-	if !state.Ready {
-		return false, errors.Join(state.Held, ctx.Err())
-	}
 	simulation := review.Simulation{Namespace: options.Namespace, User: &backendv1.UserInfo{Username: options.User, Groups: options.Groups}}
-	report, err := check.Run(ctx, state.Backends, simulation, documents)
+	var report *check.Report
+	err = reconcile.Once(ctx, files, dialer.Dial, func(s *reconcile.Snapshot) error {
+		if !s.Ready {
+			return s.Held()
+		}
+		report, err = check.Run(ctx, s.Backends, simulation, documents)
+		return err
+	})
 	if err != nil {
 		return false, err
 	}
@@ -74,21 +76,4 @@ func Check(ctx context.Context, options CheckOptions, stdin io.Reader, stdout io
 		write = report.WriteExplanation
 	}
 	return report.Allowed, errors.Join(write(stdout), report.Err())
-}
-
-// describeAll connects to the backends, and returns once each has been asked to describe itself.
-func describeAll(ctx context.Context, options reconcile.Options, configs []*apis.AdmissionBackend) (state reconcile.State, stop func()) {
-	settled := make(chan reconcile.State, 1)
-	options.Publish = func(state reconcile.State) {
-		if (state.Ready || state.Held != nil) && len(settled) == 0 {
-			settled <- state
-		}
-	}
-	backends := reconcile.New(options)
-	backends.Set(configs)
-	select {
-	case state = <-settled:
-	case <-ctx.Done():
-	}
-	return state, backends.Close
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/observe/api"
 )
 
 // listen opens a port, and logs it so that port 0 is usable.
@@ -25,12 +26,8 @@ func (s *server) listen(name, address string) (net.Listener, error) {
 	return listener, nil
 }
 
-// serveHTTP adds a server to the tasks. With tlsConfig it serves HTTPS.
-func (s *server) serveHTTP(name, address string, handler http.Handler, tlsConfig *tls.Config) (*http.Server, error) {
-	listener, err := s.listen(name, address)
-	if err != nil {
-		return nil, err
-	}
+// serveHTTP adds a server. With tlsConfig it serves HTTPS.
+func (s *server) serveHTTP(name string, listener net.Listener, handler http.Handler, tlsConfig *tls.Config) *http.Server {
 	httpServer := &http.Server{
 		Handler: handler, TLSConfig: tlsConfig, ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: 5 * time.Second,
@@ -39,7 +36,7 @@ func (s *server) serveHTTP(name, address string, handler http.Handler, tlsConfig
 		// Longer than the apiserver's 90 s, so that it is never sending on a connection as that is closed.
 		IdleTimeout: 2 * time.Minute,
 	}
-	s.tasks = append(s.tasks, func(ctx context.Context) (err error) {
+	s.servers = append(s.servers, func(ctx context.Context) (err error) {
 		context.AfterFunc(ctx, func() { _ = httpServer.Close() })
 		if tlsConfig != nil {
 			err = httpServer.ServeTLS(listener, "", "")
@@ -51,18 +48,17 @@ func (s *server) serveHTTP(name, address string, handler http.Handler, tlsConfig
 		}
 		return fmt.Errorf("%s server: %w", name, err)
 	})
-	return httpServer, nil
+	return httpServer
 }
 
 // serveWebhooks adds the HTTPS server, and returns the function that drains it.
-func (s *server) serveWebhooks(tlsConfig *tls.Config) (drain func() error, err error) {
-	handler := s.traceReviews(s.webhookHandler())
-	httpServer, err := s.serveHTTP("webhook", s.Listen, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+func (s *server) serveWebhooks(listener net.Listener, tlsConfig *tls.Config) (drain func() error) {
+	httpServer := s.serveHTTP("webhook", listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Closing a connection after a reply is safe. Closing an idle one races with the next call.
 		if s.draining.Load() {
 			w.Header().Set("Connection", "close")
 		}
-		handler.ServeHTTP(w, r)
+		s.admission.handler.ServeHTTP(w, r)
 	}), tlsConfig)
 	return func() error {
 		s.log.Info("draining", "delay", s.ShutdownDelay.String())
@@ -71,31 +67,53 @@ func (s *server) serveWebhooks(tlsConfig *tls.Config) (drain func() error, err e
 		ctx, cancel := context.WithTimeout(context.Background(), apis.MaxTimeout)
 		defer cancel()
 		return httpServer.Shutdown(ctx)
-	}, err
+	}
 }
 
 func (s *server) serveMetrics() error {
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(s.registry, promhttp.HandlerOpts{}))
+	mux.Handle("GET /metrics", promhttp.HandlerFor(s.observer.Registry, promhttp.HandlerOpts{}))
 	mux.Handle("GET /healthz", probe(func() error { return nil }))
 	mux.Handle("GET /readyz", probe(s.ready))
-	_, err := s.serveHTTP("metrics", s.MetricsListen, mux, nil)
-	return err
+	listener, err := s.listen("metrics", s.MetricsListen)
+	if err != nil {
+		return err
+	}
+	s.serveHTTP("metrics", listener, mux, nil)
+	return nil
 }
 
-// ready does not depend on backends being up: an unready gateway would fail
-// the requests of all the others too.
-func (s *server) ready() error {
-	switch state := s.state.Load(); {
-	case s.draining.Load():
-		return errors.New("shutting down")
-	case state != nil && state.Ready:
-		return s.certificateReady()
-	case state != nil && state.Held != nil:
-		return fmt.Errorf("the rules of a fail-closed backend are not known: %w", state.Held)
-	default:
-		return errors.New("starting")
+func (s *server) serveAPI() error {
+	if s.APIListen == "" {
+		return nil
 	}
+	listener, err := s.listen("api", s.APIListen)
+	if err != nil {
+		return err
+	}
+	options := api.Options{State: s.apiState, Dispatcher: s.admission.dispatcher, LastErrors: &s.observer.LastErrors}
+	if s.mode.Registers() {
+		options.ExemptNamespaces = s.Cluster.AllExemptNamespaces()
+	}
+	s.servers = append(s.servers, func(ctx context.Context) error {
+		return api.Serve(ctx, listener, options, slog.NewLogLogger(s.log.Handler(), slog.LevelWarn))
+	})
+	return nil
+}
+
+func (s *server) apiState() *api.State {
+	snapshot := s.controller.Snapshot()
+	if snapshot == nil {
+		return nil
+	}
+	return &api.State{Backends: snapshot.Backends, Held: s.controller.Held()}
+}
+
+func (s *server) ready() error {
+	if s.draining.Load() {
+		return errors.New("shutting down")
+	}
+	return s.controller.Ready()
 }
 
 func probe(check func() error) http.HandlerFunc {

@@ -52,7 +52,8 @@ func Import(options ImportOptions, stdin io.Reader, stdout, notes io.Writer) (co
 			}
 		}
 		if r.Lost != nil {
-			complete, r.Notes = false, append(r.Notes, "NOT IMPORTED, keep it native: "+r.Lost.Error())
+			complete = false
+			r.Notes = append(r.Notes, "NOT IMPORTED, keep it native: "+r.Lost.Error())
 		}
 		fmt.Fprintln(notes, verdict.Line(heading, maxNote))
 		for _, note := range r.Notes {

@@ -7,27 +7,44 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"net"
 	"slices"
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	"golang.org/x/sync/errgroup"
-	"k8s.io/client-go/rest"
 
-	"github.com/admitgate/admitgate/gateway/internal/control/reconcile"
-	"github.com/admitgate/admitgate/gateway/internal/observe/metrics"
-	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
-	"github.com/admitgate/admitgate/gateway/internal/serving/cluster"
+	"github.com/admitgate/admitgate/gateway/internal/control"
+	"github.com/admitgate/admitgate/gateway/internal/control/certs"
+	"github.com/admitgate/admitgate/gateway/internal/control/dial"
+	"github.com/admitgate/admitgate/gateway/internal/control/kube"
+	"github.com/admitgate/admitgate/gateway/internal/observe"
+	"github.com/admitgate/admitgate/gateway/internal/serving/match"
 	"github.com/admitgate/admitgate/internal/tune"
 )
 
+// The groups of flags.
+type (
+	// ClusterOptions say where the Backends are, and what the gateway writes to a cluster.
+	ClusterOptions = control.Options
+	// CertificateOptions say where the serving certificate comes from, and who may call.
+	CertificateOptions = certs.Options
+	// DialOptions say how the gateway identifies itself to backends.
+	DialOptions = dial.Options
+	// ObserveOptions say where the gateway reports what it does.
+	ObserveOptions = observe.Options
+)
+
+// DefaultExemptNamespaces returns the default of ClusterOptions.ExemptNamespaces.
+func DefaultExemptNamespaces() []string {
+	return slices.Clone(match.DefaultExemptNamespaces)
+}
+
 // ServeOptions are the flags of admitgate serve.
 type ServeOptions struct {
-	Backends      string
 	Listen        string
 	MetricsListen string
+	APIListen     string
 	Kubeconfig    string
 	ShutdownDelay time.Duration
 
@@ -41,116 +58,102 @@ type ServeOptions struct {
 // server is a running gateway.
 type server struct {
 	ServeOptions
-	log      *slog.Logger
-	registry *prometheus.Registry
-	metrics  *metrics.Metrics
-	kube     *rest.Config // nil without a cluster
+	log        *slog.Logger
+	observer   *observe.Observer
+	mode       control.Mode
+	client     *kube.Client // nil in the mode Standalone
+	admission  *admission
+	controller *control.Controller
 
-	state      atomic.Pointer[reconcile.State] // nil until there are Backends
-	wrongFiles atomic.Pointer[error]           // why --backends cannot be loaded, or nil
-	floor      tune.HeapFloor
-	draining   atomic.Bool
-	// tasks run until the last review has been answered. An error stops the gateway.
-	tasks []func(context.Context) error
-	// leaderTasks run on one replica at a time, until it loses the lead.
-	leaderTasks []func(context.Context)
-
-	admission
-	certificates
-	observers
+	draining atomic.Bool
+	// servers run until the gateway has drained. An error stops it.
+	servers []func(context.Context) error
 }
 
 // Serve runs the gateway until ctx ends, and then drains it. Its log goes to logs.
-func Serve(ctx context.Context, options ServeOptions, logs io.Writer) (err error) {
-	s := &server{ServeOptions: options, registry: prometheus.NewRegistry()}
+func Serve(ctx context.Context, options ServeOptions, logs io.Writer) error {
 	tune.CoarseTimers()
-	s.floor.Fit(0)
-	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	s.metrics = metrics.New(s.registry, s.current)
-	flush, err := s.observe(logs)
+	observer, err := observe.Start(options.Observe, logs)
 	if err != nil {
 		return err
 	}
-	defer flush()
-	if s.kube, err = cluster.Config(s.Kubeconfig); err != nil {
+	defer observer.Close()
+	s := &server{ServeOptions: options, log: observer.Log, observer: observer}
+	if s.client, err = kube.Connect(s.Kubeconfig); err != nil {
 		return err
 	}
-	if err := s.checkClusterOptions(); err != nil {
+	if s.mode, err = s.Cluster.Mode(s.client != nil); err != nil {
 		return err
 	}
-	if err := s.setUpAdmission(ctx); err != nil {
+	if s.admission, err = s.newAdmission(ctx); err != nil {
 		return err
 	}
-	tlsConfig, err := s.setUpCertificates()
+	certificates, err := certs.SetUp(s.Certificates, certs.Gateway{
+		Client: s.client, Namespace: s.Cluster.Namespace, Name: s.Cluster.RegistrationName, Hosts: s.Cluster.Hosts(), Registers: s.mode.Registers(),
+	}, s.log)
 	if err != nil {
 		return err
 	}
-	dial, err := newDialer(s.Dial, s.kube, s.Cluster.Namespace, s.log)
+	listener, err := s.listen("webhook", s.Listen)
 	if err != nil {
 		return err
 	}
-	startBackends, closeBackends, err := s.setUpBackends(reconcile.Options{Dial: s.traceCalls(dial), Log: s.log})
-	if err != nil {
+	defer listener.Close()
+	if err := s.setUpController(certificates, listener.Addr()); err != nil {
 		return err
 	}
-	defer closeBackends()
-	for _, start := range []func() error{startBackends, s.elect, s.serveMetrics, s.serveAPI} {
-		if err := start(); err != nil {
-			return err
-		}
-	}
-	drain, err := s.serveWebhooks(tlsConfig)
-	if err != nil {
+	if err := errors.Join(s.serveMetrics(), s.serveAPI()); err != nil {
 		return err
 	}
-	return s.run(ctx, drain)
+	return s.run(ctx, s.serveWebhooks(listener, certificates.TLS))
 }
 
-// background adds a task that cannot fail.
-func (s *server) background(task func(context.Context)) {
-	s.tasks = append(s.tasks, func(ctx context.Context) error {
-		task(ctx)
-		return nil
+func (s *server) setUpController(certificates *certs.Serving, address net.Addr) error {
+	dialer, err := dial.New(s.Dial, s.client, s.Cluster.Namespace, s.log)
+	if err != nil {
+		return err
+	}
+	s.controller, err = control.New(&s.Cluster, control.Parts{
+		Mode: s.mode, Client: s.client, Address: address.String(), Dial: dialer.Dial, Certificates: certificates,
+		Publish: s.admission.publish, Reloaded: s.observer.Metrics.Reloaded, Log: s.log,
 	})
-}
-
-// route puts a state of the fleet in force. The vacant backends only keep routes open.
-func (s *server) route(state reconcile.State, vacant []*backend.Backend) {
-	s.setBackends(slices.Concat(state.Backends, vacant))
-	s.metrics.SetBackends(state.Backends)
-	s.floor.Fit(len(state.Backends))
-	s.state.Store(&state)
-}
-
-// standing returns the routed state, which is pending while the files are wrong, or nil.
-func (s *server) standing() *reconcile.State {
-	state, wrong := s.state.Load(), s.wrongFiles.Load()
-	if state != nil && wrong != nil {
-		state = new(*state)
-		state.Pending, state.Held = true, *wrong
+	if err != nil {
+		return err
 	}
-	return state
+	s.observer.Metrics.Follow(s.controller.Health)
+	return s.observer.Registry.Register(certs.Expiry{"ca": certificates.Root, "serving": certificates.Leaf, "backend-client": dialer.Leaf})
 }
 
-// current reports whether the latest Backends are in force.
-func (s *server) current() bool {
-	state := s.standing()
-	return state != nil && !state.Pending
-}
-
-// run runs the tasks until ctx ends or one fails, and stops them only after the drain.
+// run serves until ctx ends or a server fails. It then stops each part only after those that need it.
 func (s *server) run(ctx context.Context, drain func() error) error {
-	running, stop := context.WithCancel(context.WithoutCancel(ctx))
-	defer stop()
-	tasks, running := errgroup.WithContext(running)
-	for _, task := range s.tasks {
-		tasks.Go(func() error { return task(running) })
+	stopController := start(s.controller.Run)
+	stopAdmission := start(s.admission.run)
+	serving, stopServers := context.WithCancel(context.Background())
+	servers, serving := errgroup.WithContext(serving)
+	for _, serve := range s.servers {
+		servers.Go(func() error { return serve(serving) })
 	}
 	select {
 	case <-ctx.Done():
-	case <-running.Done():
+	case <-serving.Done():
 	}
 	err := drain()
-	stop()
-	return errors.Join(err, tasks.Wait())
+	stopAdmission()
+	stopServers()
+	stopController()
+	return errors.Join(err, servers.Wait())
+}
+
+// start runs a task, and returns the function that ends it and waits for that.
+func start(task func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		task(ctx)
+	}()
+	return func() {
+		cancel()
+		<-done
+	}
 }

@@ -11,5 +11,4 @@ func observeFlags(flags *pflag.FlagSet, options *gateway.ObserveOptions) {
 	flags.StringArrayVar(&options.AlertURLs, "alert-url", nil, "URL that gets every finding in a JSON POST; repeat it for more")
 	flags.StringVar(&options.DecisionLog, "decision-log", "notable", "which decisions to log: all, notable or none")
 	flags.StringVar(&options.OTLPEndpoint, "otlp-endpoint", "", "OTLP gRPC collector for traces: host:port in plaintext, or https://host:port")
-	flags.StringVar(&options.APIListen, "api-listen", gateway.DefaultAPIAddress, "address of the gRPC and HTTP API, which has no authentication; empty for none")
 }

@@ -27,9 +27,10 @@ func serveCommand() *cobra.Command {
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&options.Backends, "backends", "", "file or folder of AdmissionBackends, reloaded on change (default: the cluster's)")
+	flags.StringVar(&options.Cluster.Backends, "backends", "", "file or folder of AdmissionBackends, reloaded on change (default: the cluster's)")
 	flags.StringVar(&options.Listen, "listen", ":8443", "address of the HTTPS webhooks")
 	flags.StringVar(&options.MetricsListen, "metrics-listen", ":9090", "address of /metrics, /healthz and /readyz")
+	flags.StringVar(&options.APIListen, "api-listen", gateway.DefaultAPIAddress, "address of the gRPC and HTTP API, which has no authentication; empty for none")
 	flags.StringVar(&options.Kubeconfig, "kubeconfig", "", "the cluster to use when not running in a Pod")
 	flags.DurationVar(&options.ShutdownDelay, "shutdown-delay", 3*time.Second, "how long to keep serving, unready, after SIGTERM")
 	clusterFlags(flags, &options.Cluster)
@@ -52,6 +53,6 @@ func clusterFlags(flags *pflag.FlagSet, options *gateway.ClusterOptions) {
 	flags.StringVar(&options.ServiceName, "service-name", "", "the gateway's Service (default: --registration-name)")
 	flags.Int32Var(&options.ServicePort, "service-port", 443, "the Service's port")
 	flags.BoolVar(&options.ManageService, "manage-service", true, "with --register, write the Service; false if something else owns it")
-	flags.StringToStringVar(&options.ServiceSelector, "service-selector", map[string]string{"app.kubernetes.io/name": "admitgate"},
-		"labels of the gateway's Pods, for a Service that it writes")
+	flags.StringToStringVar(&options.ServiceSelector, "service-selector", nil,
+		"labels of the gateway's Pods, which Ready then waits for (default for a Service that it writes: app.kubernetes.io/name=admitgate)")
 }

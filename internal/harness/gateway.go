@@ -20,6 +20,8 @@ import (
 
 // GatewayOptions says how to run `admitgate serve`.
 type GatewayOptions struct {
+	// Program is the path of admitgate. By default it is built from this tree.
+	Program string
 	// Backends is the content of a file for --backends; empty for no such flag.
 	Backends string
 	// Args are more arguments. A flag here, as two words, replaces its default.
@@ -63,8 +65,11 @@ func StartGateway(t T, options GatewayOptions) *Gateway {
 		defaults = append(defaults, []string{"--backends", g.BackendsFile})
 	}
 	defaults = slices.DeleteFunc(defaults, func(flag []string) bool { return slices.Contains(options.Args, flag[0]) })
+	if options.Program == "" {
+		options.Program = Binary(t, "cmd/admitgate")
+	}
 	g.Process = Command{
-		Path: Binary(t, "cmd/admitgate"),
+		Path: options.Program,
 		Args: slices.Concat([]string{"serve"}, slices.Concat(defaults...), options.Args),
 		// If the tests run in a Pod, the gateway must not find that Pod's cluster.
 		Env: append([]string{"KUBERNETES_SERVICE_HOST="}, options.Env...),

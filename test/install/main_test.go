@@ -36,6 +36,7 @@ func TestMain(m *testing.M) {
 const (
 	configurations = "mutatingwebhookconfiguration,validatingwebhookconfiguration"
 	failEntry      = "fail.shared.admitgate.io"
+	probeEntry     = "probe.shared.admitgate.io"
 	ignoreEntry    = "ignore.shared.admitgate.io"
 	// patient is the timeout of a backend that should answer, even on a busy machine.
 	patient = "timeout: 20s"
@@ -89,8 +90,8 @@ func (r *release) start(args ...string) *release {
 	if len(args) == 0 {
 		args = []string{"--listen", r.serviceAddress()}
 	}
-	// A gateway that was killed still holds the Lease, and to wait for that only takes time.
-	r.kubectl("delete", "lease", r.name, "--namespace", r.name, "--ignore-not-found")
+	// A gateway that was killed still has its Leases, and to wait for them only takes time.
+	r.kubectl("delete", "leases", "--all", "--namespace", r.name)
 	rendered := get[appsv1.Deployment](r, "deployment", r.name, "--namespace", r.name).Spec.Template.Spec
 	r.gateway = harness.StartGateway(r.t, harness.GatewayOptions{NoCertDir: true, Args: slices.Concat(
 		rendered.Containers[0].Args[1:], []string{"--kubeconfig", r.KubeconfigFor(r.t, r.name, rendered.ServiceAccountName)}, args,
@@ -165,6 +166,9 @@ func (r *release) entries(phase string) []registrationv1.MutatingWebhook {
 
 func (r *release) awaitEntries(phase string, want ...string) {
 	r.t.Helper()
+	if len(want) > 0 {
+		want = append(want, probeEntry)
+	}
 	harness.Eventually(r.t, func() error {
 		got := r.Kubectl(r.t, "get", phase+"webhookconfiguration", r.name, "--output=jsonpath={.webhooks[*].name}")
 		if !slices.Equal(strings.Fields(got.Stdout), want) {

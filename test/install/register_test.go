@@ -2,12 +2,12 @@ package install
 
 import (
 	"fmt"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/admitgate/admitgate/internal/harness"
 )
@@ -63,15 +63,30 @@ func TestAtRestNothingIsWrittenEvenBesideAnotherController(t *testing.T) {
 		r.scripted("own", core("secrets"), "dedicated: true", "namespaceSelector: {matchLabels: {a: b}}"))
 	r.kubectl("patch", configurations, r.name, "--type=json",
 		`--patch=[{"op": "add", "path": "/webhooks/0/namespaceSelector/matchExpressions/-", "value": {"key": "control-plane", "operator": "DoesNotExist"}}]`)
-	before := len(audited(t))
+	start := len(audited(t))
 	r.gateway.Kill()
 	r.start()
-	r.gateway.WaitLog(t, "Successfully acquired lease")
-	time.Sleep(6 * time.Second) // longer than any of the gateway's periods
-	for _, e := range audited(t)[before:] {
-		if e.UserAgent == "admitgate" && !strings.Contains(e.RequestURI, "/leases") && !strings.Contains(e.RequestURI, "/selfsubjectreviews") {
-			t.Errorf("the gateway wrote: %s %s", e.Verb, e.RequestURI)
+	// A new leader writes each configuration once, which fences off the last one. Two probes then span all the gateway's periods.
+	var probes int
+	var writes []string
+	harness.Eventually(t, func() error {
+		probes, writes = 0, nil
+		for _, e := range audited(t)[start:] {
+			switch {
+			case e.UserAgent != "admitgate", strings.Contains(e.RequestURI, "/selfsubjectreviews"):
+			case strings.Contains(e.RequestURI, "/leases?dryRun=All") && e.Annotations["mutation.webhook.admission.k8s.io/round_0_index_1"] != "":
+				probes++
+			case !strings.Contains(e.RequestURI, "/leases"):
+				writes = append(writes, e.Verb+" "+path.Base(path.Dir(e.RequestURI)))
+			}
 		}
+		if probes < 2 {
+			return fmt.Errorf("%d probes", probes)
+		}
+		return nil
+	})
+	if want := []string{"update mutatingwebhookconfigurations", "update validatingwebhookconfigurations"}; !slices.Equal(writes, want) {
+		t.Errorf("the gateway wrote %q, want %q", writes, want)
 	}
 	harness.WantText(t, fmt.Sprint(r.entries("validating")[0].NamespaceSelector), "control-plane")
 }

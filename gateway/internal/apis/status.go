@@ -15,7 +15,8 @@ import (
 type Status struct {
 	// observedGeneration is the generation that the conditions are about.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// conditions are Ready, Registered and, as a warning, LockOutRisk.
+	// conditions are Ready and Registered, Reconciling or Stalled while it is not
+	// ready, and the warnings UnservedRules and LockOutRisk.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

@@ -1,4 +1,4 @@
-// Package apis defines the AdmissionBackend, validates it, and reads it from files.
+// Package apis defines the AdmissionBackend, with its defaults and its validation.
 //
 // +groupName=admitgate.io
 // +versionName=v1
@@ -48,7 +48,10 @@ type AdmissionBackend struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	Spec Spec `json:"spec"`
+	// status has an observedGeneration of -1 until a gateway has written it, so
+	// that Helm, Flux and other tools that follow kstatus wait for that.
 	// +optional
+	// +kubebuilder:default={"observedGeneration":-1}
 	Status Status `json:"status,omitzero"`
 }
 

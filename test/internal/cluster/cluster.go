@@ -8,8 +8,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"k8s.io/client-go/rest"
@@ -82,8 +84,13 @@ func start(flags []string) (*Cluster, error) {
 		return nil, err
 	}
 	log := &harness.Log{}
-	etcd := &envtest.Etcd{Path: tethered(home, "etcd"), Out: log, Err: log}
-	apiserver := &envtest.APIServer{Path: tethered(home, "kube-apiserver"), Out: log, Err: log}
+	etcdPath, etcdErr := tethered(home, "etcd")
+	apiserverPath, err := tethered(home, "kube-apiserver")
+	if err := errors.Join(etcdErr, err); err != nil {
+		return nil, err
+	}
+	etcd := &envtest.Etcd{Path: etcdPath, Out: log, Err: log}
+	apiserver := &envtest.APIServer{Path: apiserverPath, Out: log, Err: log}
 	for _, flag := range append([]string{
 		"--service-cluster-ip-range=127.96.0.0/16",
 		// So that it needs no address but loopback, which Endpoints cannot hold.
@@ -120,14 +127,34 @@ func (c *Cluster) stop() error {
 	return errors.Join(c.environment.Stop(), os.RemoveAll(c.home))
 }
 
-// tethered returns a path that runs a program of the control plane. Envtest
-// leaves its children running when a test panics or is interrupted, so where
-// util-linux's setpriv can prevent that, the path is a script that uses it.
-func tethered(dir, name string) string {
-	script := filepath.Join(dir, name)
-	text := fmt.Sprintf("#!/bin/sh\nexec setpriv --pdeathsig KILL \"$%s/%s\" \"$@\"\n", assetsVariable, name)
-	if exec.Command("setpriv", "--pdeathsig", "KILL", "true").Run() != nil || os.WriteFile(script, []byte(text), 0o700) != nil {
-		return filepath.Join(os.Getenv(assetsVariable), name)
+// tethered returns a script that runs a program of the control plane, and notes
+// its id and arguments for a restart. Envtest leaves its children running when a
+// test panics or is interrupted, which util-linux's setpriv can prevent.
+func tethered(dir, name string) (string, error) {
+	var tether string
+	if exec.Command("setpriv", "--pdeathsig", "KILL", "true").Run() == nil {
+		tether = "setpriv --pdeathsig KILL"
 	}
-	return script
+	script := filepath.Join(dir, name)
+	text := fmt.Sprintf("#!/bin/sh\nprintf '%%s\\n' $$ \"$@\" > \"$0.started\"\nexec %s \"$%s/%s\" \"$@\"\n", tether, assetsVariable, name)
+	return script, os.WriteFile(script, []byte(text), 0o700)
+}
+
+// RestartAPIServer kills kube-apiserver, and starts it again on the same etcd. It does not wait until that is ready.
+func (c *Cluster) RestartAPIServer(t harness.T) *harness.Process {
+	t.Helper()
+	script := filepath.Join(c.home, "kube-apiserver")
+	started, err := os.ReadFile(script + ".started")
+	harness.Check(t, err)
+	lines := strings.Split(strings.TrimSpace(string(started)), "\n")
+	pid, err := strconv.Atoi(lines[0])
+	harness.Check(t, err)
+	harness.Check(t, syscall.Kill(pid, syscall.SIGKILL))
+	harness.Eventually(t, func() error {
+		if syscall.Kill(pid, 0) == nil {
+			return errors.New("kube-apiserver still runs")
+		}
+		return nil
+	})
+	return harness.Command{Path: script, Args: lines[1:]}.Start(t)
 }

@@ -643,8 +643,11 @@ spec:
               rule: '!has(self.webhook) || has(self.roles) && size(self.roles) ==
                 1 && has(self.rules) && size(self.rules) > 0'
           status:
-            description: Status is what the leading gateway knows of a Backend. In
-              a file it is ignored.
+            default:
+              observedGeneration: -1
+            description: |-
+              status has an observedGeneration of -1 until a gateway has written it, so
+              that Helm, Flux and other tools that follow kstatus wait for that.
             properties:
               applied:
                 description: applied is the version in force, which outlasts an edit
@@ -663,7 +666,9 @@ spec:
                 - spec
                 type: object
               conditions:
-                description: conditions are Ready, Registered and, as a warning, LockOutRisk.
+                description: |-
+                  conditions are Ready and Registered, Reconciling or Stalled while it is not
+                  ready, and the warnings UnservedRules and LockOutRisk.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -26,10 +26,9 @@ spec:
             - --service-port={{ int .Values.service.port }}
             {{- if eq .Values.service.managedBy "chart" }}
             - --manage-service=false
-            {{- else }}
+            {{- end }}
             {{- range $key, $value := include "admitgate.selector" $gateway | fromYaml }}
             - --service-selector={{ $key }}={{ $value }}
-            {{- end }}
             {{- end }}
             {{- if $mounted }}
             - --cert-dir=/etc/admitgate/serving
@@ -53,6 +52,8 @@ spec:
             {{- end }}
           env:
             - {name: GOMEMLIMIT, value: {{ quote .Values.gateway.goMemLimit }}}
+            - {name: ADMITGATE_POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: ADMITGATE_POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
             {{- range .Values.gateway.extraEnv }}
             - {{ toJson . }}
             {{- end }}

@@ -55,8 +55,11 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {{- include "admitgate.metadata" (list . "gateway") | nindent 2 }}
 rules:
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  # Each replica has a Lease of its own, whose name is not known in advance.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, list, watch, patch, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ quote $registration }}], verbs: [get, update]}
+  # A gateway Pod without a Lease holds back Ready too.
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
   {{- if eq .Values.service.managedBy "gateway" }}
   - {apiGroups: [""], resources: [services], verbs: [create]}
   - {apiGroups: [""], resources: [services], resourceNames: [{{ $name }}], verbs: [list, watch, update, delete]}

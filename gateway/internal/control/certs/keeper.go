@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/admitgate/admitgate/internal/tlsfiles"
 )
 
@@ -41,7 +43,9 @@ type Keeper struct {
 	Host string
 	// Overlap is how long a CA stays after its last use here, for the sake of other replicas.
 	Overlap time.Duration
-	Log     *slog.Logger
+	// BundleChanged, if set, is called when Bundle has a new answer.
+	BundleChanged func()
+	Log           *slog.Logger
 
 	state atomic.Pointer[state]
 
@@ -85,7 +89,7 @@ func (k *Keeper) Bundle() ([]byte, error) {
 }
 
 // Run takes steps until ctx ends.
-func (k *Keeper) Run(ctx context.Context) { repeat(ctx, k.Step) }
+func (k *Keeper) Run(ctx context.Context) { wait.UntilWithContext(ctx, k.Step, stepEvery) }
 
 // Step looks at the sources once. It must not run concurrently.
 func (k *Keeper) Step(ctx context.Context) {
@@ -109,14 +113,21 @@ func (k *Keeper) Step(ctx context.Context) {
 		// Other replicas serve from these for as long as this one waits, and it may take the lead.
 		k.used.set(now, k.registered.olderThan(0)...)
 	}
-	if s.root = k.used.olderThan(0).root(s.serving, ""); s.root != nil {
+	s.root = k.used.olderThan(0).root(s.serving, "")
+	if s.root != nil {
 		k.used.set(now, s.root)
 	}
 	k.used.expire(k.Overlap)
-	if s.bundleErr = casErr; k.cas != nil {
-		s.bundle, s.bundleErr = k.used.olderThan(0).PEM(), nil
+	before := s.bundle
+	s.bundleErr = casErr
+	if k.cas != nil {
+		s.bundle = k.used.olderThan(0).PEM()
+		s.bundleErr = nil
 	}
 	k.state.Store(&s)
+	if k.BundleChanged != nil && !bytes.Equal(before, s.bundle) {
+		k.BundleChanged()
+	}
 
 	// A gateway that does not register needs no bundle.
 	if err == nil && k.Registered != nil {
@@ -162,7 +173,8 @@ func (k *Keeper) choose(ctx context.Context, s *state, newest *tls.Certificate) 
 		return hold
 	}
 	// A replica that cannot tell is ready: having none would be worse.
-	if s.unready = nil; found && len(trusted) > 0 && k.registered.olderThan(readyAfter).root(s.serving, "") == nil {
+	s.unready = nil
+	if found && len(trusted) > 0 && k.registered.olderThan(readyAfter).root(s.serving, "") == nil {
 		s.unready = errors.New("the registered CA bundle does not vouch for the serving certificate")
 	}
 	return errors.Join(hold, s.unready)
@@ -191,16 +203,6 @@ func (k *Keeper) trust(ctx context.Context) (trusted, settled Bundle, found bool
 	return trusted, k.registered.olderThan(k.Overlap / settleShare), found, nil
 }
 
-func repeat(ctx context.Context, step func(context.Context)) {
-	for ctx.Err() == nil {
-		step(ctx)
-		select {
-		case <-ctx.Done():
-		case <-time.After(stepEvery):
-		}
-	}
-}
-
 // trouble logs a problem once, and only if it lasts: a cache that is filling,
 // or a write that lost a race, is put right by the next step.
 type trouble struct {
@@ -212,7 +214,8 @@ func (t *trouble) report(log *slog.Logger, message string, err error) {
 	if text := fmt.Sprint(err); text != t.text {
 		t.text, t.times = text, 0
 	}
-	if t.times++; err != nil && t.times == 4 {
+	t.times++
+	if err != nil && t.times == 4 {
 		log.Warn(message, "cause", err)
 	}
 }

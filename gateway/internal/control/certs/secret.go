@@ -19,6 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/admitgate/admitgate/internal/tlsfiles"
@@ -60,9 +61,9 @@ type Issuer struct {
 // Run keeps the Secret good until ctx ends.
 func (i *Issuer) Run(ctx context.Context) {
 	var trouble trouble
-	repeat(ctx, func(ctx context.Context) {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		trouble.report(i.Log, "cannot keep the certificate Secret up to date", i.step(ctx))
-	})
+	}, stepEvery)
 }
 
 // step makes one write at most. That fails if the cache is stale, so two writers cannot make two CAs.

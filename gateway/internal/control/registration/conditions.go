@@ -40,9 +40,11 @@ const (
 // fits refuses rules whose conditions would stop the whole configuration. A dry
 // run cannot tell, since it is other backends that call for those conditions.
 func fits(covered []*backendv1.Rule) error {
-	total, longest := 0, len(strings.Join(exemptTerms(covered, nil), or))
+	total := 0
+	longest := len(strings.Join(exemptTerms(covered, nil), or))
 	for _, term := range terms(covered) {
-		total, longest = total+len(term), max(longest, len(term))
+		total += len(term)
+		longest = max(longest, len(term))
 	}
 	if total > backendBytes || longest > conditionBytes {
 		return fmt.Errorf("rules: too large: as match conditions they take %d bytes (the limit is %d), and %d in one piece (the limit is %d)",
@@ -62,7 +64,8 @@ func exemptions(covered []*backendv1.Rule, served families) []registrationv1.Mat
 
 // exemptTerms cover the exempt resources that rules name, and no others: they must fit in one condition.
 func exemptTerms(covered []*backendv1.Rule, served families) []string {
-	exempt, named := slices.Concat(slices.Collect(maps.Values(match.Exempt))...), match.Named(covered)
+	exempt := slices.Concat(slices.Collect(maps.Values(match.Exempt))...)
+	named := match.Named(covered)
 	for _, rule := range named {
 		rule.Resources = slices.DeleteFunc(rule.Resources, func(pattern string) bool {
 			resource, _, _ := strings.Cut(pattern, "/")

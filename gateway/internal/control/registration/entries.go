@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/control/kube"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	"github.com/admitgate/admitgate/internal/review"
 	"github.com/admitgate/admitgate/internal/rules"
@@ -29,40 +30,31 @@ const (
 	overhead = 2 * time.Second
 )
 
-// Plan is the registration of some backends.
+// Plan is the entries for some backends.
 type Plan struct {
-	// Conflicts says, for each backend that is dedicated without asking for it, why.
-	Conflicts map[string]string
-	// Unserved lists, for each backend, the resources in its rules that discovery lacks.
-	Unserved map[string][]string
-
 	entries map[phase][]entry
 	shared  map[phase][]string // the backends behind the shared entries
 }
 
-// plan takes backends whose rules are known, in Backend order.
-func (o *Options) plan(backends []*backend.Backend, served families) *Plan {
-	plan := &Plan{Conflicts: served.conflicts(backends), Unserved: served.lacking(backends), entries: map[phase][]entry{}, shared: map[phase][]string{}}
+// Plan takes backends whose rules are known, in Backend order. It goes by their Dedicated alone.
+func (o *Options) Plan(backends []*backend.Backend, served *Resources) *Plan {
+	plan := &Plan{entries: map[phase][]entry{}, shared: map[phase][]string{}}
 	for _, p := range phases {
 		var shared []*backend.Backend
 		var dedicated []entry
 		for _, b := range backends {
 			switch {
 			case !b.Plays(p.role):
-			case plan.Dedicated(b):
-				dedicated = append(dedicated, o.dedicatedEntry(p, b, served))
+			case b.Dedicated:
+				dedicated = append(dedicated, o.dedicatedEntry(p, b, served.families))
 			default:
-				shared, plan.shared[p] = append(shared, b), append(plan.shared[p], b.Name())
+				shared = append(shared, b)
+				plan.shared[p] = append(plan.shared[p], b.Name())
 			}
 		}
-		plan.entries[p] = append(o.sharedEntries(p, shared, served), dedicated...)
+		plan.entries[p] = append(o.sharedEntries(p, shared, served.families), dedicated...)
 	}
 	return plan
-}
-
-// Dedicated reports whether a backend gets entries of its own.
-func (p *Plan) Dedicated(b *backend.Backend) bool {
-	return b.Config.Spec.IsDedicated() || p.Conflicts[b.Name()] != ""
 }
 
 func (o *Options) sharedEntries(p phase, backends []*backend.Backend, served families) (entries []entry) {
@@ -82,7 +74,8 @@ func (o *Options) sharedEntries(p phase, backends []*backend.Backend, served fam
 }
 
 func (o *Options) dedicatedEntry(p phase, b *backend.Backend, served families) entry {
-	spec, alone := &b.Config.Spec, []*backend.Backend{b}
+	spec := &b.Config.Spec
+	alone := []*backend.Backend{b}
 	e := o.entry(p, b.Name()+dedicatedSuffix, p.path+"/"+b.Name(), FailurePolicy(b), rulesOf(alone), timeout(p, alone), served)
 	// The backend's conditions come first, so that a refusal counts them as its author does.
 	e.MatchConditions = slices.Concat(spec.MatchConditions, e.MatchConditions)
@@ -95,7 +88,7 @@ func (o *Options) dedicatedEntry(p phase, b *backend.Backend, served families) e
 	if spec.ObjectSelector != nil && !b.Include.Has(review.Parent) {
 		e.ObjectSelector = spec.ObjectSelector
 	}
-	if p.mutates() && spec.Mutation.Reinvoke {
+	if p == mutating && spec.Mutation.Reinvoke {
 		e.ReinvocationPolicy = new(registrationv1.IfNeededReinvocationPolicy)
 	}
 	return e
@@ -120,7 +113,7 @@ func (o *Options) entry(p phase, name, path string, policy registrationv1.Failur
 			{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: o.ExemptNamespaces},
 		}
 	}
-	if p.mutates() {
+	if p == mutating {
 		e.ReinvocationPolicy = new(registrationv1.NeverReinvocationPolicy)
 	}
 	return e
@@ -139,8 +132,9 @@ func rulesOf(backends []*backend.Backend) (all []*backendv1.Rule) {
 	seen := map[string]bool{}
 	for _, b := range backends {
 		for _, rule := range b.Rules {
-			if key := digest(rules.ToAPI(rule)); !seen[key] {
-				all, seen[key] = append(all, rule), true
+			if key := kube.Digest(rules.ToAPI(rule)); !seen[key] {
+				seen[key] = true
+				all = append(all, rule)
 			}
 		}
 	}
@@ -153,7 +147,7 @@ func timeout(p phase, backends []*backend.Backend) int32 {
 	for _, b := range backends {
 		switch {
 		case b.Mode == apis.Audit:
-		case !p.mutates():
+		case p == validating:
 			need = max(need, b.Timeout)
 		case b.Config.Spec.Mutation.Reinvoke:
 			need += 2 * b.Timeout

@@ -1,11 +1,12 @@
-// Package registration derives the webhook configurations from the backends, keeps
-// them and the Service in a cluster, and routes to agree with them.
+// Package registration plans the webhook configurations for some backends, and
+// keeps them and the Service in a cluster.
 package registration
 
 import (
 	"strings"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
@@ -14,6 +15,8 @@ import (
 type Options struct {
 	// Name is that of both webhook configurations.
 	Name string
+	// Namespace is the gateway's own.
+	Namespace string
 	// URL, if set, is registered in place of the Service.
 	URL     string
 	Service Service
@@ -25,8 +28,8 @@ type Options struct {
 
 // Service is the way from the apiserver to the gateway.
 type Service struct {
-	Namespace, Name string
-	Port            int32
+	Name string
+	Port int32
 	// Managed is set unless something else owns the Service. Only then does the rest count.
 	Managed    bool
 	TargetPort int32
@@ -39,13 +42,14 @@ type phase struct {
 	kind, path string
 }
 
-var phases = []phase{
-	{backendv1.Role_ROLE_MUTATOR, "MutatingWebhookConfiguration", "/mutate"},
-	{backendv1.Role_ROLE_VALIDATOR, "ValidatingWebhookConfiguration", "/validate"},
-}
+var (
+	mutating   = phase{backendv1.Role_ROLE_MUTATOR, "MutatingWebhookConfiguration", "/mutate"}
+	validating = phase{backendv1.Role_ROLE_VALIDATOR, "ValidatingWebhookConfiguration", "/validate"}
+	phases     = []phase{mutating, validating}
+)
 
-func (p phase) mutates() bool {
-	return p.role == backendv1.Role_ROLE_MUTATOR
+func (p phase) typeMeta() metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: registrationv1.SchemeGroupVersion.String(), Kind: p.kind}
 }
 
 func (o *Options) clientConfig(path string) registrationv1.WebhookClientConfig {
@@ -53,6 +57,6 @@ func (o *Options) clientConfig(path string) registrationv1.WebhookClientConfig {
 		return registrationv1.WebhookClientConfig{URL: new(strings.TrimSuffix(o.URL, "/") + path)}
 	}
 	return registrationv1.WebhookClientConfig{Service: &registrationv1.ServiceReference{
-		Namespace: o.Service.Namespace, Name: o.Service.Name, Port: new(o.Service.Port), Path: &path,
+		Namespace: o.Namespace, Name: o.Service.Name, Port: new(o.Service.Port), Path: &path,
 	}}
 }

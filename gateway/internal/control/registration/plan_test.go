@@ -17,17 +17,26 @@ func on(group, version, resource, operation string) string {
 	return fmt.Sprintf("rules: [{apiGroups: [%q], apiVersions: [%q], resources: [%q], operations: [%s]}], ", group, version, resource, operation)
 }
 
-func planOf(fields ...string) *Plan {
-	var backends []*backend.Backend
-	for i, f := range fields {
-		backends = append(backends, fake.New(string(rune('a'+i)), f, nil))
-	}
+var testOptions = Options{Name: "gate", Namespace: "home", URL: "https://gateway/", ExemptNamespaces: []string{"kube-system"}}
+
+func served() *Resources {
 	var lists []*metav1.APIResourceList
 	for version, resource := range map[string]string{"v1": "events", "events.k8s.io/v1": "events", "x/v1": "things", "x/v2": "things", "y/v1": "singles"} {
 		lists = append(lists, &metav1.APIResourceList{GroupVersion: version, APIResources: []metav1.APIResource{{Name: resource, Namespaced: true}}})
 	}
-	options := Options{URL: "https://gateway/", ExemptNamespaces: []string{"kube-system"}}
-	return options.plan(fake.InOrder(backends...), familiesOf(lists))
+	return NewResources(lists)
+}
+
+func backendsOf(fields ...string) []*backend.Backend {
+	var backends []*backend.Backend
+	for i, f := range fields {
+		backends = append(backends, fake.New(string(rune('a'+i)), f, nil))
+	}
+	return fake.InOrder(backends...)
+}
+
+func planOf(fields ...string) *Plan {
+	return testOptions.Plan(backendsOf(fields...), served())
 }
 
 func TestEntries(t *testing.T) {
@@ -81,7 +90,7 @@ func TestVersionConflicts(t *testing.T) {
 		"the two Events groups":        {on("", "*", "events", "CREATE"), on("events.k8s.io", "*", "events", "CREATE"), "ab"},
 	} {
 		var got []string
-		for name := range planOf(c.a, c.b).Conflicts {
+		for name := range served().Conflicts(backendsOf(c.a, c.b)) {
 			got = append(got, name)
 		}
 		if slices.Sort(got); strings.Join(got, "") != c.want {
@@ -95,7 +104,7 @@ func TestRulesThatDiscoveryLacksAreListed(t *testing.T) {
 		{"x", "v2", "things"}: false, {"*", "*", "singles"}: false, {"", "v1", "events/*"}: false, {"none", "v1", "*"}: false, {"x", "v1", "*/scale"}: false,
 		{"x", "v1", "thing"}: true, {"y", "v1", "things"}: true, {"x", "v3", "things"}: true, {"x", "v1", "things/scale"}: true,
 	} {
-		if got := planOf(on(rule[0], rule[1], rule[2], "CREATE")).Unserved["a"]; (len(got) > 0) != lacking {
+		if got := served().Unserved(backendsOf(on(rule[0], rule[1], rule[2], "CREATE")))["a"]; (len(got) > 0) != lacking {
 			t.Errorf("%q: got %q", rule, got)
 		}
 	}

@@ -11,9 +11,9 @@ import (
 	"github.com/admitgate/admitgate/internal/rules"
 )
 
-// lacking returns what each backend's rules name and the cluster does not serve.
+// Unserved returns what each backend's rules name and the cluster does not serve.
 // A mistyped rule looks just like one for a CRD that is yet to come, so it is not refused.
-func (served families) lacking(backends []*backend.Backend) map[string][]string {
+func (served families) Unserved(backends []*backend.Backend) map[string][]string {
 	versions := map[string][]schema.GroupVersion{}
 	for _, f := range served {
 		versions[f.name] = append(versions[f.name], f.versions...)

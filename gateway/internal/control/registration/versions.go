@@ -1,9 +1,7 @@
 package registration
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -29,31 +27,11 @@ type family struct {
 
 type families []family
 
-// familiesOf reads discovery.
-func familiesOf(lists []*metav1.APIResourceList) families {
-	served := families{}
-	all := map[string]family{}
-	for _, list := range lists {
-		version, _ := schema.ParseGroupVersion(list.GroupVersion)
-		for _, resource := range list.APIResources {
-			key := version.Group + "/" + resource.Name
-			if key == "events.k8s.io/events" {
-				key = "/events" // the two groups share their storage
-			}
-			all[key] = family{name: resource.Name, namespaced: resource.Namespaced, versions: append(all[key].versions, version)}
-		}
-	}
-	for _, key := range slices.Sorted(maps.Keys(all)) {
-		slices.SortFunc(all[key].versions, func(a, b schema.GroupVersion) int { return cmp.Compare(a.String(), b.String()) })
-		served = append(served, all[key])
-	}
-	return served
-}
-
 // Has implements match.Versions.
 func (served families) Has(request *backendv1.Request) bool {
 	r := request.GetResource()
-	name, version := path.Join(r.GetResource(), request.GetSubResource()), schema.GroupVersion{Group: r.GetGroup(), Version: r.GetVersion()}
+	name := path.Join(r.GetResource(), request.GetSubResource())
+	version := schema.GroupVersion{Group: r.GetGroup(), Version: r.GetVersion()}
 	return slices.ContainsFunc(served, func(f family) bool { return f.name == name && slices.Contains(f.versions, version) })
 }
 
@@ -65,7 +43,9 @@ func (f family) named(covered []*backendv1.Rule, operation backendv1.Operation) 
 		request.Namespace = metav1.NamespaceDefault
 	}
 	for _, version := range f.versions {
-		if request.Resource.Group, request.Resource.Version = version.Group, version.Version; rules.MatchAny(covered, request) {
+		request.Resource.Group = version.Group
+		request.Resource.Version = version.Version
+		if rules.MatchAny(covered, request) {
 			versions = append(versions, version)
 		}
 	}
@@ -119,30 +99,50 @@ func (served families) widen(covered []*backendv1.Rule) []*backendv1.Rule {
 	return wide
 }
 
-// conflicts finds the backends that a shared entry would let writes bypass. It
-// gets an object as written if any of its backends names that version, and a
-// backend that names only others would not match.
-func (served families) conflicts(backends []*backend.Backend) map[string]string {
+// Conflicts says why, for each backend that a shared entry would let writes
+// bypass. It gets an object as written if any of its backends names that
+// version, and a backend that names only others would not match.
+func (served families) Conflicts(backends []*backend.Backend) map[string]string {
 	why := map[string]string{}
-	for _, p := range phases {
-		shared := slices.DeleteFunc(slices.Clone(backends), func(b *backend.Backend) bool { return !b.Plays(p.role) || b.Config.Spec.IsDedicated() })
-		all := rulesOf(shared)
-		exact, versions := pinned(all), sets.New[string]()
-		for _, rule := range exact {
-			versions.Insert(rule.GetApiVersions()...)
-		}
-		names := sets.List(versions)
-		for _, f := range served {
-			missing := f.unserved(names)
-			for _, operation := range rules.Operations {
-				f.findConflicts(shared, f.named(all, operation), operation, why)
-				if len(missing.named(exact, operation)) > 0 {
-					f.findUnserved(shared, missing, operation, why)
-				}
+	for _, f := range served {
+		near := slices.DeleteFunc(slices.Clone(backends), func(b *backend.Backend) bool {
+			return b.Config.Spec.IsDedicated() || !slices.ContainsFunc(b.Rules, f.mentionedBy)
+		})
+		for _, p := range phases {
+			shared := slices.DeleteFunc(slices.Clone(near), func(b *backend.Backend) bool { return !b.Plays(p.role) })
+			if len(shared) > 1 {
+				f.findAllConflicts(shared, why)
 			}
 		}
 	}
 	return why
+}
+
+// mentionedBy is a quick test of whether a rule might match the family.
+func (f family) mentionedBy(rule *backendv1.Rule) bool {
+	return slices.ContainsFunc(f.versions, func(v schema.GroupVersion) bool { return rules.Lists(rule.GetApiGroups(), v.Group) }) &&
+		slices.ContainsFunc(rule.GetResources(), func(pattern string) bool {
+			return match.IsWildcard(pattern) || strings.HasPrefix(f.name, strings.TrimSuffix(pattern, "/"+rules.Any))
+		})
+}
+
+func (f family) findAllConflicts(shared []*backend.Backend, why map[string]string) {
+	var all []*backendv1.Rule
+	for _, b := range shared {
+		all = append(all, b.Rules...)
+	}
+	exact := pinned(all)
+	versions := sets.New[string]()
+	for _, rule := range exact {
+		versions.Insert(rule.GetApiVersions()...)
+	}
+	missing := f.unserved(sets.List(versions))
+	for _, operation := range rules.Operations {
+		f.findConflicts(shared, f.named(all, operation), operation, why)
+		if len(missing.named(exact, operation)) > 0 {
+			f.findUnserved(shared, missing, operation, why)
+		}
+	}
 }
 
 func (f family) findConflicts(shared []*backend.Backend, union []schema.GroupVersion, operation backendv1.Operation, why map[string]string) {
@@ -170,15 +170,4 @@ func (f family) findUnserved(shared []*backend.Backend, missing family, operatio
 			why[b.Name()] = fmt.Sprintf("it names %s in %v, which is not served, and other backends bring the shared entries to that resource", f.name, own)
 		}
 	}
-}
-
-// list returns what the families hold of one version, as discovery would.
-func (served families) list(version schema.GroupVersion) *metav1.APIResourceList {
-	list := &metav1.APIResourceList{GroupVersion: version.String()}
-	for _, f := range served {
-		if slices.Contains(f.versions, version) {
-			list.APIResources = append(list.APIResources, metav1.APIResource{Name: f.name, Namespaced: f.namespaced})
-		}
-	}
-	return list
 }

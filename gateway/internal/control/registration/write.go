@@ -2,6 +2,7 @@ package registration
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,125 +15,152 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/client-go/dynamic"
 
 	"github.com/admitgate/admitgate/gateway/internal/control/kube"
-	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	"github.com/admitgate/admitgate/gateway/internal/serving/webhook"
 )
-
-// ErrNotRead passes once the watches have started. They log what holds them up.
-var ErrNotRead = errors.New("it has not been read yet")
 
 // serviceTimeout leaves time for the configurations: a Service passes through other webhooks, which can hang.
 const serviceTimeout = 5 * time.Second
 
-// Outcome is what one Reconcile found.
+// Writer writes the registration, for one leader's term.
+//
+// Its writes are fenced. Each names the resourceVersion that was read before
+// HoldsLease said yes, and a later leader changes that version at once, by
+// leaderAnnotation. So a leader that wakes from a freeze cannot undo another's work.
+type Writer struct {
+	*Registration
+	Leader     string
+	HoldsLease func(context.Context) error
+	// CABundle returns the PEM that the entries must hold now.
+	CABundle func() ([]byte, error)
+
+	history [2]history // by phase
+}
+
+// history is what a Writer remembers of one configuration.
+type history struct {
+	// token is the probe's, and is new whenever the entries or their CA bundle are.
+	token, tokenFor string
+	replaced        string   // the resourceVersion that the last write replaced
+	kept            []string // the exclusions that were last logged
+}
+
+func (w *Writer) historyOf(p phase) *history {
+	return &w.history[slices.Index(phases, p)]
+}
+
+// Outcome is what one Write found.
 type Outcome struct {
-	// Wrote is set if the cluster differed from the plan. The next Reconcile tells more.
-	Wrote bool
+	// InSync is set if the configurations agreed with the plan. If they did not, a change of theirs will follow.
+	InSync bool
 	// Version changes whenever a webhook configuration does.
 	Version string
-	// suspended are the phases whose glass is broken.
-	suspended []phase
+	// ProbeLabels take a probe through the configurations that have entries.
+	ProbeLabels map[string]string
 }
 
-// Suspends reports whether a broken glass keeps a backend from being called.
-func (o Outcome) Suspends(b *backend.Backend) bool {
-	return slices.ContainsFunc(o.suspended, func(p phase) bool { return b.Plays(p.role) })
-}
-
-// Reconcile makes the cluster agree with a plan, and writes nothing if it does. Only the leader may call it.
-func (r *Registration) Reconcile(ctx context.Context, plan *Plan, caBundle func() ([]byte, error)) (outcome Outcome, err error) {
-	bundle, bundleErr := caBundle()
+// Write makes the cluster agree with a plan, and writes nothing if it does.
+func (w *Writer) Write(ctx context.Context, plan *Plan) (Outcome, error) {
+	live, err := w.readConfigurations()
+	if err != nil {
+		return Outcome{}, err
+	}
+	outcome := Outcome{Version: live[mutating].ResourceVersion + " " + live[validating].ResourceVersion, ProbeLabels: map[string]string{}}
+	if foreign := w.foreign(live); foreign != nil {
+		return outcome, foreign
+	}
+	bundle, bundleErr := w.CABundle()
 	if bundleErr != nil {
 		bundleErr = fmt.Errorf("no CA bundle: %w", bundleErr)
 	}
-	owner, ownerErr := r.ownerReference()
-	if r.service != nil && ownerErr == nil {
-		outcome.Wrote, err = r.reconcileService(ctx, owner)
+	owner, ownerErr := w.ownerReference()
+	if ownerErr == nil {
+		err = w.writeService(ctx, owner)
 	}
-	unready := errors.Join(bundleErr, ownerErr)
+	missing := errors.Join(bundleErr, ownerErr)
+	outcome.InSync = missing == nil
 	for _, p := range phases {
-		live, problem := read[configuration](r.configurations[p])
-		outcome.Version += live.ResourceVersion + " "
-		_, suspended := live.Annotations[BreakGlass]
-		wanted := live.DeepCopy()
-		switch {
-		case suspended:
-			wanted.Webhooks, outcome.suspended = nil, append(outcome.suspended, p)
-		case problem == nil && unready == nil:
-			r.fill(wanted, p, plan, bundle, owner)
+		if missing != nil && !metav1.HasAnnotation(live[p].ObjectMeta, breakGlassAnnotation) {
+			continue
 		}
-		if problem == nil && !equality.Semantic.DeepEqual(live, wanted) {
-			outcome.Wrote, problem = true, r.write(ctx, r.configurations[p], wanted)
+		h := w.historyOf(p)
+		wanted := w.wanted(p, live[p], plan, bundle, owner)
+		stale := h.replaced != "" && h.replaced == live[p].ResourceVersion
+		if !stale && equality.Semantic.DeepEqual(live[p], wanted) {
+			if len(wanted.Webhooks) > 0 {
+				outcome.ProbeLabels[webhook.ProbeLabel(p.role)] = h.token
+			}
+			continue
+		}
+		outcome.InSync = false
+		if stale {
+			continue
+		}
+		problem := w.write(ctx, w.configurations[p].Client, wanted)
+		if isBehind(problem) {
+			break // another installation may have won, and must get both
+		}
+		if problem == nil {
+			h.replaced = live[p].ResourceVersion
 		}
 		err = errors.Join(err, problem)
 	}
-	return outcome, errors.Join(unready, err)
+	return outcome, errors.Join(missing, err)
 }
 
-func (r *Registration) fill(c *configuration, p phase, plan *Plan, bundle []byte, owner *metav1.OwnerReference) {
-	entries := slices.Clone(plan.entries[p])
-	planned := digest(entries)
+// wanted returns what a live configuration should become.
+func (w *Writer) wanted(p phase, live *configuration, plan *Plan, bundle []byte, owner *metav1.OwnerReference) *configuration {
+	c := &configuration{TypeMeta: p.typeMeta(), ObjectMeta: *live.ObjectMeta.DeepCopy()}
+	if metav1.HasAnnotation(c.ObjectMeta, breakGlassAnnotation) {
+		return c
+	}
+	c.Name = w.Name
+	c.Webhooks = slices.Clone(plan.entries[p])
+	planned := kube.Digest(c.Webhooks)
+	h := w.historyOf(p)
+	if content := planned + string(bundle); content != h.tokenFor {
+		h.token = rand.Text()
+		h.tokenFor = content
+	}
+	if len(c.Webhooks) > 0 {
+		c.Webhooks = append(c.Webhooks, w.probeEntry(p, h.token))
+	}
 	var kept []string
-	for i := range entries {
-		entries[i].ClientConfig.CABundle = bundle
-		if c.Annotations[digestAnnotation] == planned {
-			kept = append(kept, keepAddedTerms(&entries[i], c.Webhooks)...)
+	for i := range c.Webhooks {
+		c.Webhooks[i].ClientConfig.CABundle = bundle
+		if live.Annotations[digestAnnotation] == planned {
+			kept = append(kept, keepAddedTerms(&c.Webhooks[i], live.Webhooks)...)
 		}
 	}
-	if len(kept) > 0 && !slices.Equal(kept, r.kept[p]) {
-		r.log.Warn("keeping namespace exclusions that another writer added", "kind", p.kind, "exclusions", kept)
+	if len(kept) > 0 && !slices.Equal(kept, h.kept) {
+		w.log.Warn("keeping namespace exclusions that another writer added", "kind", p.kind, "exclusions", kept)
 	}
-	r.kept[p] = kept
-	c.TypeMeta, c.Name, c.Webhooks = p.typeMeta(), r.Name, entries
+	h.kept = kept
 	metav1.SetMetaDataAnnotation(&c.ObjectMeta, digestAnnotation, planned)
 	metav1.SetMetaDataAnnotation(&c.ObjectMeta, sharedAnnotation, strings.Join(plan.shared[p], " "))
+	metav1.SetMetaDataAnnotation(&c.ObjectMeta, installationAnnotation, w.installation())
+	metav1.SetMetaDataAnnotation(&c.ObjectMeta, leaderAnnotation, w.Leader)
 	claim(&c.ObjectMeta, owner)
+	return c
 }
 
-// keepAddedTerms accepts, and returns, the exclusions that another controller has
-// added to a namespaceSelector, as AKS does. To remove them would start an endless fight.
-func keepAddedTerms(e *entry, live []entry) (kept []string) {
-	i := slices.IndexFunc(live, func(other entry) bool { return other.Name == e.Name })
-	if i < 0 || live[i].NamespaceSelector == nil {
+// writeService sets the selector and the port, and leaves the rest to others.
+func (w *Writer) writeService(ctx context.Context, owner *metav1.OwnerReference) error {
+	if w.service == nil {
 		return nil
 	}
-	var accepted []metav1.LabelSelectorRequirement
-	for _, term := range live[i].NamespaceSelector.MatchExpressions {
-		if holds(e.NamespaceSelector.MatchExpressions, term) {
-			accepted = append(accepted, term)
-		} else if excludesSome(term) {
-			accepted, kept = append(accepted, term), append(kept, fmt.Sprint(e.Name, ": ", term.Key, " ", term.Operator, " ", term.Values))
-		}
-	}
-	for _, ours := range e.NamespaceSelector.MatchExpressions {
-		if !holds(accepted, ours) {
-			return nil
-		}
-	}
-	e.NamespaceSelector = &metav1.LabelSelector{MatchLabels: e.NamespaceSelector.MatchLabels, MatchExpressions: accepted}
-	return kept
-}
-
-// excludesSome reports whether a term leaves out only namespaces that are marked for it. All have the name label.
-func excludesSome(term metav1.LabelSelectorRequirement) bool {
-	return term.Operator == metav1.LabelSelectorOpNotIn || term.Operator == metav1.LabelSelectorOpDoesNotExist && term.Key != corev1.LabelMetadataName
-}
-
-func holds(all []metav1.LabelSelectorRequirement, term metav1.LabelSelectorRequirement) bool {
-	return slices.ContainsFunc(all, func(other metav1.LabelSelectorRequirement) bool { return equality.Semantic.DeepEqual(other, term) })
-}
-
-// reconcileService sets the selector and the port, and leaves the rest to others.
-func (r *Registration) reconcileService(ctx context.Context, owner *metav1.OwnerReference) (wrote bool, err error) {
-	live, err := read[corev1.Service](r.service)
+	live, err := read(w.service)
 	if err != nil {
-		return false, fmt.Errorf("the Service: %w", err)
+		return fmt.Errorf("the Service: %w", err)
 	}
 	wanted := live.DeepCopy()
-	wanted.APIVersion, wanted.Kind, wanted.Name, wanted.Spec.Selector = "v1", "Service", r.Service.Name, r.Service.Selector
+	wanted.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}
+	wanted.Name = w.Service.Name
+	wanted.Spec.Selector = w.Service.Selector
 	port := corev1.ServicePort{
-		Name: "https-webhook", AppProtocol: new("https"), Protocol: corev1.ProtocolTCP, Port: r.Service.Port, TargetPort: intstr.FromInt32(r.Service.TargetPort),
+		Name: "https-webhook", AppProtocol: new("https"), Protocol: corev1.ProtocolTCP, Port: w.Service.Port, TargetPort: intstr.FromInt32(w.Service.TargetPort),
 	}
 	if i := slices.IndexFunc(live.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == port.Name || p.Port == port.Port }); i >= 0 {
 		port.NodePort = live.Spec.Ports[i].NodePort
@@ -140,25 +168,29 @@ func (r *Registration) reconcileService(ctx context.Context, owner *metav1.Owner
 	} else {
 		wanted.Spec.Ports = append(wanted.Spec.Ports, port)
 	}
-	if claim(&wanted.ObjectMeta, owner); equality.Semantic.DeepEqual(live, wanted) {
-		return false, nil
+	claim(&wanted.ObjectMeta, owner)
+	if equality.Semantic.DeepEqual(live, wanted) {
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, serviceTimeout)
 	defer cancel()
-	return true, r.write(ctx, r.service, wanted)
+	if err := w.write(ctx, w.service.Client, wanted); !isBehind(err) {
+		return err
+	}
+	return nil
 }
 
 // ownerReference fails without the owner: what is made then would outlive an uninstall.
-func (r *Registration) ownerReference() (*metav1.OwnerReference, error) {
-	if r.owner == nil {
+func (w *Writer) ownerReference() (*metav1.OwnerReference, error) {
+	if w.owner == nil {
 		return nil, nil
 	}
-	role, err := read[rbacv1.ClusterRole](r.owner)
+	role, err := read(w.owner)
 	if err == nil && (role.UID == "" || role.DeletionTimestamp != nil) {
 		err = errors.New("it is gone")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the owner, ClusterRole %s: %w", r.Owner, err)
+		return nil, fmt.Errorf("the owner, ClusterRole %s: %w", w.Owner, err)
 	}
 	return &metav1.OwnerReference{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole", Name: role.Name, UID: role.UID}, nil
 }
@@ -170,8 +202,9 @@ func claim(meta *metav1.ObjectMeta, owner *metav1.OwnerReference) {
 	}
 }
 
-func (r *Registration) write(ctx context.Context, client *kube.Objects, wanted any) error {
-	object, err := toUnstructured(wanted)
+func (w *Writer) write(ctx context.Context, client dynamic.ResourceInterface, wanted any) error {
+	object := toUnstructured(wanted)
+	err := w.HoldsLease(ctx)
 	switch {
 	case err != nil:
 	case object.GetResourceVersion() == "":
@@ -180,10 +213,12 @@ func (r *Registration) write(ctx context.Context, client *kube.Objects, wanted a
 		_, err = client.Update(ctx, object, metav1.UpdateOptions{})
 	}
 	if err == nil {
-		r.log.Info("registered", "kind", object.GetKind(), "name", object.GetName())
-	}
-	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
-		return nil // the cache is behind, and its next event brings another try
+		w.log.Info("registered", "kind", object.GetKind(), "name", object.GetName())
 	}
 	return err
+}
+
+// isBehind reports whether a write failed since the cache is behind. Its next event brings another try.
+func isBehind(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
 }

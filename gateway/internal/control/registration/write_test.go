@@ -13,10 +13,9 @@ import (
 
 func TestOnlyAddedExclusionsAreKept(t *testing.T) {
 	var log strings.Builder
-	r := &Registration{log: slog.New(slog.NewTextHandler(&log, nil)), kept: map[phase][]string{}}
-	plan, live := planOf(""), &configuration{}
-	r.fill(live, phases[1], plan, nil, nil)
-	live = live.DeepCopy()
+	w := &Writer{Registration: &Registration{log: slog.New(slog.NewTextHandler(&log, nil))}}
+	plan := planOf("")
+	live := w.wanted(validating, &configuration{}, plan, nil, nil).DeepCopy()
 	want := append(slices.Clone(live.Webhooks[0].NamespaceSelector.MatchExpressions), []metav1.LabelSelectorRequirement{
 		{Key: "control-plane", Operator: metav1.LabelSelectorOpDoesNotExist},
 		{Key: "managedby", Operator: metav1.LabelSelectorOpNotIn, Values: []string{"aks"}},
@@ -27,7 +26,7 @@ func TestOnlyAddedExclusionsAreKept(t *testing.T) {
 		{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpDoesNotExist},
 	})
 	for range 2 {
-		r.fill(live, phases[1], plan, nil, nil)
+		live = w.wanted(validating, live, plan, nil, nil)
 		if diff := cmp.Diff(want, live.Webhooks[0].NamespaceSelector.MatchExpressions); diff != "" {
 			t.Error(diff)
 		}

@@ -30,6 +30,11 @@ func (l *LastErrors) Note(backend string, failure *verdict.Failure) {
 	})
 }
 
+// Forget drops what is known of a Backend that has gone.
+func (l *LastErrors) Forget(backend string) {
+	l.byBackend.Delete(backend)
+}
+
 func (s *service) ListBackends(context.Context, *gatewayv1.ListBackendsRequest) (*gatewayv1.ListBackendsResponse, error) {
 	state := s.State()
 	if state == nil {
@@ -38,8 +43,6 @@ func (s *service) ListBackends(context.Context, *gatewayv1.ListBackendsRequest) 
 	response := &gatewayv1.ListBackendsResponse{}
 	if state.Held != nil {
 		response.Pending = line(state.Held)
-	} else if state.Pending {
-		response.Pending = "a backend has not answered yet"
 	}
 	for _, b := range state.Backends {
 		out := describe(b)

@@ -61,7 +61,7 @@ func Serve(ctx context.Context, listener net.Listener, options Options, errorLog
 	}
 
 	server := &http.Server{
-		Handler: guard(rpc, http.MaxBytesHandler(routes, maxInputBytes)), ErrorLog: errorLog, Protocols: &http.Protocols{},
+		Handler: refuseBrowsers(rpc, http.MaxBytesHandler(routes, maxInputBytes)), ErrorLog: errorLog, Protocols: &http.Protocols{},
 		ReadHeaderTimeout: 5 * time.Second, IdleTimeout: 2 * time.Minute,
 	}
 	server.Protocols.SetHTTP1(true)
@@ -86,9 +86,9 @@ func recovering(errorLog *log.Logger) grpc.UnaryServerInterceptor {
 	}
 }
 
-// guard routes a call to its face, unless a web page could have made it. The
+// refuseBrowsers routes a call to its face, unless a web page could have made it. The
 // API has no authentication, and a browser can reach a forwarded port.
-func guard(rpc, routes http.Handler) http.HandlerFunc {
+func refuseBrowsers(rpc, routes http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		contentType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 		switch {

@@ -11,8 +11,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/admitgate/admitgate/gateway/internal/control/reconcile"
 	"github.com/admitgate/admitgate/gateway/internal/offline/check"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	"github.com/admitgate/admitgate/internal/manifest"
@@ -29,10 +29,17 @@ const (
 	maxExplains   = 4
 )
 
+// State is what a gateway serves at one moment.
+type State struct {
+	Backends []*backend.Backend
+	// Held is why the latest Backends are not in force, or nil.
+	Held error
+}
+
 // Options are what the API looks at.
 type Options struct {
 	// State returns nil until there are Backends.
-	State      func() *reconcile.State
+	State      func() *State
 	Dispatcher *dispatch.Dispatcher
 	LastErrors *LastErrors
 	// ExemptNamespaces are those that the gateway's registration leaves out.

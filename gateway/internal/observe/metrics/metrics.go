@@ -4,12 +4,15 @@ package metrics
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/admitgate/admitgate/gateway/internal/observe/redact"
+	"github.com/admitgate/admitgate/gateway/internal/serving/auditqueue"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
@@ -17,17 +20,23 @@ import (
 
 // Metrics holds the gateway's instruments.
 type Metrics struct {
+	registry                   prometheus.Registerer
 	reviews, rejected, reloads *prometheus.CounterVec
 	calls, failures, failOpens *prometheus.CounterVec
 	reviewTime, callTime       *prometheus.HistogramVec
 	denials, findings          *prometheus.CounterVec
 	backendReady, backendInfo  *prometheus.GaugeVec
+	auditEvents                *prometheus.CounterVec
+	auditQueued                *prometheus.GaugeVec
 
-	backends map[string]verdict.Policy // those that have series
+	// Only these backends have series. A call that ends after its Backend has
+	// gone is not counted, or it would bring them back for ever.
+	mu       sync.RWMutex
+	backends map[string]*backend.Backend // nil for one that is not in force
 }
 
-// New registers the instruments. Current says whether the latest Backends are in force.
-func New(registry prometheus.Registerer, current func() bool) *Metrics {
+// New registers the instruments.
+func New(registry prometheus.Registerer) *Metrics {
 	with := promauto.With(registry)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
@@ -37,6 +46,7 @@ func New(registry prometheus.Registerer, current func() bool) *Metrics {
 		return with.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, labels)
 	}
 	m := &Metrics{
+		registry:   registry,
 		reviews:    counter("admitgate_reviews_total", "Reviews answered.", "phase", "verdict"),
 		reviewTime: seconds("admitgate_review_duration_seconds", "Time to decide a review.", "phase"),
 		rejected:   counter("admitgate_rejected_requests_total", "Webhook calls that got no decision, by status.", "code"),
@@ -53,10 +63,11 @@ func New(registry prometheus.Registerer, current func() bool) *Metrics {
 		backendInfo: with.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "admitgate_backend_info", Help: "Always 1: the mode and the effective failure policy of a backend.",
 		}, []string{"backend", "mode", "failure_policy"}),
+		auditEvents: counter("admitgate_audit_events_total", "Calls in Audit mode that were matched, and how they ended.", "backend", "result"),
+		auditQueued: with.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "admitgate_audit_queued", Help: "Calls in Audit mode that wait or are running.",
+		}, []string{"backend"}),
 	}
-	with.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "admitgate_config_current", Help: "1 if the latest Backends are in force, 0 if they are wrong, held up or switched off by break-glass.",
-	}, func() float64 { return number(current()) })
 	for _, phase := range []string{"mutate", "validate"} {
 		m.reviews.WithLabelValues(phase, "allowed")
 		m.reviews.WithLabelValues(phase, "refused")
@@ -73,7 +84,8 @@ func New(registry prometheus.Registerer, current func() bool) *Metrics {
 
 // Decided counts a review and its calls, or a call in Audit mode.
 func (m *Metrics) Decided(result *dispatch.Result) {
-	phase, word := result.Route.Phase(), "allowed"
+	phase := result.Route.Phase()
+	word := "allowed"
 	if !result.Decision.Allowed() {
 		word = "refused"
 	}
@@ -81,8 +93,12 @@ func (m *Metrics) Decided(result *dispatch.Result) {
 		m.reviews.WithLabelValues(phase, word).Inc()
 		m.reviewTime.WithLabelValues(phase).Observe(result.Took.Seconds())
 	}
+	m.mu.RLock()
+	defer m.mu.RUnlock()
 	for i := range result.Outcomes {
-		m.called(phase, &result.Outcomes[i])
+		if o := &result.Outcomes[i]; m.has(o.Backend) {
+			m.called(phase, o)
+		}
 	}
 }
 
@@ -102,7 +118,22 @@ func (m *Metrics) called(phase string, o *verdict.Outcome) {
 
 // Found counts a finding.
 func (m *Metrics) Found(backend, severity string) {
-	m.findings.WithLabelValues(backend, severity).Inc()
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if m.has(backend) {
+		m.findings.WithLabelValues(backend, severity).Inc()
+	}
+}
+
+// Audited counts the start or the end of a call in Audit mode.
+func (m *Metrics) Audited(backend string, fate auditqueue.Fate, queued int) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if m.has(backend) {
+		m.auditEvents.WithLabelValues(backend, string(fate)).Inc()
+		m.auditEvents.WithLabelValues(backend, string(auditqueue.Dropped)) // from zero, so that a rate sees the first
+		m.auditQueued.WithLabelValues(backend).Set(float64(queued))
+	}
 }
 
 // Rejected counts a webhook call that got no decision.
@@ -119,38 +150,67 @@ func (m *Metrics) Reloaded(ok bool) {
 	m.reloads.WithLabelValues(result).Inc()
 }
 
-// SetBackends starts the series of new backends at zero, so that a rate sees
-// their first event, and drops those of removed ones. Calls must not overlap.
-func (m *Metrics) SetBackends(backends []*backend.Backend) {
-	gone := m.backends
-	m.backends = map[string]verdict.Policy{}
+// SetBackends starts the series of new backends at zero, so that a rate sees their
+// first event. Those that are waiting to take effect are not ready. It drops the
+// series of all others, and returns their names.
+func (m *Metrics) SetBackends(backends []*backend.Backend, waiting []string) (gone []string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	before := m.backends
+	m.backends = make(map[string]*backend.Backend, len(before))
+	for _, name := range waiting {
+		if before[name] != nil { // it has been deleted and made anew
+			m.drop(name)
+		}
+		m.backends[name] = nil
+		m.backendReady.WithLabelValues(name).Set(0)
+	}
 	for _, b := range backends {
-		if gone[b.Name()] != b.Policy {
-			m.backendInfo.DeletePartialMatch(prometheus.Labels{"backend": b.Name()})
-		}
-		delete(gone, b.Name())
-		m.backends[b.Name()] = b.Policy
-		m.backendInfo.WithLabelValues(b.Name(), string(b.Mode), redact.FailurePolicy(b.Policy)).Set(1)
-		for _, severity := range redact.Severities {
-			m.findings.WithLabelValues(b.Name(), severity)
-		}
+		m.backends[b.Name()] = b
 		m.backendReady.WithLabelValues(b.Name()).Set(number(b.Problem == nil))
-		for _, role := range b.Roles {
-			phase := dispatch.Route{Role: role}.Phase()
-			m.failOpens.WithLabelValues(b.Name(), phase)
-			m.denials.WithLabelValues(b.Name(), phase, string(b.Mode))
-			for _, result := range []verdict.Result{verdict.Allowed, verdict.Denied, verdict.Failed} {
-				m.calls.WithLabelValues(b.Name(), phase, string(result))
-			}
+		old := before[b.Name()]
+		if old != nil && old.Policy != b.Policy {
+			m.backendInfo.DeleteLabelValues(b.Name(), string(old.Mode), redact.FailurePolicy(old.Policy))
+		}
+		if old == nil || old.Policy != b.Policy || !slices.Equal(old.Roles, b.Roles) {
+			m.start(b)
 		}
 	}
-	for name := range gone {
-		for _, vector := range []*prometheus.MetricVec{
-			m.calls.MetricVec, m.callTime.MetricVec, m.failures.MetricVec, m.failOpens.MetricVec, m.backendReady.MetricVec,
-			m.backendInfo.MetricVec, m.denials.MetricVec, m.findings.MetricVec,
-		} {
-			vector.DeletePartialMatch(prometheus.Labels{"backend": name})
+	for name := range before {
+		if !m.has(name) {
+			m.drop(name)
+			gone = append(gone, name)
 		}
+	}
+	return gone
+}
+
+func (m *Metrics) has(backend string) bool {
+	_, found := m.backends[backend]
+	return found
+}
+
+func (m *Metrics) start(b *backend.Backend) {
+	m.backendInfo.WithLabelValues(b.Name(), string(b.Mode), redact.FailurePolicy(b.Policy)).Set(1)
+	for _, severity := range redact.Severities {
+		m.findings.WithLabelValues(b.Name(), severity)
+	}
+	for _, role := range b.Roles {
+		phase := dispatch.Route{Role: role}.Phase()
+		m.failOpens.WithLabelValues(b.Name(), phase)
+		m.denials.WithLabelValues(b.Name(), phase, string(b.Mode))
+		for _, result := range []verdict.Result{verdict.Allowed, verdict.Denied, verdict.Failed} {
+			m.calls.WithLabelValues(b.Name(), phase, string(result))
+		}
+	}
+}
+
+func (m *Metrics) drop(backend string) {
+	for _, vector := range []*prometheus.MetricVec{
+		m.calls.MetricVec, m.callTime.MetricVec, m.failures.MetricVec, m.failOpens.MetricVec, m.backendReady.MetricVec,
+		m.backendInfo.MetricVec, m.denials.MetricVec, m.findings.MetricVec, m.auditEvents.MetricVec, m.auditQueued.MetricVec,
+	} {
+		vector.DeletePartialMatch(prometheus.Labels{"backend": backend})
 	}
 }
 

@@ -126,7 +126,7 @@ func (f *Filter) Outcomes(outcomes []verdict.Outcome) []verdict.Outcome {
 func withhold(o *verdict.Outcome) verdict.Outcome {
 	shown := verdict.Outcome{Policy: o.Policy, Took: o.Took, SawSecrets: true}
 	if o.Failure != nil {
-		shown.Failure = &verdict.Failure{Cause: o.Failure.Cause, Reason: o.Failure.Reason, NotFound: o.Failure.NotFound}
+		shown.Failure = &verdict.Failure{Cause: o.Failure.Cause, Reason: o.Failure.Reason, NotFound: o.Failure.NotFound, Stack: o.Failure.Stack}
 		if o.Failure.Cause == verdict.IllegalReply { // its reason can name a path of the patch
 			shown.Failure.Reason = Withheld
 		}

@@ -89,18 +89,25 @@ func Decided(ctx context.Context, result *dispatch.Result) {
 	}
 }
 
-// Client gives each call to a backend a span, and passes the trace on in the call's metadata.
-func (t *Tracer) Client(name string, next backend.Client) backend.Client {
-	return &client{Client: next, name: name, tracer: t.tracer}
+// Calls returns copies of the backends whose calls each get a span, and pass the trace on in their metadata.
+func (t *Tracer) Calls(backends []*backend.Backend) []*backend.Backend {
+	traced := make([]*backend.Backend, len(backends))
+	for i, b := range backends {
+		traced[i] = new(*b)
+		if b.Caller != nil {
+			traced[i].Caller = &caller{next: b.Caller, name: b.Name(), tracer: t.tracer}
+		}
+	}
+	return traced
 }
 
-type client struct {
-	backend.Client
+type caller struct {
+	next   backend.Caller
 	name   string
 	tracer trace.Tracer
 }
 
-func (c *client) Call(ctx context.Context, role backendv1.Role, request *backendv1.Request) (backend.Reply, *verdict.Failure) {
+func (c *caller) Call(ctx context.Context, role backendv1.Role, request *backendv1.Request) (backend.Reply, *verdict.Failure) {
 	ctx, span := c.tracer.Start(ctx, dispatch.Route{Role: role}.Phase()+" "+c.name,
 		trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(attribute.String("admitgate.backend", c.name)))
 	defer span.End()
@@ -109,7 +116,7 @@ func (c *client) Call(ctx context.Context, role backendv1.Role, request *backend
 	for key, value := range headers {
 		ctx = metadata.AppendToOutgoingContext(ctx, key, value)
 	}
-	reply, failure := c.Client.Call(ctx, role, request)
+	reply, failure := c.next.Call(ctx, role, request)
 	if failure != nil {
 		span.SetStatus(codes.Error, failure.Error())
 	}

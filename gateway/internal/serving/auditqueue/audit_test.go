@@ -2,6 +2,7 @@ package auditqueue_test
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/goleak"
 
+	"github.com/admitgate/admitgate/gateway/internal/observe/metrics"
 	"github.com/admitgate/admitgate/gateway/internal/serving/auditqueue"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	fake "github.com/admitgate/admitgate/gateway/internal/serving/backend/backendtest"
@@ -31,6 +33,7 @@ var defaults = auditqueue.Limits{Workers: 10, Events: 1000, Bytes: 64 << 20}
 type rig struct {
 	*testing.T
 	*auditqueue.Auditor
+	*metrics.Metrics
 	dispatcher *dispatch.Dispatcher
 	registry   *prometheus.Registry
 	log        strings.Builder
@@ -42,20 +45,24 @@ type rig struct {
 
 func run(t *testing.T, limits auditqueue.Limits, backends []*backend.Backend, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{T: t, registry: prometheus.NewRegistry(), body: harness.Captured(t, "pod-create")}
-		r.Auditor = auditqueue.New(limits, func(_ context.Context, result *dispatch.Result) {
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			r.results = append(r.results, result)
-		}, r.registry, slog.New(slog.NewTextHandler(&r.log, nil)))
+		registry := prometheus.NewRegistry()
+		r := &rig{T: t, registry: registry, Metrics: metrics.New(registry), body: harness.Captured(t, "pod-create")}
+		r.Auditor = auditqueue.New(limits, r, slog.New(slog.NewTextHandler(&r.log, nil)))
+		r.Metrics.SetBackends(backends, nil)
 		r.dispatcher = dispatch.New(cluster.None{}).WithAuditor(r.Auditor)
 		r.dispatcher.SetBackends(backends)
-		r.SetBackends(len(backends))
+		r.Auditor.SetBackends(len(backends))
 		r.Start()
 		r.Start()
 		defer r.stop(0)
 		test(r)
 	})
+}
+
+func (r *rig) Decided(_ context.Context, result *dispatch.Result) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.results = append(r.results, result)
 }
 
 func (r *rig) stop(patience time.Duration) int {
@@ -84,7 +91,7 @@ func (r *rig) expect(backend string, matched, evaluated, failed, dropped, queued
 	got := map[string]int{}
 	for _, family := range families {
 		for _, m := range family.GetMetric() {
-			if labels := m.GetLabel(); labels[0].GetValue() == backend {
+			if labels := m.GetLabel(); strings.HasPrefix(family.GetName(), "admitgate_audit_") && labels[0].GetValue() == backend {
 				got[labels[len(labels)-1].GetValue()] = int(m.GetCounter().GetValue() + m.GetGauge().GetValue())
 			}
 		}
@@ -166,6 +173,37 @@ func TestAnAuditedMutatorSeesItsTurnAndChangesNothing(t *testing.T) {
 		r.review(dispatch.Validate)
 		if first := r.results[0]; !first.Audited || first.Outcomes[0].Result() != verdict.Patched || !first.Decision.Allowed() || r.results[1].Decision.Allowed() {
 			r.Errorf("results: %+v, %+v", first, r.results[1])
+		}
+	})
+}
+
+func TestAPanicIsAFailedEvent(t *testing.T) {
+	panicking := func(context.Context, *backendv1.Request) (backend.Reply, *verdict.Failure) { panic("secret") }
+	run(t, defaults, []*backend.Backend{fake.New("a", "mode: Audit", panicking)}, func(r *rig) {
+		r.review(dispatch.Validate)
+		r.expect("a", 1, 0, 1, 0, 0)
+
+		// The gateway's own work on the worker can panic too.
+		r.Offer(r.Context(), "a", 1, func(context.Context) *dispatch.Result { panic("secret") })
+		synctest.Wait()
+		r.expect("a", 2, 0, 2, 0, 0)
+		if log := r.log.String(); !strings.Contains(log, "audit_test.go") || strings.Contains(log, "secret") {
+			r.Errorf("want the stack and not the value, got %s", log)
+		}
+	})
+}
+
+func TestACallThatOutlivesItsBackendLeavesNoSeries(t *testing.T) {
+	run(t, defaults, []*backend.Backend{fake.New("hung", "mode: Audit", fake.Hanging)}, func(r *rig) {
+		r.review(dispatch.Validate)
+		r.expect("hung", 1, 0, 0, 0, 1)
+		r.Metrics.SetBackends(nil, nil)
+		r.stop(time.Minute)
+		r.Metrics.Decided(r.results[0])
+		families, err := r.registry.Gather()
+		harness.Check(r, err)
+		if text := fmt.Sprint(families); strings.Contains(text, "hung") {
+			r.Errorf("series are left: %s", text)
 		}
 	})
 }

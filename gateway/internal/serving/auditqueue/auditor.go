@@ -3,45 +3,69 @@ package auditqueue
 import (
 	"context"
 	"log/slog"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
 
 	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
 )
 
+// drainFor is how long the queue may take to empty at shutdown.
+const drainFor = 5 * time.Second
+
+// Observer is told what becomes of the calls in Audit mode. It must be quick.
+type Observer interface {
+	Decided(context.Context, *dispatch.Result)
+	// Audited gets each event's start and end, and how many of the backend's then wait or run.
+	Audited(backend string, fate Fate, queued int)
+}
+
 // Auditor is the dispatcher's way to the queue. It counts each event, and reports each result.
 type Auditor struct {
 	*Queue
-	report func(context.Context, *dispatch.Result)
-	self   atomic.Pointer[string]
+	observer Observer
+	log      *slog.Logger
+	self     atomic.Pointer[string]
+
+	// The queue's lock covers these.
+	queued  map[string]int
+	warning rate.Sometimes
 }
 
 // New returns an auditor whose queue is yet to be started.
-func New(limits Limits, report func(context.Context, *dispatch.Result), registry prometheus.Registerer, log *slog.Logger) *Auditor {
-	events := promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
-		Name: "admitgate_audit_events_total", Help: "Calls in Audit mode that were matched, and how they ended.",
-	}, []string{"backend", "result"})
-	queued := promauto.With(registry).NewGaugeVec(prometheus.GaugeOpts{
-		Name: "admitgate_audit_queued", Help: "Calls in Audit mode that wait or are running.",
-	}, []string{"backend"})
-	warning := rate.Sometimes{Interval: 10 * time.Second}
-	return &Auditor{report: report, Queue: NewQueue(limits, func(backend string, fate Fate) {
-		events.WithLabelValues(backend, string(fate)).Inc()
-		if fate == Matched {
-			events.WithLabelValues(backend, string(Dropped)) // from zero, so that a rate sees the first
-			queued.WithLabelValues(backend).Inc()
-			return
-		}
-		queued.WithLabelValues(backend).Dec()
-		if fate == Dropped {
-			warning.Do(func() { log.Warn("the audit queue is full: dropping events", "backend", backend) })
-		}
-	})}
+func New(limits Limits, observer Observer, log *slog.Logger) *Auditor {
+	a := &Auditor{observer: observer, log: log, queued: map[string]int{}, warning: rate.Sometimes{Interval: 10 * time.Second}}
+	a.Queue = NewQueue(limits, a.count)
+	return a
+}
+
+func (a *Auditor) count(backend string, fate Fate) {
+	if fate == Matched {
+		a.queued[backend]++
+	} else {
+		a.queued[backend]--
+	}
+	a.observer.Audited(backend, fate, a.queued[backend])
+	if a.queued[backend] == 0 {
+		delete(a.queued, backend)
+	}
+	if fate == Dropped {
+		a.warning.Do(func() { a.log.Warn("the audit queue is full: dropping events", "backend", backend) })
+	}
+}
+
+// Run works on the queue until ctx ends, and then gives it a moment to empty.
+func (a *Auditor) Run(ctx context.Context) {
+	a.Start()
+	<-ctx.Done()
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainFor)
+	defer cancel()
+	if left := a.Stop(drain); left > 0 {
+		a.log.Warn("audit events were left at shutdown", "count", left)
+	}
 }
 
 // SetSelf names the gateway's own user, so that nothing feeds on the gateway's writes.
@@ -59,12 +83,17 @@ func (a *Auditor) Skips(username string) bool {
 func (a *Auditor) Offer(ctx context.Context, backend string, size int, call func(context.Context) *dispatch.Result) {
 	span := trace.SpanContextFromContext(ctx)
 	a.Queue.Offer(Event{Backend: backend, Bytes: size, Run: func(ctx context.Context) bool {
+		defer func() {
+			if recover() != nil {
+				a.log.Error("panic in a call in Audit mode", "backend", backend, "stack", string(debug.Stack()))
+			}
+		}()
 		ctx = trace.ContextWithSpanContext(ctx, span)
 		result := call(ctx)
 		if result == nil {
 			return true
 		}
-		a.report(ctx, result)
+		a.observer.Decided(ctx, result)
 		return result.Outcomes[0].Failure == nil
 	}})
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -17,8 +18,15 @@ import (
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
-// ErrRefused marks the error of a backend that refuses its params.
-var ErrRefused = errors.New("the backend refuses its params")
+// The errors of Describe that say more than that a backend is down.
+var (
+	// ErrRefused marks the error of a backend that refuses its params.
+	ErrRefused = errors.New("the backend refuses its params")
+	// ErrInvalidDescription means that a call might lack something that the backend relies on.
+	ErrInvalidDescription = errors.New("its description is invalid")
+	// ErrNoWebhook means that a server answers, but that no webhook seems to be behind its URL.
+	ErrNoWebhook = errors.New("no webhook answers at its URL")
+)
 
 // Reply is the answer of a mutator, or without a patch that of a validator.
 type Reply struct {
@@ -32,11 +40,31 @@ type Caller interface {
 	Call(ctx context.Context, role backendv1.Role, request *backendv1.Request) (Reply, *verdict.Failure)
 }
 
-// Client is a connection to a backend.
+// Call makes a call, and turns a panic into its failure: calls run on goroutines
+// that net/http does not watch over, where a panic would end the process.
+func Call(ctx context.Context, caller Caller, role backendv1.Role, request *backendv1.Request) (reply Reply, failure *verdict.Failure) {
+	defer func() {
+		if recover() != nil {
+			// The panic's value could quote the object, and the stack cannot.
+			failure = &verdict.Failure{Cause: verdict.Internal, Reason: "the gateway failed: see its log", Stack: string(debug.Stack())}
+		}
+	}()
+	return caller.Call(ctx, role, request)
+}
+
+// Client is a backend with one set of params.
 type Client interface {
 	Caller
 	// Describe returns a valid description, or nil if the backend gives none and needs none.
 	Describe(ctx context.Context) (*backendv1.DescribeResponse, error)
+}
+
+// Connection is the way to one endpoint, which all the Backends that name it share.
+type Connection interface {
+	// Check returns an error if nothing at the endpoint can be used, whatever the params.
+	Check(ctx context.Context) error
+	// Client returns the client for a spec that names this endpoint.
+	Client(spec *apis.Spec) Client
 	// Changes receives when the connection is lost or made.
 	Changes() <-chan struct{}
 	Close()
@@ -49,7 +77,8 @@ type Backend struct {
 	Config  *apis.AdmissionBackend
 	Caller  Caller
 	Timeout time.Duration
-	// Shared and Dedicated say whether it runs on /mutate and /validate, and on paths of its own.
+	// Shared and Dedicated say whether it runs on /mutate and /validate, and on
+	// paths of its own. Both are set for a moment while it moves to its own.
 	Shared, Dedicated bool
 
 	// Description is the last that the backend gave, or nil.
@@ -70,7 +99,8 @@ type Backend struct {
 
 // New joins a valid configuration with the backend's description, which may be nil.
 func New(c *apis.AdmissionBackend, description *backendv1.DescribeResponse, caller Caller) *Backend {
-	spec, overrides := &c.Spec, c.Spec.Overrides()
+	spec := &c.Spec
+	overrides := spec.Overrides()
 	b := &Backend{
 		Policy: verdict.Policy{Backend: c.Name, Mode: spec.EffectiveMode(), FailsClosed: spec.FailsClosed()},
 		Config: c, Caller: caller, Timeout: spec.CallTimeout(), Shared: !spec.IsDedicated(), Dedicated: spec.IsDedicated(),
@@ -84,7 +114,8 @@ func New(c *apis.AdmissionBackend, description *backendv1.DescribeResponse, call
 	}
 	b.Matcher = match.New(spec, b.Rules)
 
-	granted, asked := review.IncludesOf(overrides.GetInclude()...), review.IncludesOf(description.GetInclude()...)
+	granted := review.IncludesOf(overrides.GetInclude()...)
+	asked := review.IncludesOf(description.GetInclude()...)
 	b.Include = granted | asked&^review.SecretData
 	for _, role := range b.Roles {
 		if description != nil && !slices.Contains(description.GetRoles(), role) {
@@ -92,7 +123,8 @@ func New(c *apis.AdmissionBackend, description *backendv1.DescribeResponse, call
 		}
 	}
 	if asked.Has(review.SecretData) && !granted.Has(review.SecretData) {
-		b.Problem, b.Blocked = errors.New("the backend asks for SecretData, which spec.include does not grant"), true
+		b.Problem = errors.New("the backend asks for SecretData, which spec.include does not grant")
+		b.Blocked = true
 	}
 	return b
 }

@@ -11,9 +11,6 @@ import (
 	"net/url"
 	"os"
 	"syscall"
-	"time"
-
-	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
 // http2Greeting is a client's preface and an empty SETTINGS frame. A server
@@ -23,35 +20,22 @@ const (
 	http2Settings = 4
 )
 
-// Diagnosed returns a gRPC client that, when it gets no description, looks for
-// a fault in the way to address, and reports that in place of gRPC's nested
-// errors. For plaintext, tlsConfig is nil.
-func Diagnosed(client Client, address string, tlsConfig *tls.Config) Client {
-	if tlsConfig = tlsConfig.Clone(); tlsConfig != nil {
-		tlsConfig.NextProtos = []string{"h2"}
-	}
-	return &diagnosed{Client: client, address: address, tlsConfig: tlsConfig}
-}
-
-type diagnosed struct {
-	Client
+// diagnosis looks for a fault in the way to a gRPC server, to report in place of gRPC's nested errors.
+type diagnosis struct {
 	address   string
-	tlsConfig *tls.Config
+	tlsConfig *tls.Config // nil for plaintext
 }
 
-func (d *diagnosed) Describe(ctx context.Context) (*backendv1.DescribeResponse, error) {
-	description, err := d.Client.Describe(ctx)
-	if err == nil || errors.Is(err, ErrRefused) || errors.Is(ctx.Err(), context.Canceled) {
-		return description, err
+func newDiagnosis(address string, tlsConfig *tls.Config) diagnosis {
+	d := diagnosis{address: address, tlsConfig: tlsConfig.Clone()}
+	if d.tlsConfig != nil {
+		d.tlsConfig.NextProtos = []string{"h2"}
 	}
-	// A silent peer has used up the caller's time.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-	defer cancel()
-	return nil, cmp.Or(d.probe(ctx), err)
+	return d
 }
 
-// probe returns nil if HTTP/2 is spoken at the address.
-func (d *diagnosed) probe(ctx context.Context) error {
+// findFault returns nil if HTTP/2 is spoken at the address.
+func (d diagnosis) findFault(ctx context.Context) error {
 	conn, err := connect(ctx, d.address, d.tlsConfig)
 	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
 		return fmt.Errorf("%w, but spec.grpc.plaintext is not set", explain(d.address, err))

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
@@ -36,22 +37,28 @@ const (
 // may leave data unacknowledged.
 var pings = keepalive.ClientParameters{Time: 6 * time.Minute, Timeout: 5 * time.Second}
 
-// grpcClient calls a backend that speaks the contract.
-type grpcClient struct {
-	conn    *grpc.ClientConn
-	params  []byte
-	pinned  bool
-	changes chan struct{}
+// grpcConnection reaches the replicas of a backend that speaks the contract.
+type grpcConnection struct {
+	conn      *grpc.ClientConn
+	diagnosis diagnosis
+	changes   chan struct{}
 }
 
-// DialGRPC returns a client for spec.grpc, which connects in the background.
-// It uses tlsConfig unless the spec says plaintext.
-func DialGRPC(spec *apis.Spec, tlsConfig *tls.Config, options ...grpc.DialOption) (Client, error) {
-	transport := credentials.NewTLS(tlsConfig)
-	if spec.GRPC.Plaintext {
-		transport = insecure.NewCredentials()
+// grpcClient calls a backend with one set of params.
+type grpcClient struct {
+	conn   *grpc.ClientConn
+	params []byte
+	// pinnedRoles is empty unless the backend need not describe itself.
+	pinnedRoles []backendv1.Role
+}
+
+// DialGRPC connects in the background. For plaintext, tlsConfig is nil.
+func DialGRPC(address string, tlsConfig *tls.Config, options ...grpc.DialOption) (Connection, error) {
+	transport := insecure.NewCredentials()
+	if tlsConfig != nil {
+		transport = credentials.NewTLS(tlsConfig)
 	}
-	conn, err := grpc.NewClient(resolverScheme+":///"+spec.GRPC.Address, append([]grpc.DialOption{
+	conn, err := grpc.NewClient(resolverScheme+":///"+address, append([]grpc.DialOption{
 		grpc.WithTransportCredentials(transport),
 		grpc.WithNoProxy(),
 		grpc.WithIdleTimeout(0),
@@ -70,12 +77,12 @@ func DialGRPC(spec *apis.Spec, tlsConfig *tls.Config, options ...grpc.DialOption
 	if err != nil {
 		return nil, err
 	}
-	c := &grpcClient{conn: conn, params: spec.ParamsJSON(), pinned: spec.Pinned(), changes: make(chan struct{}, 1)}
+	c := &grpcConnection{conn: conn, diagnosis: newDiagnosis(address, tlsConfig), changes: make(chan struct{}, 1)}
 	go c.watch()
 	return c, nil
 }
 
-func (c *grpcClient) watch() {
+func (c *grpcConnection) watch() {
 	for state := c.conn.GetState(); state != connectivity.Shutdown; state = c.conn.GetState() {
 		c.conn.WaitForStateChange(context.Background(), state)
 		select {
@@ -85,28 +92,66 @@ func (c *grpcClient) watch() {
 	}
 }
 
-func (c *grpcClient) Changes() <-chan struct{} { return c.changes }
+func (c *grpcConnection) Changes() <-chan struct{} { return c.changes }
 
-func (c *grpcClient) Close() { _ = c.conn.Close() }
+func (c *grpcConnection) Close() { _ = c.conn.Close() }
+
+// Check asks the health service. That is optional, so a failure counts only if the way to the backend has a fault.
+func (c *grpcConnection) Check(ctx context.Context) error {
+	health, err := grpc_health_v1.NewHealthClient(c.conn).Check(ctx, &grpc_health_v1.HealthCheckRequest{})
+	switch code := status.Code(err); {
+	case code == codes.Unavailable, code == codes.DeadlineExceeded:
+		// A silent peer has used up the caller's time.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		return c.diagnosis.findFault(ctx)
+	case health.GetStatus() == grpc_health_v1.HealthCheckResponse_NOT_SERVING:
+		return errors.New("its health service says NOT_SERVING")
+	}
+	return nil
+}
+
+func (c *grpcConnection) Client(spec *apis.Spec) Client {
+	client := &grpcClient{conn: c.conn, params: spec.ParamsJSON()}
+	if spec.Pinned() {
+		client.pinnedRoles = spec.Overrides().GetRoles()
+	}
+	return client
+}
 
 func (c *grpcClient) Describe(ctx context.Context) (*backendv1.DescribeResponse, error) {
 	description, err := backendv1.NewBackendServiceClient(c.conn).Describe(ctx, &backendv1.DescribeRequest{Params: c.params})
 	switch s := status.Convert(err); {
-	case s.Code() == codes.Unimplemented && c.pinned:
-		return nil, nil
+	case s.Code() == codes.Unimplemented && len(c.pinnedRoles) > 0:
+		return nil, c.checkServices(ctx)
 	case s.Code() == codes.InvalidArgument:
 		return nil, fmt.Errorf("%w: %s", ErrRefused, s.Message())
 	case err != nil:
 		return nil, fmt.Errorf("cannot get its description: %s: %s", s.Code(), s.Message())
 	}
 	if err := reply.CheckDescription(description); err != nil {
-		return nil, fmt.Errorf("its description is invalid: %w", err)
-	}
-	health, _ := grpc_health_v1.NewHealthClient(c.conn).Check(ctx, &grpc_health_v1.HealthCheckRequest{})
-	if health.GetStatus() == grpc_health_v1.HealthCheckResponse_NOT_SERVING {
-		return nil, errors.New("its health service says NOT_SERVING")
+		return nil, fmt.Errorf("%w: %w", ErrInvalidDescription, err)
 	}
 	return description, nil
+}
+
+// checkServices tells a backend without Describe from a proxy that answers 404
+// to everything, which gRPC reports alike. It sends a message that cannot be
+// decoded: a server that has the method says so, and runs no handler.
+func (c *grpcClient) checkServices(ctx context.Context) error {
+	garbage := &emptypb.Empty{}
+	garbage.ProtoReflect().SetUnknown([]byte{0xff})
+	for _, role := range c.pinnedRoles {
+		method := backendv1.ValidatorService_Validate_FullMethodName
+		if role == backendv1.Role_ROLE_MUTATOR {
+			method = backendv1.MutatorService_Mutate_FullMethodName
+		}
+		switch s := status.Convert(c.conn.Invoke(ctx, method, garbage, &emptypb.Empty{})); s.Code() {
+		case codes.Unimplemented, codes.Unavailable, codes.DeadlineExceeded:
+			return fmt.Errorf("it does not serve %s: %s: %s", method, s.Code(), s.Message())
+		}
+	}
+	return nil
 }
 
 // Call may try twice. gRPC itself takes a call to another replica if the first,

@@ -33,8 +33,7 @@ func callerOf(t *testing.T, up func() bool, validate func() error) func(dryRun b
 	backendv1.RegisterValidatorServiceServer(server, validator{validate: validate})
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
-	spec := &apis.Spec{Endpoint: apis.Endpoint{GRPC: &apis.GRPC{Address: "127.0.0.1:9000", Plaintext: true}}}
-	client, err := DialGRPC(spec, nil, grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+	client, err := DialGRPC("127.0.0.1:9000", nil, grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
 		if !up() {
 			return nil, net.ErrClosed
 		}
@@ -45,7 +44,7 @@ func callerOf(t *testing.T, up func() bool, validate func() error) func(dryRun b
 	}
 	t.Cleanup(client.Close)
 	return func(dryRun bool) *verdict.Failure {
-		_, failure := client.Call(t.Context(), backendv1.Role_ROLE_VALIDATOR, &backendv1.Request{DryRun: dryRun})
+		_, failure := client.Client(&apis.Spec{}).Call(t.Context(), backendv1.Role_ROLE_VALIDATOR, &backendv1.Request{DryRun: dryRun})
 		return failure
 	}
 }

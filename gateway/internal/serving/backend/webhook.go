@@ -8,6 +8,8 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/propagation"
@@ -24,17 +26,19 @@ const maxQuoteBytes = 2048
 // maxWebhookReply has room for a webhook that sends the largest review back with its response.
 const maxWebhookReply = 128 << 20
 
-// webhookClient calls an admission webhook as the apiserver does.
+// webhookClient calls an admission webhook as the apiserver does. A webhook has no params, so it is its own connection.
 type webhookClient struct {
 	target    *url.URL
 	version   string
 	transport *http.Transport
+	// found is set while the last HTTP status says that a webhook is behind the URL.
+	found atomic.Bool
 }
 
-// DialWebhook returns a client for spec.webhook.
-func DialWebhook(spec *apis.Spec, tlsConfig *tls.Config) Client {
-	c := &webhookClient{target: spec.Webhook.Target(), version: review.V1}
-	if versions := spec.Webhook.AdmissionReviewVersions; len(versions) > 0 {
+// DialWebhook returns the connection to a webhook.
+func DialWebhook(webhook *apis.Webhook, tlsConfig *tls.Config) Connection {
+	c := &webhookClient{target: webhook.Target(), version: review.V1}
+	if versions := webhook.AdmissionReviewVersions; len(versions) > 0 {
 		c.version = "admission.k8s.io/" + versions[0]
 	}
 	// A bare transport follows no redirect and uses no proxy. It speaks HTTP/1.1,
@@ -50,15 +54,32 @@ func (c *webhookClient) Changes() <-chan struct{} { return nil }
 
 func (c *webhookClient) Close() { c.transport.CloseIdleConnections() }
 
-// Describe only shakes hands: a webhook has no call that is safe to make unasked.
-func (c *webhookClient) Describe(ctx context.Context) (*backendv1.DescribeResponse, error) {
+func (c *webhookClient) Client(*apis.Spec) Client { return c }
+
+func (c *webhookClient) Check(ctx context.Context) error {
 	conn, err := connect(ctx, hostPort(c.target), c.transport.TLSClientConfig)
 	if err != nil {
-		return nil, explain(hostPort(c.target), err)
+		return explain(hostPort(c.target), err)
 	}
 	_ = conn.Close()
+	return nil
+}
+
+// Describe looks for the webhook behind the URL. No review is safe to send
+// unasked, so it posts an empty body, and only while there is reason to doubt.
+// Any answer but a proxy's will do, a dropped connection too.
+func (c *webhookClient) Describe(ctx context.Context) (*backendv1.DescribeResponse, error) {
+	if c.found.Swap(true) {
+		return nil, nil
+	}
+	if _, failure := c.post(ctx, nil); failure != nil && !c.found.Load() {
+		return nil, fmt.Errorf("%w: %s", ErrNoWebhook, failure.Reason)
+	}
 	return nil, nil
 }
+
+// withoutWebhook are the answers of a wrong path, or of a proxy with nothing behind it.
+var withoutWebhook = []int{http.StatusNotFound, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout}
 
 func (c *webhookClient) Call(ctx context.Context, role backendv1.Role, request *backendv1.Request) (Reply, *verdict.Failure) {
 	body, failure := c.post(ctx, encodeReview(c.version, request))
@@ -95,6 +116,7 @@ func (c *webhookClient) post(ctx context.Context, body []byte) ([]byte, *verdict
 		return nil, unavailable(err)
 	}
 	defer response.Body.Close()
+	c.found.Store(!slices.Contains(withoutWebhook, response.StatusCode))
 
 	// These are the codes that client-go takes for success.
 	if response.StatusCode < http.StatusOK || response.StatusCode > http.StatusPartialContent {

@@ -99,12 +99,11 @@ func TestWebhookReplies(t *testing.T) {
 			w.WriteHeader(max(c.code, http.StatusOK))
 			_, _ = io.WriteString(w, c.body)
 		}))
-		client := DialWebhook(&apis.Spec{
-			Endpoint: apis.Endpoint{Webhook: &apis.Webhook{URL: server.URL + "/hook", AdmissionReviewVersions: strings.Fields(c.version)}},
-		}, server.Client().Transport.(*http.Transport).TLSClientConfig)
+		client := DialWebhook(&apis.Webhook{URL: server.URL + "/hook", AdmissionReviewVersions: strings.Fields(c.version)},
+			server.Client().Transport.(*http.Transport).TLSClientConfig)
 		span := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{0xab}, SpanID: trace.SpanID{1}})
 		ctx, cancel := context.WithTimeout(trace.ContextWithSpanContext(t.Context(), span), time.Minute)
-		reply, failure := client.Call(ctx, c.role, &backendv1.Request{Uid: "u", Object: []byte(`{}`)})
+		reply, failure := client.Client(nil).Call(ctx, c.role, &backendv1.Request{Uid: "u", Object: []byte(`{}`)})
 		cancel()
 		client.Close()
 		server.Close()

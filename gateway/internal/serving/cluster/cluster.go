@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,31 +15,10 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/admitgate/admitgate/internal/rules"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
-
-// Config returns the way to the cluster: kubeconfig if it is given, else the
-// Pod's own account, else nil. It never looks at ~/.kube/config or $KUBECONFIG.
-func Config(kubeconfig string) (*rest.Config, error) {
-	config, err := rest.InClusterConfig()
-	if kubeconfig != "" {
-		config, err = clientcmd.BuildConfigFromFlags("", kubeconfig)
-	}
-	if errors.Is(err, rest.ErrNotInCluster) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot use the cluster: %w", err)
-	}
-	// Reads are made on behalf of writes that the apiserver has already let in.
-	// client-go's own limit of 5 a second would only make them time out.
-	config.QPS = -1
-	config.UserAgent = "admitgate"
-	return config, nil
-}
 
 // Live reads from a cluster. It caches the metadata of Namespaces, and nothing else.
 type Live struct {

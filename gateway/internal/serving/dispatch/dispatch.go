@@ -65,18 +65,24 @@ type Skipped struct {
 	Why     match.Skip
 }
 
+// routeWait is how long a call waits for a route that this replica lacks. The
+// leader registers a backend without waiting for the others, which are a moment behind.
+const routeWait = time.Second
+
 // Dispatcher decides reviews with the backends that it was last given.
 type Dispatcher struct {
-	cluster Cluster
-	auditor Auditor
-	table   atomic.Pointer[table]
+	cluster    Cluster
+	auditor    Auditor
+	registered bool
+	table      atomic.Pointer[table]
 }
 
 // table lists the backends of each route, in Backend order.
 type table struct {
 	backends map[Route][]*backend.Backend
 	shared   map[Route]*index
-	routes   []Route // in the order in which the apiserver calls them
+	routes   []Route       // in the order in which the apiserver calls them
+	replaced chan struct{} // is closed when the next table is in place
 }
 
 // New returns a dispatcher that has no backends yet.
@@ -91,27 +97,62 @@ func (d *Dispatcher) WithAuditor(auditor Auditor) *Dispatcher {
 	return d
 }
 
-// SetBackends replaces the backends, which must be in Backend order. Reviews
-// in progress finish with the old ones.
-func (d *Dispatcher) SetBackends(backends []*backend.Backend) {
-	t := &table{backends: map[Route][]*backend.Backend{}, shared: map[Route]*index{}}
+// WithRegistration is for a gateway whose webhook entries another replica may
+// write. A shared backend then answers on its own routes too, so that it can be
+// given an entry before this replica knows. It must precede SetBackends.
+func (d *Dispatcher) WithRegistration() *Dispatcher {
+	d.registered = true
+	return d
+}
+
+// SetBackends replaces the backends, which must be in Backend order. Reviews in
+// progress finish with the old ones. The removed routes allow everything.
+func (d *Dispatcher) SetBackends(backends []*backend.Backend, removed ...Route) {
+	t := &table{backends: map[Route][]*backend.Backend{}, shared: map[Route]*index{}, replaced: make(chan struct{})}
+	for _, route := range removed {
+		t.backends[route] = nil
+	}
 	for _, role := range []backendv1.Role{Mutate, Validate} {
 		shared := Route{Role: role}
-		t.backends[shared], t.routes = nil, append(t.routes, shared)
+		t.backends[shared] = nil
+		t.routes = append(t.routes, shared)
 		for _, b := range backends {
 			if len(b.Roles) > 0 && !b.Plays(role) {
 				continue
 			}
+			own := Route{role, b.Name()}
 			if b.Shared {
 				t.backends[shared] = append(t.backends[shared], b)
 			}
-			if own := (Route{role, b.Name()}); b.Dedicated {
-				t.backends[own], t.routes = []*backend.Backend{b}, append(t.routes, own)
+			if b.Dedicated {
+				t.routes = append(t.routes, own)
+			}
+			if b.Dedicated || d.registered {
+				t.backends[own] = []*backend.Backend{b}
 			}
 		}
 		t.shared[shared] = newIndex(role, t.backends[shared])
 	}
-	d.table.Store(t)
+	if old := d.table.Swap(t); old != nil {
+		close(old.replaced)
+	}
+}
+
+// awaitRoute returns the first table that has a route, or nil after the wait.
+func (d *Dispatcher) awaitRoute(ctx context.Context, route Route, wait time.Duration) *table {
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	for {
+		t := d.table.Load()
+		if _, known := t.backends[route]; known {
+			return t
+		}
+		select {
+		case <-t.replaced:
+		case <-ctx.Done():
+			return nil
+		}
+	}
 }
 
 // Decide runs the backends of one route, and returns within budget.
@@ -120,8 +161,15 @@ func (d *Dispatcher) Decide(ctx context.Context, route Route, r *review.Review, 
 	if t == nil {
 		return nil, ErrNoRoutes
 	}
-	backends, ok := t.backends[route]
-	if !ok {
+	backends, known := t.backends[route]
+	if !known && d.registered {
+		start := time.Now()
+		if next := d.awaitRoute(ctx, route, min(routeWait, budget/2)); next != nil {
+			backends, known = next.backends[route]
+		}
+		budget -= time.Since(start)
+	}
+	if !known {
 		return nil, ErrUnknownRoute
 	}
 	if x := t.shared[route]; x != nil {

@@ -64,7 +64,8 @@ func (r *run) decide(backends []*backend.Backend) *Result {
 		r.validate(r.covering(backends))
 	}
 	result.Decision = verdict.Decide(result.Route.Role, result.Outcomes)
-	if result.Object = r.review.Object; result.Decision.Allowed() {
+	result.Object = r.review.Object
+	if result.Decision.Allowed() {
 		result.Patch = jsondoc.Diff(result.Review.Object, result.Object)
 	}
 	r.offerPostponed()
@@ -79,7 +80,8 @@ func (r *run) covering(backends []*backend.Backend) []*backend.Backend {
 	for _, b := range backends {
 		skip := b.Matcher.Covers(r.review.Request)
 		if !b.Known() {
-			if skip = unknownRules; b.FailsClosed && !b.Matcher.Excludes(r.review.Request) {
+			skip = unknownRules
+			if b.FailsClosed && !b.Matcher.Excludes(r.review.Request) {
 				skip = ""
 			}
 		}
@@ -181,7 +183,7 @@ func (r *run) send(c *call, timeout time.Duration) {
 	start := time.Now()
 	ctx, cancel := context.WithTimeout(r.ctx, min(timeout, r.deadline.Sub(start)))
 	defer cancel()
-	c.reply, c.failure = c.backend.Caller.Call(ctx, r.result.Route.Role, c.request)
+	c.reply, c.failure = backend.Call(ctx, c.backend.Caller, r.result.Route.Role, c.request)
 	c.took = time.Since(start)
 }
 

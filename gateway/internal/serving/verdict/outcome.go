@@ -91,6 +91,8 @@ const (
 	Overloaded Cause = "overloaded"
 	// Canceled: the apiserver went away first.
 	Canceled Cause = "canceled"
+	// Internal: the gateway panicked during the call.
+	Internal Cause = "internal"
 )
 
 // Failure is a call that ended without a verdict.
@@ -103,6 +105,8 @@ type Failure struct {
 	Quote string
 	// NotFound is set if the cause is an object that does not exist.
 	NotFound bool
+	// Stack is where the gateway panicked, if it did.
+	Stack string
 }
 
 // Error returns what is safe to log.

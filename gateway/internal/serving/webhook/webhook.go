@@ -37,6 +37,8 @@ type Options struct {
 	Decider        Decider
 	MaxReviewBytes int64
 	Capacity       *Capacity
+	// ProbeNamespace is the gateway's own if it registers, and otherwise empty.
+	ProbeNamespace string
 	// Decided is told of each decision, before the reply is sent. It must be quick.
 	Decided func(context.Context, *dispatch.Result)
 	// Rejected is told the status of each call that got no decision.
@@ -89,6 +91,10 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	}
 
 	route := dispatch.Route{Role: h.role, Backend: request.PathValue("name")}
+	if h.isProbe(route, r) {
+		answer(w, r.APIVersion, probeResponse(route, r))
+		return
+	}
 	result, err := h.Decider.Decide(request.Context(), route, r, time.Until(deadline))
 	switch {
 	case errors.Is(err, dispatch.ErrUnknownRoute):

@@ -25,13 +25,13 @@ const (
 	maxSampleBytes = 64 << 10
 )
 
-// guard is one backend's circuit breaker and its cap on calls in flight.
+// breaker is one backend's circuit breaker and its cap on calls in flight.
 //
 // A requester can cause timeouts, with a slow object or a short deadline, so
 // they alone do not open the breaker: a probe must fail too. A probe repeats a
 // request as a dry run, off the request path and with the backend's whole
 // timeout. Probes also close the breaker, so no review waits to find out.
-type guard struct {
+type breaker struct {
 	*Set
 	ctx  context.Context // ends when the backend is gone
 	stop context.CancelFunc
@@ -52,25 +52,25 @@ type sample struct {
 }
 
 // Call implements backend.Caller.
-func (g *guard) Call(ctx context.Context, role backendv1.Role, request *backendv1.Request) (backend.Reply, *verdict.Failure) {
-	if g.open.Load() {
-		g.missed.Store(&sample{role, request})
+func (br *breaker) Call(ctx context.Context, role backendv1.Role, request *backendv1.Request) (backend.Reply, *verdict.Failure) {
+	if br.open.Load() {
+		br.missed.Store(&sample{role, request})
 		return backend.Reply{}, &verdict.Failure{Cause: verdict.CircuitOpen, Reason: "the backend has stopped answering"}
 	}
-	defer g.inFlight.Add(-1)
-	if g.inFlight.Add(1) > g.maxCalls {
+	defer br.inFlight.Add(-1)
+	if br.inFlight.Add(1) > br.maxCalls {
 		return backend.Reply{}, &verdict.Failure{Cause: verdict.Overloaded, Reason: "the backend has too many calls in flight"}
 	}
-	reply, failure := g.backend.Load().Caller.Call(ctx, role, request)
+	reply, failure := br.backend.Load().Caller.Call(ctx, role, request)
 	switch {
 	case alive(failure):
-		g.failures.Store(0)
-		if failure == nil && g.answered.Load() == nil && len(request.GetObject())+len(request.GetOldObject()) <= maxSampleBytes {
-			g.answered.Store(&sample{role, proto.CloneOf(request)})
+		br.failures.Store(0)
+		if failure == nil && br.answered.Load() == nil && len(request.GetObject())+len(request.GetOldObject()) <= maxSampleBytes {
+			br.answered.Store(&sample{role, proto.CloneOf(request)})
 		}
-	case failure.Cause != verdict.Canceled && g.failures.Add(1) >= openAfter && g.testing.CompareAndSwap(false, true):
-		g.missed.Store(&sample{role, request})
-		g.probing.Go(g.test)
+	case failure.Cause != verdict.Canceled && br.failures.Add(1) >= openAfter && br.testing.CompareAndSwap(false, true):
+		br.missed.Store(&sample{role, request})
+		br.probing.Go(br.test)
 	}
 	return reply, failure
 }
@@ -82,45 +82,46 @@ func alive(failure *verdict.Failure) bool {
 
 // test opens the breaker if the backend fails a probe and has answered nothing
 // meanwhile, and closes it when the backend is back.
-func (g *guard) test() {
-	if !g.probe(g.ctx, cmp.Or(g.answered.Load(), g.missed.Load())) && g.failures.Load() >= openAfter {
-		g.open.Store(true)
-		g.report(g, true)
-		g.await()
-		g.open.Store(false)
-		g.report(g, false)
+func (br *breaker) test() {
+	if !br.probe(br.ctx, cmp.Or(br.answered.Load(), br.missed.Load())) && br.failures.Load() >= openAfter {
+		br.open.Store(true)
+		br.report(br, true)
+		br.await()
+		br.open.Store(false)
+		br.report(br, false)
 	}
-	g.missed.Store(nil)
-	g.failures.Store(0)
-	g.testing.Store(false)
+	br.missed.Store(nil)
+	br.failures.Store(0)
+	br.testing.Store(false)
 }
 
-func (g *guard) probe(ctx context.Context, s *sample) bool {
-	b, request := g.backend.Load(), proto.CloneOf(s.request)
+func (br *breaker) probe(ctx context.Context, s *sample) bool {
+	b := br.backend.Load()
+	request := proto.CloneOf(s.request)
 	request.DryRun = true
 	ctx, cancel := context.WithTimeout(ctx, b.Timeout)
 	defer cancel()
-	_, failure := b.Caller.Call(ctx, s.role, request)
+	_, failure := backend.Call(ctx, b.Caller, s.role, request)
 	return alive(failure)
 }
 
 // await returns when the backend answers a probe, or is gone. It uses both
 // samples in turn, since either may be slow in itself. A few probes may be out
 // at once, since one that hangs says nothing for a whole timeout.
-func (g *guard) await() {
+func (br *breaker) await() {
 	var probes sync.WaitGroup
 	defer probes.Wait()
-	ctx, back := context.WithCancel(g.ctx)
+	ctx, back := context.WithCancel(br.ctx)
 	defer back()
 	for turn := 0; ctx.Err() == nil; turn++ {
-		next := g.missed.Load()
+		next := br.missed.Load()
 		if turn%2 == 1 {
-			next = cmp.Or(g.answered.Load(), next)
+			next = cmp.Or(br.answered.Load(), next)
 		}
-		patience, failed := context.WithTimeout(ctx, g.backend.Load().Timeout/4)
+		patience, failed := context.WithTimeout(ctx, br.backend.Load().Timeout/4)
 		probes.Go(func() {
 			defer failed()
-			if g.probe(ctx, next) {
+			if br.probe(ctx, next) {
 				back()
 			}
 		})

@@ -12,15 +12,15 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 )
 
-// Set holds a guard for each backend.
+// Set holds a breaker for each backend.
 type Set struct {
 	maxCalls int64
 	log      *slog.Logger
 	isOpen   *prometheus.GaugeVec
 	probing  sync.WaitGroup
 
-	mu     sync.Mutex
-	guards map[string]*guard
+	mu       sync.Mutex
+	breakers map[string]*breaker
 }
 
 // NewSet returns a set that allows each backend maxCalls at once.
@@ -30,32 +30,35 @@ func NewSet(maxCalls int, registry prometheus.Registerer, log *slog.Logger) *Set
 	}, []string{"backend"})}
 }
 
-// Wrap returns copies of the backends whose calls are guarded, and forgets all
-// others. A backend keeps its guard until its endpoint, params or includes change.
+// Wrap returns copies of the backends whose calls pass a breaker, and forgets all
+// others. A backend keeps its breaker until its endpoint, params or includes change.
 func (s *Set) Wrap(backends []*backend.Backend) []*backend.Backend {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	old := s.guards
-	s.guards = make(map[string]*guard, len(backends))
+	old := s.breakers
+	s.breakers = make(map[string]*breaker, len(backends))
 	wrapped := make([]*backend.Backend, len(backends))
 	for i, b := range backends {
-		if wrapped[i] = b; b.Caller == nil { // it is never called
+		wrapped[i] = b
+		if b.Caller == nil { // it is never called
 			continue
 		}
-		g := old[b.Name()]
-		if g != nil && sameService(g.backend.Load(), b) {
+		br := old[b.Name()]
+		if br != nil && sameService(br.backend.Load(), b) {
 			delete(old, b.Name())
 		} else {
-			g = &guard{Set: s}
-			g.ctx, g.stop = context.WithCancel(context.Background())
+			br = &breaker{Set: s}
+			br.ctx, br.stop = context.WithCancel(context.Background())
 			s.isOpen.WithLabelValues(b.Name()).Set(0)
 		}
-		g.backend.Store(b)
-		s.guards[b.Name()], wrapped[i] = g, new(*b)
-		wrapped[i].Caller = g
+		br.backend.Store(b)
+		s.breakers[b.Name()] = br
+		wrapped[i] = new(*b)
+		wrapped[i].Caller = br
 	}
-	for name, g := range old {
-		if g.stop(); s.guards[name] == nil {
+	for name, br := range old {
+		br.stop()
+		if s.breakers[name] == nil {
 			s.isOpen.DeleteLabelValues(name)
 		}
 	}
@@ -74,11 +77,11 @@ func sameService(a, b *backend.Backend) bool {
 	return a.Include == b.Include && (x == y || reflect.DeepEqual(x.Endpoint, y.Endpoint) && reflect.DeepEqual(x.Params, y.Params))
 }
 
-func (s *Set) report(g *guard, open bool) {
+func (s *Set) report(br *breaker, open bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch name := g.backend.Load().Name(); {
-	case s.guards[name] != g:
+	switch name := br.backend.Load().Name(); {
+	case s.breakers[name] != br:
 	case open:
 		s.isOpen.WithLabelValues(name).Set(1)
 		s.log.Warn("circuit opened", "backend", name)

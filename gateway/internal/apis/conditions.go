@@ -1,0 +1,34 @@
+package apis
+
+// The types of a Backend's conditions.
+const (
+	// Ready is a promise: while it is true of a generation, no replica decides a request that it covers without it.
+	Ready      = "Ready"
+	Registered = "Registered"
+	// While Ready is not true, one of these two is, as kstatus has it. Stalled needs an edit to end.
+	Reconciling = "Reconciling"
+	Stalled     = "Stalled"
+	// These two are warnings.
+	UnservedRules = "UnservedRules"
+	LockOutRisk   = "LockOutRisk"
+)
+
+// The reasons of Ready.
+const (
+	InForce = "InForce"
+	Routed  = "Routed"
+
+	Invalid              = "Invalid"
+	ParamsRefused        = "ParamsRefused"
+	EntryRefused         = "EntryRefused"
+	BackendNotReady      = "BackendNotReady"
+	Progressing          = "Progressing"
+	ReplicaBehind        = "ReplicaBehind"
+	NotRegistered        = "NotRegistered"
+	RegistrationConflict = "RegistrationConflict"
+	BreakGlass           = "BreakGlass"
+	GatewayUnreachable   = "GatewayUnreachable"
+
+	GatewayStopped = "GatewayStopped"
+	NotSelected    = "NotSelected"
+)

@@ -1,0 +1,143 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"reflect"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/tools/cache"
+)
+
+// reconnectEvery replaces the informer's back-off while the apiserver cannot be
+// reached. That grows to a minute, in which a replica would hold back every status.
+const reconnectEvery = time.Second
+
+// Cache is an informer on the objects that some selectors select, each kept as a T.
+// When the apiserver or the right to watch is lost, it logs why and keeps what it has.
+type Cache[T any] struct {
+	Client dynamic.ResourceInterface
+
+	selectors metav1.ListOptions
+	informer  cache.SharedInformer
+	log       *slog.Logger
+	changed   func()
+	failing   atomic.Bool
+}
+
+// item is what the informer stores.
+type item[T any] struct {
+	metav1.PartialObjectMetadata
+	value T
+}
+
+// NewCache returns a cache, which Run fills. It calls changed when it is first full, and whenever a T changes.
+func NewCache[T any](
+	client dynamic.ResourceInterface, selectors metav1.ListOptions, decode func(*unstructured.Unstructured) T, log *slog.Logger, changed func(),
+) *Cache[T] {
+	c := &Cache[T]{Client: client, selectors: selectors, log: log, changed: changed}
+	c.informer = cache.NewSharedInformer(&cache.ListWatch{ListWithContextFunc: c.list, WatchFuncWithContext: c.watch}, &unstructured.Unstructured{}, 0)
+	// These fail only once the informer runs.
+	_ = c.informer.SetWatchErrorHandler(func(*cache.Reflector, error) {})
+	_ = c.informer.SetTransform(func(stored any) (any, error) {
+		object, fresh := stored.(*unstructured.Unstructured)
+		if !fresh {
+			return stored, nil
+		}
+		object.SetManagedFields(nil)
+		meta := metav1.ObjectMeta{Namespace: object.GetNamespace(), Name: object.GetName(), ResourceVersion: object.GetResourceVersion()}
+		return &item[T]{metav1.PartialObjectMetadata{ObjectMeta: meta}, decode(object)}, nil
+	})
+	_, _ = c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(any) { changed() },
+		DeleteFunc: func(any) { changed() },
+		UpdateFunc: func(before, after any) {
+			if !reflect.DeepEqual(before.(*item[T]).value, after.(*item[T]).value) {
+				changed()
+			}
+		},
+	})
+	return c
+}
+
+// Typed decodes an object of a built-in type.
+func Typed[T any](object *unstructured.Unstructured) *T {
+	typed := new(T)
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, typed) // the apiserver made it from that type
+	return typed
+}
+
+func (c *Cache[T]) list(ctx context.Context, options metav1.ListOptions) (list runtime.Object, err error) {
+	if options.ResourceVersion == "0" {
+		options.ResourceVersion = "" // "0" may be stale, and a replica must not start behind the others
+	}
+	err = c.reach(ctx, options, func(options metav1.ListOptions) error {
+		list, err = c.Client.List(ctx, options)
+		return err
+	})
+	return list, err
+}
+
+func (c *Cache[T]) watch(ctx context.Context, options metav1.ListOptions) (events watch.Interface, err error) {
+	err = c.reach(ctx, options, func(options metav1.ListOptions) error {
+		events, err = c.Client.Watch(ctx, options)
+		return err
+	})
+	return events, err
+}
+
+// reach repeats a request until the apiserver answers it, with whatever status.
+func (c *Cache[T]) reach(ctx context.Context, options metav1.ListOptions, request func(metav1.ListOptions) error) error {
+	options.LabelSelector = c.selectors.LabelSelector
+	options.FieldSelector = c.selectors.FieldSelector
+	return wait.PollUntilContextCancel(ctx, reconnectEvery, true, func(context.Context) (bool, error) {
+		err := request(options)
+		// The informer answers these two with a plain list.
+		failed := err != nil && ctx.Err() == nil && !apierrors.IsInvalid(err) && !apierrors.IsResourceExpired(err)
+		if wasFailing := c.failing.Swap(failed); failed && !wasFailing {
+			c.log.Error("cannot watch: keeping the last good state", "cause", err)
+		}
+		if _, answered := errors.AsType[*apierrors.StatusError](err); err == nil || answered {
+			return true, err
+		}
+		return false, nil
+	})
+}
+
+// Run keeps the cache current until ctx ends.
+func (c *Cache[T]) Run(ctx context.Context) {
+	go func() {
+		if cache.WaitFor(ctx, "", c.informer.HasSyncedChecker()) {
+			c.changed()
+		}
+	}()
+	c.informer.RunWithContext(ctx)
+}
+
+// Synced reports whether the cache has been filled.
+func (c *Cache[T]) Synced() bool {
+	return c.informer.HasSynced()
+}
+
+// Failing reports whether the last attempt to list or watch has failed.
+func (c *Cache[T]) Failing() bool {
+	return c.failing.Load()
+}
+
+// List returns the values, which must not be changed.
+func (c *Cache[T]) List() []T {
+	var values []T
+	for _, stored := range c.informer.GetStore().List() {
+		values = append(values, stored.(*item[T]).value)
+	}
+	return values
+}

@@ -1,0 +1,129 @@
+package leader
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/control/reconcile"
+	"github.com/admitgate/admitgate/gateway/internal/control/registration"
+	"github.com/admitgate/admitgate/gateway/internal/control/replica"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+)
+
+// failsAfter is how long writing may fail before that is reported: a new leader lacks its CA bundle for a moment.
+const failsAfter = 3 * time.Second
+
+// registrar is the loop that writes the entries.
+type registrar struct {
+	*term
+	writer       *registration.Writer
+	version      string // of the configurations, when they last agreed with the plan
+	failingSince time.Time
+	problems     problemLog
+}
+
+func newRegistrar(t *term) *registrar {
+	return &registrar{term: t, writer: &registration.Writer{Registration: t.Registration, Leader: t.identity, HoldsLease: t.holdsLease, CABundle: t.CABundle}}
+}
+
+func (r *registrar) step(ctx context.Context) time.Duration {
+	if r.sharesLease() {
+		r.resign()
+		return 0
+	}
+	s := r.Snapshot()
+	if s == nil || !s.Ready {
+		return 0
+	}
+	plan := planEntries(s, r.Registration.Registered(), func() (replica.Replicas, error) { return r.Replicas.List(ctx) })
+	outcome, err := r.writer.Write(ctx, r.Registration.Plan(plan.backends, s.Routing.Resources))
+	r.record(ctx, plan, outcome, err)
+	switch {
+	case err != nil:
+		return retryEvery
+	case plan.waits || !outcome.InSync:
+		return recheckEvery
+	}
+	return 0
+}
+
+func (r *registrar) record(ctx context.Context, plan entryPlan, outcome registration.Outcome, err error) {
+	inSync := outcome.InSync && err == nil
+	if inSync {
+		r.version = outcome.Version
+	}
+	var lasting error
+	if err == nil {
+		r.failingSince = time.Time{}
+	} else {
+		r.failingSince = cmp.Or(r.failingSince, time.Now())
+		if time.Since(r.failingSince) >= failsAfter {
+			lasting = err
+		}
+	}
+	r.problems.note(ctx, r.Leader, lasting)
+	r.update(func(e *evidence) {
+		e.unwritten = lasting
+		e.intact = outcome.Version == r.version
+		if !inSync {
+			e.written = nil
+			e.probeLabels = nil
+			return
+		}
+		if e.probeLabels == nil || !maps.Equal(e.probeLabels, outcome.ProbeLabels) {
+			e.confirmed = false
+			r.probes.Wake()
+		}
+		e.written = plan.shared
+		e.probeLabels = outcome.ProbeLabels
+	})
+	r.statuses.Wake()
+}
+
+// entryPlan is the backends of a snapshot as they can be registered now.
+type entryPlan struct {
+	backends []*backend.Backend
+	// shared says of each one's fingerprint whether it gets no entry of its own.
+	shared map[string]bool
+	// waits is set if a replica that lags makes the plan differ from the snapshot.
+	waits bool
+}
+
+// planEntries waits for no replica, but for two changes that one which lags would get wrong.
+func planEntries(s *reconcile.Snapshot, registered *registration.Registered, list func() (replica.Replicas, error)) entryPlan {
+	list = sync.OnceValues(list)
+	plan := entryPlan{shared: map[string]bool{}}
+	for i := range s.States {
+		b := s.States[i].InForce
+		if b == nil || !b.Known() {
+			continue
+		}
+		// It would go on refusing requests after it has been switched off. Without an entry it gets none.
+		if b.Mode != apis.Enforce {
+			if replicas, _ := list(); replicas.AnyEnforces(b.Name()) {
+				plan.waits = true
+				continue
+			}
+		}
+		// It would not run a backend that has left its own entry for a shared one.
+		if !b.Dedicated && registered.Dedicated.HasAny(registration.RoutesOf(b)...) {
+			// Without the right to list there will never be an answer, and the backend would be called twice for ever.
+			if replicas, err := list(); !apierrors.IsForbidden(err) && (err != nil || !replicas.AllShare(b.Name())) {
+				plan.waits = true
+				b = new(*b)
+				b.Dedicated = true
+			}
+		}
+		plan.backends = append(plan.backends, b)
+		plan.shared[s.States[i].Fingerprint] = !b.Dedicated
+	}
+	slices.SortFunc(plan.backends, backend.Compare)
+	return plan
+}

@@ -1,0 +1,246 @@
+package leader
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/control/reconcile"
+	"github.com/admitgate/admitgate/gateway/internal/control/registration"
+	"github.com/admitgate/admitgate/gateway/internal/control/replica"
+	"github.com/admitgate/admitgate/gateway/internal/control/source"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+)
+
+// maxMessage bounds a message, which can quote a backend.
+const maxMessage = 2048
+
+// facts are what statuses are made from.
+type facts struct {
+	gateway, promise string
+	replicas         replica.Replicas
+	replicasErr      error
+
+	// routing is nil if the gateway does not register. The next two are then empty too.
+	routing          *reconcile.Routing
+	exemptNamespaces []string
+	evidence
+
+	// lagging gathers the replicas that hold back a status.
+	lagging sets.Set[string]
+}
+
+// status returns a Backend's status, unless the one that it has is to stay.
+func (f *facts) status(s *reconcile.BackendState) (status apis.Status, news bool) {
+	if f.routing != nil && f.routing.Registered.Foreign != nil {
+		return f.standingBack(s.Latest)
+	}
+	if s.Pending() {
+		return status, false
+	}
+	status = f.summary(s)
+	conditions := []metav1.Condition{f.ready(s)}
+	if f.routing != nil {
+		conditions = append(conditions, f.registered(s))
+		if s.InForce != nil {
+			conditions = append(conditions, f.warnings(s.InForce)...)
+		}
+	}
+	ready := conditions[0]
+	if ready.Status != metav1.ConditionTrue {
+		conditions = append(conditions, progress(ready))
+	}
+	status.Conditions = stamp(s.Latest, conditions...)
+	// The steps on the way to Ready are not worth a write each.
+	before := f.stored(s, apis.Ready)
+	return status, before == nil || before.Reason != apis.Progressing || ready.Reason != apis.Progressing
+}
+
+// summary returns a status without conditions.
+func (f *facts) summary(s *reconcile.BackendState) apis.Status {
+	status := apis.Status{ObservedGeneration: s.Latest.Generation, Gateway: f.gateway}
+	b := s.InForce
+	switch {
+	case b == nil:
+		spec := &s.Latest.Spec
+		b = backend.New(&apis.AdmissionBackend{Spec: apis.Spec{Roles: spec.Roles, Mode: spec.Mode, FailurePolicy: spec.FailurePolicy}}, nil, nil)
+	case s.Applied():
+		status.Description = s.Latest.Status.Description
+		status.Applied = s.Latest.Status.Applied
+	default:
+		status.Description = apis.NewDescription(b.Description)
+		status.Applied = &apis.Applied{Generation: b.Config.Generation, Spec: b.Config.Spec}
+	}
+	status.Mode = b.Mode
+	status.FailurePolicy = registration.FailurePolicy(b)
+	for _, role := range apis.RoleNames(b.Roles) {
+		status.Roles = strings.TrimPrefix(status.Roles+","+string(role), ",")
+	}
+	return status
+}
+
+// standingBack leaves alone what the other installation has written, since that may serve the Backend too.
+func (f *facts) standingBack(b *source.Backend) (status apis.Status, news bool) {
+	before := meta.FindStatusCondition(b.Status.Conditions, apis.Ready)
+	ready := condition(apis.Ready, false, apis.RegistrationConflict, f.routing.Registered.Foreign)
+	status = b.Status
+	status.ObservedGeneration = b.Generation
+	status.Conditions = stamp(b, ready, progress(ready))
+	return status, before == nil || before.ObservedGeneration != b.Generation || before.Message == f.promise
+}
+
+// stored returns a condition of the status if this gateway wrote it about the version in force, and otherwise nil.
+func (f *facts) stored(s *reconcile.BackendState, kind string) *metav1.Condition {
+	status := &s.Latest.Status
+	if status.Gateway != f.gateway || status.ObservedGeneration != s.Latest.Generation || !s.Applied() {
+		return nil
+	}
+	return meta.FindStatusCondition(status.Conditions, kind)
+}
+
+func isTrue(c *metav1.Condition) bool {
+	return c != nil && c.Status == metav1.ConditionTrue
+}
+
+// ready needs evidence to become true, and evidence against it to become false
+// again. So a new leader, a silent replica or a change of other entries takes nothing back.
+func (f *facts) ready(s *reconcile.BackendState) metav1.Condition {
+	notReady := func(reason string, message any) metav1.Condition {
+		return condition(apis.Ready, false, reason, message)
+	}
+	if s.Held != nil {
+		return notReady(reasonOf(s, s.Held), heldMessage(s))
+	}
+	if f.routing != nil {
+		if c := f.registered(s); !isTrue(&c) && c.Reason != apis.Progressing {
+			return notReady(c.Reason, c.Message)
+		}
+	}
+	promised := isTrue(f.stored(s, apis.Ready))
+	switch {
+	case s.InForce.Problem != nil:
+		return notReady(reasonOf(s, s.InForce.Problem), s.InForce.Problem)
+	case f.unreachable != nil:
+		return notReady(apis.GatewayUnreachable, f.unreachable)
+	// A replica that starts later, and cannot reach the backend, takes it from the status.
+	case !s.Applied():
+		return notReady(apis.Progressing, progressing)
+	case !promised && f.replicasErr != nil:
+		return notReady(apis.ReplicaBehind, f.replicasErr)
+	}
+	if lagging := f.findLagging(s, promised); len(lagging) > 0 {
+		return notReady(apis.ReplicaBehind, "these replicas are not known to serve it: "+strings.Join(lagging, ", "))
+	}
+	if f.routing == nil {
+		return condition(apis.Ready, true, apis.Routed, f.promise)
+	}
+	_, written := f.written[s.Fingerprint]
+	switch {
+	case promised, written && f.confirmed && !f.routing.Moving():
+		return condition(apis.Ready, true, apis.InForce, f.promise)
+	case written && f.unconfirmed != nil:
+		return notReady(apis.GatewayUnreachable, f.unconfirmed)
+	}
+	return notReady(apis.Progressing, progressing)
+}
+
+const progressing = "it is on its way to the replicas and the apiserver"
+
+// findLagging names the replicas that might decide a request without the version in force.
+// One without a report has started after a promise, and so has read that version.
+func (f *facts) findLagging(s *reconcile.BackendState, promised bool) []string {
+	var names []string
+	for _, r := range f.replicas {
+		if r.Report == nil && promised {
+			continue
+		}
+		if r.Report == nil || !r.Report.Serves(s.Fingerprint) || f.written[s.Fingerprint] && !r.Report.Shares(s.Latest.Name) {
+			names = append(names, r.Name)
+		}
+	}
+	f.lagging.Insert(names...)
+	return names
+}
+
+func heldMessage(s *reconcile.BackendState) string {
+	b := s.InForce
+	switch {
+	case b == nil:
+		return s.Held.Error()
+	case b.Mode != b.Config.Spec.EffectiveMode():
+		return fmt.Sprintf("generation %d stays in force, but in mode %s: %v", b.Config.Generation, b.Mode, s.Held)
+	}
+	return fmt.Sprintf("generation %d stays in force as it was: %v", b.Config.Generation, s.Held)
+}
+
+func reasonOf(s *reconcile.BackendState, err error) string {
+	switch {
+	case s.Latest.Invalid != nil:
+		return apis.Invalid
+	case errors.Is(err, backend.ErrRefused):
+		return apis.ParamsRefused
+	case errors.Is(err, registration.ErrEntryRefused):
+		return apis.EntryRefused
+	case errors.Is(err, registration.ErrUntried):
+		return apis.NotRegistered
+	}
+	return apis.BackendNotReady
+}
+
+func (f *facts) registered(s *reconcile.BackendState) metav1.Condition {
+	b := s.InForce
+	_, written := f.written[s.Fingerprint]
+	before := isTrue(f.stored(s, apis.Registered))
+	switch {
+	case b == nil:
+		return condition(apis.Registered, false, "NotRouted", "no version of it has taken effect")
+	case f.routing.Registered.Suspends(b):
+		return condition(apis.Registered, false, apis.BreakGlass, registration.ErrSuspended)
+	// A failed write does not undo what was registered before it.
+	case f.unwritten != nil && (!before || !f.intact):
+		return condition(apis.Registered, false, apis.NotRegistered, f.unwritten)
+	case !written && !before:
+		return condition(apis.Registered, false, apis.Progressing, progressing)
+	case f.routing.Conflicts[b.Name()] != "":
+		return condition(apis.Registered, true, "VersionConflict", "it has an entry of its own, or it would be bypassed: "+f.routing.Conflicts[b.Name()])
+	case b.Dedicated:
+		return condition(apis.Registered, true, "Dedicated", "it has an entry of its own")
+	}
+	return condition(apis.Registered, true, "Shared", "its rules are in the shared entry")
+}
+
+// progress tells tools that follow kstatus whether to wait for a Backend that is not ready, or to give up.
+func progress(ready metav1.Condition) metav1.Condition {
+	if slices.Contains([]string{apis.Invalid, apis.ParamsRefused, apis.EntryRefused}, ready.Reason) {
+		return condition(apis.Stalled, true, ready.Reason, ready.Message)
+	}
+	return condition(apis.Reconciling, true, ready.Reason, ready.Message)
+}
+
+func condition(kind string, holds bool, reason string, message any) metav1.Condition {
+	c := metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: reason}
+	c.Message = strings.ToValidUTF8(fmt.Sprintf("%.*s", maxMessage, message), "?")
+	if holds {
+		c.Status = metav1.ConditionTrue
+	}
+	return c
+}
+
+// stamp gives conditions the Backend's generation, and a time. One that has not changed keeps its time.
+func stamp(b *source.Backend, conditions ...metav1.Condition) []metav1.Condition {
+	for i := range conditions {
+		c := &conditions[i]
+		c.ObservedGeneration = b.Generation
+		c.LastTransitionTime = metav1.Now()
+		if old := meta.FindStatusCondition(b.Status.Conditions, c.Type); old != nil && old.Status == c.Status {
+			c.LastTransitionTime = old.LastTransitionTime
+		}
+	}
+	return conditions
+}

@@ -1,0 +1,159 @@
+package leader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/admitgate/admitgate/gateway/internal/control/kube"
+	"github.com/admitgate/admitgate/gateway/internal/control/reconcile"
+	"github.com/admitgate/admitgate/gateway/internal/control/source"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+)
+
+const (
+	retryEvery = time.Second
+	// recheckEvery is the pause while something waits for a replica, whose Pod or time can end without an event.
+	recheckEvery = 2 * time.Second
+	catchUpEvery = 200 * time.Millisecond
+)
+
+// term is one replica's time as the leader. It has a loop each for the entries, the
+// probe and the statuses, so that a storm of statuses or a hung probe delays no rule.
+type term struct {
+	*Leader
+	resign                    func()
+	entries, probes, statuses kube.Loop
+	behind                    atomic.Int64
+
+	mu       sync.Mutex
+	evidence evidence
+	planned  *reconcile.Snapshot // the last that woke the entries' loop
+}
+
+// evidence is what the first two loops have found, for the third.
+type evidence struct {
+	// written says of each fingerprint in the webhook configurations whether it is
+	// in a shared entry. It and probeLabels are nil while they differ from the plan.
+	written     map[string]bool
+	probeLabels map[string]string
+	// unwritten is why they have differed for a while. If intact is set, they are still as last written.
+	unwritten error
+	intact    bool
+
+	// confirmed is set once the probe has come through the configurations as they are written.
+	confirmed bool
+	// unconfirmed is why it has not for a while, and unreachable why the apiserver cannot deliver it.
+	unconfirmed, unreachable error
+}
+
+func (t *term) load() evidence {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.evidence
+}
+
+func (t *term) update(change func(*evidence)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	change(&t.evidence)
+}
+
+func (t *term) run(ctx context.Context) {
+	loops := map[kube.Loop]func(context.Context) time.Duration{t.entries: idle, t.probes: idle, t.statuses: idle}
+	if t.Registration != nil {
+		loops[t.entries] = newRegistrar(t).step
+		loops[t.probes] = (&prober{term: t}).step
+	}
+	if t.Backends != nil {
+		loops[t.statuses] = (&reporter{term: t}).step
+		t.catchUp(ctx)
+	}
+	var running sync.WaitGroup
+	for loop, step := range loops {
+		running.Go(func() { loop.Run(ctx, step) })
+	}
+	if t.Replicas != nil {
+		t.Replicas.Watch(ctx, func() {
+			t.entries.Wake()
+			t.statuses.Wake()
+		})
+	}
+	running.Wait()
+}
+
+func idle(context.Context) time.Duration { return 0 }
+
+// catchUp waits until this replica has all that the last leader can have had. It
+// may have been frozen or cut off, and would then put an older plan over a newer one.
+func (t *term) catchUp(ctx context.Context) {
+	var problems problemLog
+	_ = wait.PollUntilContextCancel(ctx, catchUpEvery, true, func(ctx context.Context) (bool, error) {
+		if t.Snapshot() == nil {
+			return false, nil
+		}
+		ctx, cancel := context.WithTimeout(ctx, kube.StepTimeout)
+		defer cancel()
+		live, resourceVersion, err := t.Backends.Live(ctx)
+		problems.note(ctx, t.Leader, err)
+		s := t.Snapshot()
+		return err == nil && !s.Pending() && isAsNewAs(s, live, resourceVersion), nil
+	})
+}
+
+func isAsNewAs(s *reconcile.Snapshot, live []*source.Backend, resourceVersion string) bool {
+	listed := map[types.UID]string{}
+	for _, b := range live {
+		listed[b.UID] = b.ResourceVersion
+	}
+	for i := range s.States {
+		b := s.States[i].Latest
+		least, found := listed[b.UID]
+		if !found { // it must be newer than the list, or it has been deleted
+			least = resourceVersion
+		}
+		if order, _ := resourceversion.CompareResourceVersion(b.ResourceVersion, least); order < 0 || order == 0 && !found {
+			return false
+		}
+		delete(listed, b.UID)
+	}
+	return len(listed) == 0
+}
+
+// published spares the entries' loop the many snapshots that differ only in a status or a backend's health.
+func (t *term) published(s *reconcile.Snapshot) {
+	t.statuses.Wake()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	before := t.planned
+	t.planned = s
+	if s.Routing == nil {
+		return
+	}
+	if before == nil || before.Ready != s.Ready || before.Routing.Resources != s.Routing.Resources || !slices.EqualFunc(before.Backends, s.Backends, sameEntry) {
+		t.entries.Wake()
+	}
+}
+
+func sameEntry(a, b *backend.Backend) bool {
+	return a.Config == b.Config && a.Description == b.Description && a.Include == b.Include && a.Mode == b.Mode && a.Dedicated == b.Dedicated
+}
+
+// problemLog logs a loop's problem when it begins or changes.
+type problemLog struct{ last string }
+
+func (p *problemLog) note(ctx context.Context, l *Leader, err error) {
+	text := fmt.Sprint(err)
+	if err != nil && text != p.last && !errors.Is(ctx.Err(), context.Canceled) {
+		l.Log.Error("cannot write to the cluster: keeping the last good state", "cause", err)
+	}
+	p.last = text
+}

@@ -1,0 +1,237 @@
+package reconcile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/control/registration"
+	"github.com/admitgate/admitgate/gateway/internal/control/source"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+// Inputs are all that an activation may depend on.
+type Inputs struct {
+	Desired *source.Desired
+	// Observations lacks the links that have not answered yet.
+	Observations map[LinkID]Observation
+
+	// The rest is empty unless the gateway registers.
+	Registered *registration.Registered
+	Resources  *registration.Resources
+	Trials     map[string]error // by TrialKey
+	Now        time.Time
+}
+
+// activation is one call of Activate.
+type activation struct {
+	*Inputs
+	previous, next *Snapshot
+	// starting is set while files have yet to take effect for the first time.
+	starting bool
+	// tried holds the TrialKeys of the versions in force.
+	tried sets.Set[string]
+}
+
+// Activate returns the snapshot that follows previous, which is empty at the start. It changes neither argument.
+func Activate(previous *Snapshot, in *Inputs) *Snapshot {
+	next := &Snapshot{desired: in.Desired, links: map[LinkID]wantedLink{}, trials: map[string]*backend.Backend{}}
+	a := &activation{Inputs: in, previous: previous, next: next, starting: in.Desired.AsWhole && !previous.Ready, tried: sets.New[string]()}
+	before := map[string]BackendState{}
+	for _, s := range previous.States {
+		if s.accepted != nil && !a.starting {
+			a.tried.Insert(s.accepted.trialKey)
+		}
+		before[s.Latest.Name] = s
+	}
+	for _, latest := range in.Desired.Backends {
+		next.States = append(next.States, a.propose(before[latest.Name], latest))
+		delete(before, latest.Name)
+	}
+
+	if in.Desired.AsWhole {
+		a.acceptAllOrNone(before)
+	} else {
+		for i := range next.States {
+			a.accept(&next.States[i], next.States[i].Held == nil)
+		}
+	}
+
+	slices.SortFunc(next.States, func(a, b BackendState) int { return cmp.Compare(a.Latest.Name, b.Latest.Name) })
+	for i := range next.States {
+		if b := next.States[i].InForce; b != nil {
+			next.Backends = append(next.Backends, b)
+		}
+	}
+	slices.SortFunc(next.Backends, backend.Compare)
+	// A replica that served before each backend had been asked would refuse what healthy fail-closed ones allow.
+	next.Ready = previous.Ready || !next.Pending() && !slices.ContainsFunc(next.States, a.blocksStart)
+	if in.Registered != nil {
+		a.route()
+	}
+	return next
+}
+
+// propose returns a Backend's state with its candidate, and with what holds that back.
+func (a *activation) propose(s BackendState, latest *source.Backend) BackendState {
+	if s.Latest == nil || s.Latest.UID != latest.UID || a.starting {
+		s = BackendState{}
+	}
+	if s.Latest != latest {
+		s.Latest = latest
+		s.latest = newRevision(latest.AdmissionBackend, latest.Generation, &latest.Spec)
+		s.applied = s.appliedVersion()
+	}
+	if a.followsStatus(&s) {
+		s.accepted = s.applied
+	}
+	if s.applied == s.accepted {
+		s.agreed = s.applied
+	}
+	if latest.Invalid != nil {
+		s.candidate = nil
+		s.Held = latest.Invalid
+		return s
+	}
+	s.candidate = a.describe(&s, s.latest)
+	s.Held = a.obstacle(&s, s.candidate)
+	return s
+}
+
+// followsStatus reports whether the status knows better than this replica: it
+// has just started, has missed a generation, or cannot reach a backend that the
+// leader can. Otherwise it would let through what the leader has registered.
+func (a *activation) followsStatus(s *BackendState) bool {
+	switch {
+	case s.applied == nil || s.applied == s.accepted:
+		return false
+	case s.accepted == nil:
+		return true
+	case s.applied.id == s.accepted.id:
+		return s.applied != s.agreed && a.observe(s.applied.revision).Problem != nil
+	}
+	generation := s.applied.config.Generation
+	missed := generation > s.accepted.config.Generation && generation <= s.Latest.Generation
+	return missed && !errors.Is(a.observe(s.applied.revision).Problem, errPending)
+}
+
+// observe returns what is known of a revision's link, and asks for the link to be kept.
+func (a *activation) observe(r revision) Observation {
+	link := a.next.links[r.link]
+	if n := len(link.names); n == 0 || link.names[n-1] != r.config.Name {
+		a.next.links[r.link] = wantedLink{spec: &r.config.Spec, names: append(link.names, r.config.Name)}
+	}
+	if o, answered := a.Observations[r.link]; answered {
+		return o
+	}
+	return Observation{Problem: errPending}
+}
+
+// describe joins a revision with its newest description. A backend that is down does not vanish from the rules.
+func (a *activation) describe(s *BackendState, r revision) *version {
+	o := a.observe(r)
+	var description *backendv1.DescribeResponse
+	switch {
+	case o.Problem == nil, s.accepted == nil, s.accepted.link != r.link && o.Description != nil:
+		description = o.Description
+	default:
+		description = s.accepted.backend.Description
+	}
+	return s.versionOf(r, description)
+}
+
+// obstacle returns why a version cannot take effect, or nil.
+func (a *activation) obstacle(s *BackendState, v *version) error {
+	o := a.observe(v.revision)
+	newLink := s.accepted == nil || s.accepted.link != v.link
+	switch {
+	case errors.Is(o.Problem, errPending):
+		return errPending
+	case newLink && !a.starting && o.Refusal != nil:
+		return o.Refusal
+	case newLink && !o.Usable && wasRefused(s.Latest):
+		return fmt.Errorf("%w, and cannot be asked again: %w", backend.ErrRefused, o.Problem)
+	case a.Desired.AsWhole && v.backend.FailsClosed && !v.config.Spec.Pinned() && o.Description == nil:
+		return o.Problem
+	case !v.backend.Known() && a.Desired.AsWhole: // it fails open, and is not called
+		return nil
+	case !v.backend.Known():
+		return errors.Join(o.Problem, errUnknownRules)
+	case a.Registered == nil, v == s.accepted, a.tried.Has(v.trialKey):
+		return nil
+	}
+	a.next.trials[v.trialKey] = v.backend
+	if refusal, answered := a.Trials[v.trialKey]; answered {
+		return refusal
+	}
+	return errPending
+}
+
+// wasRefused keeps a refused edit out of force on a replica that starts while the backend is down.
+func wasRefused(b *source.Backend) bool {
+	ready := meta.FindStatusCondition(b.Status.Conditions, apis.Ready)
+	return ready != nil && ready.ObservedGeneration == b.Generation && ready.Reason == apis.ParamsRefused
+}
+
+// acceptAllOrNone is for files. If one Backend is held, those that the files
+// have dropped stay too: the held one may be meant to replace them.
+func (a *activation) acceptAllOrNone(dropped map[string]BackendState) {
+	states := a.next.States
+	all := !slices.ContainsFunc(states, func(s BackendState) bool { return s.Held != nil })
+	for _, s := range dropped {
+		if !all && !a.starting && s.accepted != nil {
+			s.Held = nil
+			states = append(states, s)
+		}
+	}
+	for i := range states {
+		s := &states[i]
+		// At the start there is nothing better to keep, and a fail-closed backend must not be missing.
+		a.accept(s, all || a.starting && (s.Held == nil || a.blocksStart(*s)))
+	}
+	a.next.States = states
+}
+
+func (a *activation) blocksStart(s BackendState) bool {
+	return a.starting && s.Held != nil && s.Latest.Spec.FailsClosed()
+}
+
+// accept puts the candidate in force, or else keeps the old revision, which may still describe itself anew.
+func (a *activation) accept(s *BackendState, candidate bool) {
+	if candidate {
+		s.accepted = s.candidate
+	}
+	if s.accepted == nil {
+		return
+	}
+	newest := a.describe(s, s.accepted.revision)
+	if !candidate && a.obstacle(s, newest) == nil {
+		s.accepted = newest
+	}
+
+	b := *s.accepted.backend
+	o := a.observe(s.accepted.revision)
+	b.Caller = o.Caller
+	// What it needs included goes by its newest description, even if the rules there are held.
+	b.Include = newest.backend.Include
+	b.Problem = newest.backend.Problem
+	b.Blocked = newest.backend.Blocked
+	if !b.Blocked {
+		b.Problem = cmp.Or(o.Problem, b.Problem)
+		b.Blocked = !o.Usable
+	}
+	// The off switch works whatever else is wrong with an edit.
+	if mode := s.Latest.Spec.Mode; mode == apis.Audit || mode == apis.Warn && b.Mode == apis.Enforce {
+		b.Mode = mode
+		b.FailsClosed = false
+	}
+	s.InForce = &b
+	s.Fingerprint = s.accepted.fingerprint
+}

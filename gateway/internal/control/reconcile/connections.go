@@ -1,0 +1,244 @@
+package reconcile
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+const (
+	// A server that is down shows within checkTimeout. One that is up may need longer for a description, as to compile it.
+	checkTimeout    = 3 * time.Second
+	describeTimeout = 10 * time.Second
+	// describeAtOnce keeps hundreds of descriptions from timing out in one server's queue.
+	describeAtOnce = 8
+	// A connection to a sidecar, or to several replicas, outlives the backend's
+	// own rollouts, so a reconnect alone would not reveal a new description.
+	describeEvery = 5 * time.Second
+	retryEvery    = 500 * time.Millisecond
+	// retrySpacing keeps a server that fails every description from getting more than 100 a second.
+	retrySpacing = 10 * time.Millisecond
+	// closeAfter outlasts any review that began before a connection was dropped.
+	closeAfter = apis.MaxTimeout + 5*time.Second
+)
+
+// Dial returns the connection to an endpoint without waiting for the backend.
+type Dial func(*apis.Endpoint) (backend.Connection, error)
+
+// connections has one connection for each endpoint, and keeps the descriptions of its links fresh.
+type connections struct {
+	dial    Dial
+	log     *slog.Logger
+	changed func()
+	running sync.WaitGroup
+
+	mu         sync.Mutex
+	byEndpoint map[string]*connection
+}
+
+type connection struct {
+	backend.Connection // nil if dialErr is not
+	dialErr            error
+	drop               context.CancelFunc
+	added              chan struct{}
+	// A link's first description does not queue behind the others' later ones.
+	firstSlots, laterSlots chan struct{}
+	links                  map[LinkID]*link
+}
+
+type link struct {
+	Observation
+	client   backend.Client
+	names    []string
+	answered bool
+	busy     bool
+	due      time.Time
+}
+
+// observations returns those of the links that have answered.
+func (p *connections) observations() map[LinkID]Observation {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	all := map[LinkID]Observation{}
+	for _, c := range p.byEndpoint {
+		for id, l := range c.links {
+			if l.answered {
+				all[id] = l.Observation
+			}
+		}
+	}
+	return all
+}
+
+// keep makes the wanted links, and drops all others. They all end with ctx.
+func (p *connections) keep(ctx context.Context, wanted map[LinkID]wantedLink) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for id, want := range wanted {
+		c := p.byEndpoint[id.endpoint]
+		if c == nil {
+			c = p.connect(ctx, &want.spec.Endpoint)
+			p.byEndpoint[id.endpoint] = c
+		}
+		if c.links[id] == nil {
+			c.add(id, want.spec)
+		}
+		c.links[id].names = want.names
+	}
+	for endpoint, c := range p.byEndpoint {
+		for id := range c.links {
+			if wanted[id].spec == nil {
+				delete(c.links, id)
+			}
+		}
+		if len(c.links) == 0 {
+			c.drop()
+			delete(p.byEndpoint, endpoint)
+		}
+	}
+}
+
+func (c *connection) add(id LinkID, spec *apis.Spec) {
+	l := &link{}
+	if c.dialErr == nil {
+		l.client = c.Client(spec)
+		l.Caller = l.client
+	}
+	c.links[id] = l
+	select {
+	case c.added <- struct{}{}:
+	default:
+	}
+}
+
+func (p *connections) connect(ctx context.Context, endpoint *apis.Endpoint) *connection {
+	c := &connection{
+		links: map[LinkID]*link{}, added: make(chan struct{}, 1),
+		firstSlots: make(chan struct{}, describeAtOnce), laterSlots: make(chan struct{}, describeAtOnce),
+	}
+	c.Connection, c.dialErr = p.dial(endpoint)
+	inUse, drop := context.WithCancel(ctx)
+	c.drop = drop
+	p.running.Go(func() {
+		p.follow(inUse, c)
+		if c.dialErr == nil {
+			select {
+			case <-ctx.Done():
+			case <-time.After(closeAfter):
+			}
+			c.Close()
+		}
+	})
+	return c
+}
+
+// follow describes a connection's links, each when it is due, until ctx ends.
+func (p *connections) follow(ctx context.Context, c *connection) {
+	var changes <-chan struct{}
+	if c.dialErr == nil {
+		changes = c.Changes()
+	}
+	for {
+		reconnected := false
+		select {
+		case <-ctx.Done():
+			return
+		case <-changes:
+			reconnected = true
+		case <-c.added:
+		case <-time.After(time.Until(nextBeat(retryEvery))):
+		}
+		due := p.takeDue(c, reconnected)
+		if len(due) == 0 {
+			continue
+		}
+		// One check speaks for all the links, so a server that is down costs no call for each.
+		down := c.check(ctx)
+		for l, slots := range due {
+			if down != nil {
+				p.record(ctx, l, nil, down, retryEvery)
+			} else {
+				p.running.Go(func() { p.describe(ctx, l, slots, max(retryEvery, time.Duration(len(due))*retrySpacing)) })
+			}
+		}
+	}
+}
+
+// nextBeat lets all the links and connections share their wake-ups.
+func nextBeat(period time.Duration) time.Time {
+	return time.Now().Truncate(period).Add(period)
+}
+
+// takeDue marks the links that are due as busy, and returns them with the slots that they queue for.
+func (p *connections) takeDue(c *connection, all bool) map[*link]chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	due := map[*link]chan struct{}{}
+	now := time.Now()
+	for _, l := range c.links {
+		if all {
+			l.due = now
+		}
+		if l.busy || now.Before(l.due) {
+			continue
+		}
+		l.busy = true
+		l.due = nextBeat(describeEvery)
+		due[l] = c.laterSlots
+		if !l.answered {
+			due[l] = c.firstSlots
+		}
+	}
+	return due
+}
+
+func (c *connection) check(ctx context.Context) error {
+	if c.dialErr != nil {
+		return c.dialErr
+	}
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	return c.Check(ctx)
+}
+
+func (p *connections) describe(ctx context.Context, l *link, slots chan struct{}, retry time.Duration) {
+	slots <- struct{}{}
+	defer func() { <-slots }()
+	call, cancel := context.WithTimeout(ctx, describeTimeout)
+	defer cancel()
+	description, err := l.client.Describe(call)
+	// As a status would give it back: in one order, and without the examples.
+	p.record(ctx, l, apis.NewDescription(description).Proto(), err, retry)
+}
+
+// record notes the end of an attempt, and passes on any news.
+func (p *connections) record(ctx context.Context, l *link, description *backendv1.DescribeResponse, err error, retry time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	l.busy = false
+	if again := time.Now().Truncate(retryEvery).Add(retry); err != nil && again.Before(l.due) {
+		l.due = again
+	}
+	same := l.answered && fmt.Sprint(err) == fmt.Sprint(l.Problem) && (err != nil || proto.Equal(description, l.Description))
+	if same || ctx.Err() != nil {
+		return
+	}
+	l.answered = true
+	l.Observation = l.After(description, err)
+	for _, name := range l.names {
+		if err == nil {
+			p.log.Info("backend described", "backend", name)
+		} else {
+			p.log.Warn("backend not ready", "backend", name, "cause", err)
+		}
+	}
+	p.changed()
+}

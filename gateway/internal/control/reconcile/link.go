@@ -1,0 +1,57 @@
+package reconcile
+
+import (
+	"errors"
+
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/control/kube"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+// LinkID names an endpoint, with its trust, and all else that its answer to Describe depends on.
+type LinkID struct{ endpoint, params string }
+
+// LinkOf returns the link that a spec needs.
+func LinkOf(spec *apis.Spec) LinkID {
+	var pinnedRoles []apis.Role
+	if spec.Pinned() {
+		pinnedRoles = spec.Roles
+	}
+	return LinkID{kube.Digest(spec.Endpoint), kube.Digest([]any{spec.Params, pinnedRoles})}
+}
+
+// wantedLink is a link with one of the specs that use it, and the names of all.
+type wantedLink struct {
+	spec  *apis.Spec
+	names []string
+}
+
+// Observation is what a link has learnt.
+type Observation struct {
+	Caller backend.Caller
+	// Description is the last valid one. It is nil for a backend that gives none.
+	Description *backendv1.DescribeResponse
+	// Usable is set while a call would get all that the backend needs included.
+	Usable bool
+	// Problem is that of the last attempt. Refusal is the last that came from the
+	// backend itself, and outlasts an outage: only a description ends it.
+	Problem, Refusal error
+}
+
+// After returns the observation that follows an answer to Describe.
+func (o Observation) After(description *backendv1.DescribeResponse, err error) Observation {
+	o.Problem = err
+	switch {
+	case err == nil:
+		return Observation{Caller: o.Caller, Description: description, Usable: true}
+	case errors.Is(err, backend.ErrRefused):
+		o.Refusal = err
+	case errors.Is(err, backend.ErrInvalidDescription):
+		o.Refusal = err
+		o.Usable = false
+	case errors.Is(err, backend.ErrNoWebhook): // only a real review can tell for sure
+		o.Usable = true
+	}
+	return o
+}

@@ -1,0 +1,135 @@
+package reconcile
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/control/registration"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
+)
+
+// A write goes by the entries that held when it entered a phase, and nothing
+// tells when the last such write is over. So a route outlasts its entry.
+const (
+	// removedLingers outlasts any write, which costs nothing.
+	removedLingers = apis.MaxTimeout + 5*time.Second
+	// sharedLingers is brief, since meanwhile a backend that has left the shared entries is called twice.
+	sharedLingers = 2 * time.Second
+)
+
+// Routing is how the backends in force relate to the registration. A replica
+// routes so that both what it would register and what is registered now work.
+type Routing struct {
+	Registered *registration.Registered
+	Resources  *registration.Resources
+	// Conflicts says, for each backend that is dedicated without asking for it, why.
+	Conflicts map[string]string
+	// Unserved lists, for each backend, the resources in its rules that discovery lacks.
+	Unserved map[string][]string
+
+	versions []*version // those that Conflicts and Unserved are about
+	// converted is Resources as it was when the registration last had every entry that it calls for.
+	converted *registration.Resources
+	// These hold when each route ends, or the zero time while it is registered.
+	leaving map[string]time.Time
+	removed map[dispatch.Route]time.Time
+}
+
+// Moving reports whether a backend still runs on the shared routes that it is leaving.
+func (r *Routing) Moving() bool {
+	return len(r.leaving) > 0
+}
+
+func (r *Routing) err() error {
+	if r == nil {
+		return nil
+	}
+	return r.Registered.Err()
+}
+
+// route places the backends in force.
+func (a *activation) route() {
+	before := cmp.Or(a.previous.Routing, &Routing{converted: &registration.Resources{}})
+	r := &Routing{
+		Registered: a.Registered, Resources: a.Resources, Conflicts: before.Conflicts, Unserved: before.Unserved,
+		converted: a.Resources, leaving: map[string]time.Time{}, removed: map[dispatch.Route]time.Time{},
+	}
+	a.next.Routing = r
+	for i := range a.next.States {
+		r.versions = append(r.versions, a.next.States[i].accepted)
+	}
+	if r.Resources != before.Resources || !slices.Equal(r.versions, before.versions) {
+		r.Conflicts = r.Resources.Conflicts(a.next.Backends)
+		r.Unserved = r.Resources.Unserved(a.next.Backends)
+	}
+
+	wasShared := sets.New[string]()
+	for _, b := range a.previous.Backends {
+		if b.Shared {
+			wasShared.Insert(b.Name())
+		}
+	}
+	for _, b := range a.next.Backends {
+		b.Dedicated = b.Dedicated || r.Conflicts[b.Name()] != ""
+		b.Shared = !b.Dedicated
+		if registered := r.Registered.InShared(b); b.Dedicated && (registered || wasShared.Has(b.Name())) {
+			if end, lingers := a.linger(registered, before.leaving[b.Name()], sharedLingers); lingers {
+				r.leaving[b.Name()] = end
+				b.Shared = true
+			}
+		}
+		if r.Conflicts[b.Name()] != "" && !r.converts(b) {
+			r.converted = before.converted
+		}
+	}
+	for _, b := range a.next.Backends {
+		b.Matcher = b.Matcher.WithExemptions()
+		if !r.converts(b) {
+			b.Matcher = b.Matcher.WithPlanned(r.converted)
+		}
+	}
+	a.keepRemoved(before)
+}
+
+// converts reports whether every write reaches a backend by an entry of its own, for which the apiserver converts.
+func (r *Routing) converts(b *backend.Backend) bool {
+	return !b.Shared && r.Registered.HasOwnEntries(b)
+}
+
+// keepRemoved finds the routes that allow everything: those that this replica has
+// served itself, and has seen go. Any other that it lacks may be news to it.
+func (a *activation) keepRemoved(before *Routing) {
+	gone := sets.KeySet(before.removed)
+	for _, b := range a.previous.Backends {
+		gone.Insert(registration.RoutesOf(b)...)
+	}
+	for _, b := range a.next.Backends {
+		gone.Delete(registration.RoutesOf(b)...)
+	}
+	recreated := sets.New(a.next.Waiting()...)
+	for route := range gone {
+		end, lingers := a.linger(a.Registered.Dedicated.Has(route), before.removed[route], removedLingers)
+		if lingers && !recreated.Has(route.Backend) {
+			a.next.Routing.removed[route] = end
+			a.next.Removed = append(a.next.Removed, route)
+		}
+	}
+}
+
+// linger keeps a route while it is registered, and for a time after.
+func (a *activation) linger(registered bool, end time.Time, after time.Duration) (newEnd time.Time, lingers bool) {
+	if registered {
+		return time.Time{}, true
+	}
+	end = cmp.Or(end, a.Now.Add(after))
+	left := end.Sub(a.Now)
+	if left > 0 {
+		a.next.recheck = min(left, cmp.Or(a.next.recheck, left))
+	}
+	return end, left > 0
+}

@@ -1,0 +1,133 @@
+// Package reconcile turns the desired Backends, and what their servers and the
+// cluster say, into the snapshot that a replica serves. One loop does so, on
+// every replica, by the pure function Activate.
+package reconcile
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/admitgate/admitgate/gateway/internal/control/source"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
+)
+
+var (
+	// errPending holds a Backend for the moment in which an answer is on its way.
+	errPending = errors.New("a backend has not answered yet")
+	// errUnknownRules holds a Backend whose server has never answered.
+	errUnknownRules = errors.New("its roles and rules are not known yet")
+)
+
+// Snapshot is all that a replica serves at one moment. It never changes.
+type Snapshot struct {
+	// Ready is set once the first Backends have taken effect, and stays set.
+	Ready bool
+	// States has every Backend, by name.
+	States []BackendState
+	// Backends are those in force, in Backend order, each with its connection.
+	Backends []*backend.Backend
+	// Removed are the routes of backends that have gone, and that the apiserver may still call.
+	Removed []dispatch.Route
+	// Routing is nil unless the gateway registers.
+	Routing *Routing
+
+	desired *source.Desired
+	// What the next activation needs: these links, these trials, and no more time than recheck.
+	links   map[LinkID]wantedLink
+	trials  map[string]*backend.Backend
+	recheck time.Duration
+}
+
+// BackendState is how one Backend stands.
+type BackendState struct {
+	Latest *source.Backend
+	// InForce is the version that serves, or nil.
+	InForce *backend.Backend
+	// Fingerprint stands for the generation and the description of InForce.
+	Fingerprint string
+	// Held says why Latest, or its newest description, is not in force.
+	Held error
+
+	latest revision
+	// candidate is Latest as now described, and accepted the last candidate that took effect.
+	candidate, accepted *version
+	// applied is what the status says is in force, and agreed the last such version that was accepted here too.
+	applied, agreed *version
+}
+
+// Pending reports whether the Backend waits for an answer that is on its way.
+func (s *BackendState) Pending() bool {
+	return errors.Is(s.Held, errPending) || s.InForce != nil && errors.Is(s.InForce.Problem, errPending)
+}
+
+// Applied reports whether the Backend's status holds the version in force, from where any replica can take it.
+func (s *BackendState) Applied() bool {
+	return s.applied != nil && s.applied.fingerprint == s.Fingerprint
+}
+
+// Pending reports whether any Backend does.
+func (s *Snapshot) Pending() bool {
+	for i := range s.States {
+		if s.States[i].Pending() {
+			return true
+		}
+	}
+	return false
+}
+
+// Held returns why the latest Backends are not all in force, or nil.
+func (s *Snapshot) Held() error {
+	if s.desired.Err != nil {
+		return s.desired.Err
+	}
+	return errors.Join(s.heldBackends(), s.Routing.err())
+}
+
+func (s *Snapshot) heldBackends() error {
+	var errs []error
+	for i := range s.States {
+		if state := &s.States[i]; state.Held != nil && !state.Pending() {
+			errs = append(errs, fmt.Errorf("backend %s: %w", state.Latest.Name, state.Held))
+		}
+	}
+	if errs == nil && s.desired.AsWhole && s.Pending() {
+		return errPending
+	}
+	return errors.Join(errs...)
+}
+
+// Current reports whether the configuration is right and in force. In a cluster,
+// a Backend whose server is yet to come is no fault of the configuration.
+func (s *Snapshot) Current() bool {
+	for i := range s.States {
+		held := s.States[i].Held
+		if held != nil && (s.desired.AsWhole || !errors.Is(held, errPending) && !errors.Is(held, errUnknownRules)) {
+			return false
+		}
+	}
+	return s.desired.Err == nil && s.Routing.err() == nil
+}
+
+// Waiting returns the names of the Backends of which no version is in force.
+func (s *Snapshot) Waiting() []string {
+	var names []string
+	for i := range s.States {
+		if s.States[i].InForce == nil {
+			names = append(names, s.States[i].Latest.Name)
+		}
+	}
+	return names
+}
+
+// Connections returns the number of endpoints in use.
+func (s *Snapshot) Connections() int {
+	endpoints := sets.New[string]()
+	for id := range s.links {
+		endpoints.Insert(id.endpoint)
+	}
+	return endpoints.Len()
+}

@@ -1,0 +1,126 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/admitgate/admitgate/gateway/internal/control/kube"
+	"github.com/admitgate/admitgate/gateway/internal/control/registration"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+)
+
+const (
+	// discoverEvery bounds how long a new version of a resource goes unnoticed.
+	discoverEvery = 5 * time.Second
+	tryAgainAfter = time.Second
+	// A step makes so many trials, and so many of them at once.
+	trialsInStep, trialsAtOnce = 50, 4
+)
+
+// trials asks the apiserver what an activation needs to know, so that none waits for it.
+type trials struct {
+	registration *registration.Registration
+	discovery    *registration.Discovery
+	log          *slog.Logger
+	loop         kube.Loop
+	changed      func()
+
+	mu        sync.Mutex
+	resources *registration.Resources
+	wanted    map[string]*backend.Backend
+	results   map[string]error
+}
+
+// answers returns nil resources until discovery has been read.
+func (t *trials) answers() (*registration.Resources, map[string]error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.resources, maps.Clone(t.results)
+}
+
+// keep asks for the wanted trials, and forgets all others.
+func (t *trials) keep(wanted map[string]*backend.Backend) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for key := range wanted {
+		if t.wanted[key] == nil {
+			t.loop.Wake()
+		}
+	}
+	t.wanted = wanted
+	maps.DeleteFunc(t.results, func(key string, _ error) bool { return wanted[key] == nil })
+}
+
+func (t *trials) run(ctx context.Context) {
+	t.loop.Run(ctx, t.step)
+}
+
+func (t *trials) step(ctx context.Context) time.Duration {
+	open := t.open()
+	// First, since a new Backend may have come with its CRD.
+	err := t.discover(ctx)
+	var group errgroup.Group
+	group.SetLimit(trialsAtOnce)
+	for key, b := range open {
+		group.Go(func() error { return t.try(ctx, key, b) })
+	}
+	if errors.Join(err, group.Wait()) != nil {
+		return tryAgainAfter
+	}
+	if len(open) == trialsInStep {
+		t.loop.Wake()
+	}
+	return discoverEvery
+}
+
+// open returns some of the trials that the apiserver has yet to answer.
+func (t *trials) open() map[string]*backend.Backend {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	open := map[string]*backend.Backend{}
+	for key, b := range t.wanted {
+		result, made := t.results[key]
+		if len(open) < trialsInStep && (!made || errors.Is(result, registration.ErrUntried)) {
+			open[key] = b
+		}
+	}
+	return open
+}
+
+func (t *trials) discover(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, kube.StepTimeout/2)
+	defer cancel()
+	resources, err := t.discovery.Read(ctx)
+	if err != nil && !errors.Is(err, context.Canceled) {
+		t.log.Error("discovery failed: keeping the last good state", "cause", err)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if resources != t.resources {
+		t.resources = resources
+		t.changed()
+	}
+	return err
+}
+
+// try returns an error if the trial must be made again.
+func (t *trials) try(ctx context.Context, key string, b *backend.Backend) error {
+	result := t.registration.Try(ctx, b)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if before, made := t.results[key]; !made || fmt.Sprint(before) != fmt.Sprint(result) {
+		t.results[key] = result
+		t.changed()
+	}
+	if errors.Is(result, registration.ErrUntried) {
+		return result
+	}
+	return nil
+}

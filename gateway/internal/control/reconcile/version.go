@@ -1,0 +1,67 @@
+package reconcile
+
+import (
+	"google.golang.org/protobuf/proto"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/control/kube"
+	"github.com/admitgate/admitgate/gateway/internal/control/registration"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+// revision is one generation of a valid Backend.
+type revision struct {
+	config *apis.AdmissionBackend
+	id     string
+	link   LinkID
+}
+
+// version is a revision with a description, which may be nil. It is what takes
+// effect, and what Ready is about. Its Backend has no connection yet.
+type version struct {
+	revision
+	backend     *backend.Backend
+	fingerprint string
+	trialKey    string
+}
+
+func newRevision(of *apis.AdmissionBackend, generation int64, spec *apis.Spec) revision {
+	r := revision{
+		config: &apis.AdmissionBackend{ObjectMeta: metav1.ObjectMeta{Name: of.Name, UID: of.UID, Generation: generation}, Spec: *spec},
+		id:     kube.Digest([]any{of.UID, generation}),
+		link:   LinkOf(spec),
+	}
+	if of.UID == "" { // from a file
+		r.id = kube.Digest(r.config)
+	}
+	return r
+}
+
+// versionOf returns the same pointer for the same version, as long as the state holds it.
+func (s *BackendState) versionOf(r revision, description *backendv1.DescribeResponse) *version {
+	for _, known := range []*version{s.accepted, s.candidate, s.applied} {
+		if known != nil && known.id == r.id && proto.Equal(known.backend.Description, description) {
+			return known
+		}
+	}
+	b := backend.New(r.config, description, nil)
+	return &version{revision: r, backend: b, fingerprint: kube.Digest([]any{r.id, apis.NewDescription(description)}), trialKey: registration.TrialKey(b)}
+}
+
+// appliedVersion returns the version in the status of Latest, or nil.
+func (s *BackendState) appliedVersion() *version {
+	status := &s.Latest.Status
+	if status.Applied == nil {
+		return nil
+	}
+	r := newRevision(s.Latest.AdmissionBackend, status.Applied.Generation, &status.Applied.Spec)
+	if r.config.Validate() != nil {
+		return nil
+	}
+	if v := s.versionOf(r, status.Description.Proto()); v.backend.Known() {
+		return v
+	}
+	return nil
+}

@@ -1,0 +1,69 @@
+package registration
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/rest"
+
+	"github.com/admitgate/admitgate/gateway/internal/serving/webhook"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+const (
+	probeEntry   = "probe.shared" + dedicatedSuffix
+	probeSeconds = 3
+)
+
+// ErrUnreachable marks a probe that the apiserver could not deliver.
+var ErrUnreachable = errors.New("the apiserver cannot call the gateway")
+
+// probeEntry matches only a Lease in the gateway's namespace that is labelled
+// with the token. Each plan has a new token, so a call
+// through this entry shows that the apiserver uses that plan. It calls the
+// shared path, which a replica of any release answers.
+func (o *Options) probeEntry(p phase, token string) entry {
+	leases := &backendv1.Rule{
+		ApiGroups: []string{coordinationv1.GroupName}, ApiVersions: []string{"v1"}, Resources: []string{"leases"},
+		Operations: []backendv1.Operation{backendv1.Operation_OPERATION_CREATE}, Scope: backendv1.Scope_SCOPE_NAMESPACED,
+	}
+	// Under Ignore the apiserver would keep the cause of a failure to itself.
+	e := o.entry(p, probeEntry, p.path, registrationv1.Fail, []*backendv1.Rule{leases}, probeSeconds, nil)
+	e.NamespaceSelector.MatchExpressions = []metav1.LabelSelectorRequirement{
+		{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: []string{o.Namespace}},
+	}
+	e.ObjectSelector.MatchLabels = map[string]string{webhook.ProbeLabel(p.role): token}
+	return e
+}
+
+// Probe creates a Lease as a dry run, with the labels of an Outcome. It returns
+// nil if the gateway has answered through each configuration that has entries.
+func (r *Registration) Probe(ctx context.Context, labels map[string]string) error {
+	if len(labels) == 0 {
+		return nil
+	}
+	result := r.client.Coordination.RESTClient().Post().Namespace(r.Namespace).Resource("leases").
+		Param("dryRun", metav1.DryRunAll).WarningHandler(rest.NoWarnings{}).
+		Body(&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{GenerateName: "admitgate-probe-", Labels: labels}}).Do(ctx)
+	err := result.Error()
+	for label := range labels {
+		switch {
+		case slices.ContainsFunc(result.Warnings(), func(w utilnet.WarningHeader) bool { return w.Text == label }):
+		case err == nil:
+			return errors.New("the probe did not reach a gateway of this release")
+		case strings.Contains(err.Error(), fmt.Sprintf("failed calling webhook %q", probeEntry)):
+			return fmt.Errorf("%w: %w", ErrUnreachable, err)
+		default:
+			return fmt.Errorf("cannot send the probe: %w", err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,123 @@
+package replica
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/utils/ptr"
+
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/control/kube"
+)
+
+// The label and the annotations of a replica's Lease.
+const (
+	installationLabel = apis.Group + "/replica-of"
+	podAnnotation     = apis.Group + "/pod"
+	reportAnnotation  = apis.Group + "/serves"
+)
+
+const (
+	renewEvery = 5 * time.Second
+	// activeFor is also how long a replica counts after its Pod has gone.
+	activeFor = 3 * renewEvery
+	// silentFor is how long a replica counts whose end nothing else would show.
+	silentFor = 5 * time.Minute
+)
+
+// Registry is the Leases of one installation's replicas.
+type Registry struct {
+	Client    *kube.Client
+	Namespace string
+	// Installation tells it from others in the namespace.
+	Installation string
+	// PodSelector selects the gateway's Pods. It is empty if they are not known.
+	PodSelector string
+	Log         *slog.Logger
+}
+
+func (r *Registry) labelValue() string {
+	return kube.Digest(r.Installation)
+}
+
+func (r *Registry) selector() metav1.ListOptions {
+	return metav1.ListOptions{LabelSelector: installationLabel + "=" + r.labelValue()}
+}
+
+// Watch calls changed when a replica comes, goes or changes its report, until ctx ends.
+func (r *Registry) Watch(ctx context.Context, changed func()) {
+	leases := r.Client.Dynamic.Resource(coordinationv1.SchemeGroupVersion.WithResource("leases")).Namespace(r.Namespace)
+	kube.NewCache(leases, r.selector(), (*unstructured.Unstructured).GetAnnotations, r.Log.With("resource", "leases"), changed).Run(ctx)
+}
+
+// List asks the apiserver, and not a cache. A replica writes its Lease before it
+// reads the Backends, so one that is missing here will read all that was written before.
+func (r *Registry) List(ctx context.Context) (Replicas, error) {
+	leases, err := r.Client.Coordination.Leases(r.Namespace).List(ctx, r.selector())
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the replicas: %w", err)
+	}
+	pods := &corev1.PodList{}
+	if r.PodSelector != "" {
+		pods, err = r.Client.Core.Pods(r.Namespace).List(ctx, metav1.ListOptions{LabelSelector: r.PodSelector})
+		if err != nil {
+			return nil, fmt.Errorf("cannot list the replicas: %w", err)
+		}
+	}
+	replicas, ended := count(leases.Items, pods.Items, time.Now())
+	for _, lease := range ended {
+		// One that stays is tried again with the next list.
+		_ = r.Client.Coordination.Leases(r.Namespace).Delete(ctx, lease.Name, *metav1.NewRVDeletionPrecondition(lease.ResourceVersion))
+	}
+	return replicas, nil
+}
+
+// ErrNone means that not even the caller is among the replicas, so that others may be missing too.
+var ErrNone = errors.New("no replica has been able to write its Lease")
+
+// count returns the replicas, and the Leases of those that have ended.
+func count(leases []coordinationv1.Lease, pods []corev1.Pod, now time.Time) (replicas Replicas, ended []coordinationv1.Lease) {
+	pods = slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool { return !mayRun(&pod) })
+	for _, lease := range leases {
+		silence := now.Sub(ptr.Deref(lease.Spec.RenewTime, metav1.MicroTime{}).Time)
+		expired := silence > time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second
+		if expired && !slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Name == lease.Annotations[podAnnotation] }) {
+			ended = append(ended, lease)
+			continue
+		}
+		replica := Replica{Name: ptr.Deref(lease.Spec.HolderIdentity, lease.Name), Active: silence < activeFor}
+		if text, found := lease.Annotations[reportAnnotation]; found {
+			replica.Report = parseReport(text)
+		}
+		replicas = append(replicas, replica)
+	}
+	for _, pod := range pods {
+		if !slices.ContainsFunc(leases, func(lease coordinationv1.Lease) bool { return lease.Annotations[podAnnotation] == pod.Name }) {
+			replicas = append(replicas, Replica{Name: pod.Name, Active: pod.DeletionTimestamp == nil})
+		}
+	}
+	slices.SortFunc(replicas, func(a, b Replica) int { return cmp.Compare(a.Name, b.Name) })
+	return replicas, ended
+}
+
+// mayRun is false only on the word of the scheduler or the kubelet. A Pod that
+// waits for a node or an image will read the Backends afresh when it starts.
+func mayRun(pod *corev1.Pod) bool {
+	status := &pod.Status
+	unscheduled := slices.ContainsFunc(status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse
+	})
+	waiting := len(status.ContainerStatuses) > 0 && !slices.ContainsFunc(status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
+		return c.State.Waiting == nil
+	})
+	return !unscheduled && !waiting && status.Phase != corev1.PodSucceeded && status.Phase != corev1.PodFailed
+}

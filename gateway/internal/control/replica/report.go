@@ -1,0 +1,91 @@
+// Package replica lets each replica say what it serves, in a Lease of its own,
+// and lets the leader find out what all of them do.
+package replica
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/control/kube"
+	"github.com/admitgate/admitgate/gateway/internal/control/reconcile"
+)
+
+// factLength keeps a report of 6,000 Backends within an annotation's 256 KiB.
+const factLength = 12
+
+// Report is a set of facts, each a short hash. Replicas of different releases
+// read each other's, so a fact must keep its meaning; a new one can be added.
+type Report struct{ facts sets.Set[string] }
+
+func fact(parts ...string) string {
+	return kube.Digest(parts)[:factLength]
+}
+
+// ReportOf returns what a replica with this snapshot says.
+func ReportOf(s *reconcile.Snapshot) *Report {
+	r := &Report{sets.New[string]()}
+	for i := range s.States {
+		b := s.States[i].InForce
+		if b == nil {
+			continue
+		}
+		if !b.Blocked {
+			r.facts.Insert(fact("serves", s.States[i].Fingerprint))
+		}
+		if b.Shared {
+			r.facts.Insert(fact("shares", b.Name()))
+		}
+		if b.Mode == apis.Enforce {
+			r.facts.Insert(fact("enforces", b.Name()))
+		}
+	}
+	return r
+}
+
+func parseReport(text string) *Report {
+	return &Report{sets.New(strings.Fields(text)...)}
+}
+
+func (r *Report) String() string {
+	return strings.Join(sets.List(r.facts), " ")
+}
+
+// Serves reports whether the replica has a version of a backend in force, and calls it.
+func (r *Report) Serves(fingerprint string) bool {
+	return r.facts.Has(fact("serves", fingerprint))
+}
+
+// Shares reports whether the replica runs a backend on the shared routes.
+func (r *Report) Shares(name string) bool {
+	return r.facts.Has(fact("shares", name))
+}
+
+// Enforces reports whether the replica lets a backend refuse requests.
+func (r *Report) Enforces(name string) bool {
+	return r.facts.Has(fact("enforces", name))
+}
+
+// Replica is a gateway process that may be deciding reviews.
+type Replica struct {
+	Name string
+	// Report is nil for one that is starting, or of a release without Leases.
+	Report *Report
+	// Active is set if it has been heard from lately, or is a Pod without a Lease that is not terminating.
+	Active bool
+}
+
+// Replicas are all those of an installation, by name.
+type Replicas []Replica
+
+// AllShare reports whether a shared entry can stand for a backend without bypassing it on some replica.
+func (all Replicas) AllShare(name string) bool {
+	return !slices.ContainsFunc(all, func(r Replica) bool { return r.Report == nil || !r.Report.Shares(name) })
+}
+
+// AnyEnforces reports whether some replica is known to let a backend refuse requests.
+func (all Replicas) AnyEnforces(name string) bool {
+	return slices.ContainsFunc(all, func(r Replica) bool { return r.Report != nil && r.Report.Enforces(name) })
+}

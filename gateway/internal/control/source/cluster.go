@@ -1,0 +1,89 @@
+package source
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/control/kube"
+)
+
+// Cluster is the Backends of a cluster that one gateway serves.
+type Cluster struct {
+	*kube.Cache[*Backend]
+	selector metav1.ListOptions
+}
+
+// NewCluster returns a source of the Backends with the selected labels.
+func NewCluster(client *kube.Client, selector string, log *slog.Logger, changed func()) *Cluster {
+	resource := client.Dynamic.Resource(schema.GroupVersionResource{Group: apis.Group, Version: "v1", Resource: apis.Resource})
+	c := &Cluster{selector: metav1.ListOptions{LabelSelector: selector}}
+	c.Cache = kube.NewCache(resource, c.selector, fromCluster, log.With("resource", apis.Resource), changed)
+	return c
+}
+
+func fromCluster(object *unstructured.Unstructured) *Backend {
+	object.SetAnnotations(nil)      // kubectl keeps a second copy of the spec there
+	data, _ := object.MarshalJSON() // it came from JSON
+	decoded, invalid := apis.Decode(data)
+	return &Backend{AdmissionBackend: decoded, Invalid: invalid}
+}
+
+// Desired implements Source.
+func (c *Cluster) Desired() *Desired {
+	if !c.Synced() {
+		return nil
+	}
+	return &Desired{Backends: c.List()}
+}
+
+// Live reads the Backends past the cache, and returns the resourceVersion of that list.
+func (c *Cluster) Live(ctx context.Context) (backends []*Backend, resourceVersion string, err error) {
+	list, err := c.Client.List(ctx, c.selector)
+	if err != nil {
+		return nil, "", err
+	}
+	for i := range list.Items {
+		backends = append(backends, fromCluster(&list.Items[i]))
+	}
+	return backends, list.GetResourceVersion(), nil
+}
+
+// WriteStatus replaces a Backend's status. It fails with a conflict if b is not its latest version.
+func (c *Cluster) WriteStatus(ctx context.Context, b *Backend, status apis.Status) (changed bool, err error) {
+	return c.patchStatus(ctx, b, operation{"replace", "/metadata/resourceVersion", b.ResourceVersion}, operation{"add", "/status", status})
+}
+
+// ReplaceConditions does so only if the Backend still exists, and its first condition still has the message.
+func (c *Cluster) ReplaceConditions(ctx context.Context, b *Backend, message string, conditions []metav1.Condition) error {
+	_, err := c.patchStatus(ctx, b,
+		operation{"test", "/metadata/uid", b.UID},
+		operation{"test", "/status/conditions/0/message", message},
+		operation{"replace", "/status/conditions", conditions})
+	if apierrors.IsNotFound(err) || apierrors.IsInvalid(err) {
+		return nil
+	}
+	return err
+}
+
+type operation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
+func (c *Cluster) patchStatus(ctx context.Context, b *Backend, operations ...operation) (changed bool, err error) {
+	patch, err := json.Marshal(operations)
+	if err != nil {
+		return false, err
+	}
+	patched, err := c.Client.Patch(ctx, b.Name, types.JSONPatchType, patch, metav1.PatchOptions{}, "status")
+	return err == nil && patched.GetResourceVersion() != b.ResourceVersion, err
+}

@@ -1,0 +1,155 @@
+package source
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/internal/jsondoc"
+	"github.com/admitgate/admitgate/internal/manifest"
+)
+
+// pollInterval is how often Run reads the files. Reading follows every
+// symlink afresh, which file notifications do not.
+const pollInterval = 250 * time.Millisecond
+
+// Files reads Backends from a file, or from the .yaml, .yml and .json files in a folder.
+type Files struct {
+	Path string
+	// Check, if set, can refuse a Backend that is valid in itself.
+	Check func(*apis.AdmissionBackend) error
+	// Changed is called when Run has found a change.
+	Changed func()
+
+	loaded  content
+	desired atomic.Pointer[Desired]
+}
+
+// content is that of the files at one time, or why there is none.
+type content struct {
+	names   []string
+	texts   [][]byte
+	problem string
+}
+
+// Load reads the files for the first time. Its error names file, Backend and field.
+func (f *Files) Load() error {
+	f.loaded = f.read()
+	backends, err := f.parse(f.loaded)
+	f.desired.Store(&Desired{Backends: backends, AsWhole: true, Err: err})
+	return err
+}
+
+// Desired implements Source. It returns the same pointer until the files change.
+func (f *Files) Desired() *Desired {
+	return f.desired.Load()
+}
+
+// Run implements Source. It waits for two equal reads, so it skips a file that is being written.
+func (f *Files) Run(ctx context.Context) {
+	previous := f.loaded
+	wait.UntilWithContext(ctx, func(context.Context) {
+		current := f.read()
+		if reflect.DeepEqual(current, previous) && !reflect.DeepEqual(current, f.loaded) {
+			f.reload(current)
+		}
+		previous = current
+	}, pollInterval)
+}
+
+func (f *Files) reload(current content) {
+	f.loaded = current
+	backends, err := f.parse(current)
+	if err != nil {
+		backends = f.Desired().Backends
+	}
+	f.desired.Store(&Desired{Backends: backends, AsWhole: true, Err: err})
+	f.Changed()
+}
+
+func (f *Files) read() content {
+	names, err := f.list()
+	c := content{names: names, texts: make([][]byte, len(names))}
+	for i := 0; i < len(names) && err == nil; i++ {
+		c.texts[i], err = os.ReadFile(names[i])
+	}
+	if err != nil {
+		return content{problem: err.Error()}
+	}
+	return c
+}
+
+func (f *Files) list() ([]string, error) {
+	if info, err := os.Stat(f.Path); err != nil || !info.IsDir() {
+		return []string{f.Path}, err
+	}
+	entries, err := os.ReadDir(f.Path)
+	var names []string
+	for _, entry := range entries {
+		// A mounted ConfigMap keeps its versions in hidden folders, and editors their drafts in hidden files.
+		name := strings.ToLower(entry.Name())
+		if !strings.HasPrefix(name, ".") && slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)) {
+			names = append(names, filepath.Join(f.Path, entry.Name()))
+		}
+	}
+	return names, err
+}
+
+func (f *Files) parse(c content) ([]*Backend, error) {
+	if c.problem != "" {
+		return nil, errors.New(c.problem)
+	}
+	var backends []*Backend
+	var errs []error
+	sources := map[string]string{}
+	for i, name := range c.names {
+		documents, err := manifest.Read(name, bytes.NewReader(c.texts[i]))
+		errs = append(errs, err)
+		for _, document := range documents {
+			name := document.Object.Get("metadata", "name").Text()
+			backend, err := decode(document.Object)
+			if err == nil && f.Check != nil {
+				err = f.Check(backend)
+			}
+			if first, taken := sources[name]; err == nil && taken {
+				err = fmt.Errorf("metadata.name: duplicate of the Backend in %s", first)
+			}
+			if err != nil {
+				errs = append(errs, fmt.Errorf("%s: Backend %q: %w", document.Source, name, err))
+			}
+			backends = append(backends, &Backend{AdmissionBackend: backend})
+			sources[name] = document.Source
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	return backends, nil
+}
+
+func decode(object *jsondoc.Value) (*apis.AdmissionBackend, error) {
+	if object.Get("apiVersion").Text() != apis.APIVersion || object.Get("kind").Text() != apis.Kind {
+		return nil, fmt.Errorf("expected apiVersion %s and kind %s", apis.APIVersion, apis.Kind)
+	}
+	// As text, a bare number gets Validate's advice on units in place of a type error.
+	if timeout := object.Get("spec", "timeout"); timeout.Kind() == jsondoc.Number {
+		object = object.With(jsondoc.Pointer{"spec", "timeout"}, jsondoc.NewString(string(timeout.Bytes())))
+	}
+	backend, err := apis.Decode(object.Bytes())
+	// A file that was exported from a cluster holds what counted only there.
+	backend.ObjectMeta = metav1.ObjectMeta{Name: backend.Name}
+	backend.Status = apis.Status{}
+	return backend, err
+}

@@ -1,0 +1,56 @@
+package api
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
+	gatewayv1 "github.com/admitgate/admitgate/proto/admitgate/gateway/v1"
+)
+
+// WriteTable prints a gateway's backends for a terminal.
+func WriteTable(w io.Writer, list *gatewayv1.ListBackendsResponse) error {
+	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
+	row := func(cells ...string) {
+		for i, cell := range cells {
+			cells[i] = cmp.Or(verdict.Line(cell, 512), "-")
+		}
+		_, _ = fmt.Fprintln(table, strings.Join(cells, "\t")) // Flush reports an error.
+	}
+	row("NAME", "READY", "MODE", "ON FAILURE", "ROLES", "RULES", "LAST ERROR")
+	for _, b := range list.GetBackends() {
+		problem := b.GetProblem()
+		if last := b.GetLastError(); problem == "" && last != nil {
+			problem = fmt.Sprintf("%s %s: %s", last.GetTime(), last.GetCause(), last.GetReason())
+		}
+		rules := ruleLines(b.GetRules())
+		row(b.GetName(), fmt.Sprint(b.GetReady()), b.GetMode(), b.GetFailurePolicy(), strings.Join(b.GetRoles(), ","), rules[0], problem)
+		for _, rule := range rules[1:] {
+			_, _ = fmt.Fprintf(table, "\t\t\t\t\t%s\t\n", verdict.Line(rule, 512))
+		}
+	}
+	if list.GetPending() != "" {
+		row("The latest Backends are not in force: " + list.GetPending())
+	}
+	return table.Flush()
+}
+
+// ruleLines returns at least one line, such as "CREATE,UPDATE apps/v1 deployments".
+func ruleLines(rules []*gatewayv1.Rule) (lines []string) {
+	for _, rule := range rules {
+		groups := slices.Clone(rule.GetApiGroups())
+		if i := slices.Index(groups, ""); i >= 0 {
+			groups[i] = `""`
+		}
+		lines = append(lines, fmt.Sprintf("%s %s/%s %s", strings.Join(rule.GetOperations(), ","),
+			strings.Join(groups, ","), strings.Join(rule.GetApiVersions(), ","), strings.Join(rule.GetResources(), ",")))
+	}
+	if lines == nil {
+		return []string{"unknown"}
+	}
+	return lines
+}

@@ -1,0 +1,90 @@
+package harness
+
+import (
+	"io"
+	"net"
+	"sync"
+)
+
+// Relay passes TCP connections on to its targets in turn, as kube-proxy does.
+type Relay struct {
+	Address string
+
+	mu      sync.Mutex
+	targets []string
+	turn    int
+	open    map[net.Conn]bool
+}
+
+// StartRelay listens at an address until the test ends.
+func StartRelay(t T, address string, targets ...string) *Relay {
+	t.Helper()
+	listener, err := net.Listen("tcp", address)
+	Check(t, err)
+	r := &Relay{Address: listener.Addr().String(), targets: targets, open: map[net.Conn]bool{}}
+	t.Cleanup(func() {
+		_ = listener.Close()
+		r.Reset()
+	})
+	go func() {
+		for {
+			in, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go r.serve(in)
+		}
+	}()
+	return r
+}
+
+// Route sends new connections to the targets, or with none closes them. Open ones go on.
+func (r *Relay) Route(targets ...string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.targets = targets
+}
+
+// Reset is Route, and closes the open connections too.
+func (r *Relay) Reset(targets ...string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.targets = targets
+	for conn := range r.open {
+		_ = conn.Close()
+	}
+}
+
+// admit returns the target for a connection, or "".
+func (r *Relay) admit(in net.Conn) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.targets) == 0 {
+		return ""
+	}
+	r.open[in] = true
+	r.turn++
+	return r.targets[r.turn%len(r.targets)]
+}
+
+func (r *Relay) serve(in net.Conn) {
+	defer func() {
+		_ = in.Close()
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.open, in)
+	}()
+	target := r.admit(in)
+	if target == "" {
+		return
+	}
+	out, err := net.Dial("tcp", target)
+	if err != nil {
+		return
+	}
+	go func() {
+		_, _ = io.Copy(out, in)
+		_ = out.Close()
+	}()
+	_, _ = io.Copy(in, out)
+}

@@ -1,0 +1,152 @@
+// Package release installs the chart, and runs its replicas as a kubelet would: on
+// the Deployment's arguments and its ServiceAccount's token, behind its Service.
+package release
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/admitgate/admitgate/internal/harness"
+	"github.com/admitgate/admitgate/test/internal/cluster"
+)
+
+// Release is an installed chart.
+type Release struct {
+	*cluster.Cluster
+	Name, Namespace string
+	Client          *kubernetes.Clientset
+	Backends        dynamic.ResourceInterface
+	// Service stands for kube-proxy. It has no endpoints until Route.
+	Service *harness.Relay
+
+	t testing.TB
+}
+
+// Chart returns the path of this tree's chart.
+func Chart(t testing.TB) string {
+	return harness.Path(t, "deploy/helm/admitgate")
+}
+
+// Install makes a release, in a namespace of the same name. It starts no replica.
+func Install(t testing.TB, c *cluster.Cluster, name, chart string, values ...string) *Release {
+	t.Helper()
+	config := rest.CopyConfig(c.Config)
+	config.QPS = -1
+	config.WarningHandler = rest.NoWarnings{}
+	r := &Release{Cluster: c, Name: name, Namespace: name, t: t, Client: kubernetes.NewForConfigOrDie(config), Backends: dynamic.NewForConfigOrDie(config).Resource(backends)}
+	r.Upgrade(chart, values...)
+	c.Kubectl(t, "wait", "--for=condition=Established", "crd/admissionbackends.admitgate.io").OK(t)
+	service, err := r.Client.CoreV1().Services(r.Namespace).Get(context.Background(), name, metav1.GetOptions{})
+	harness.Check(t, err)
+	r.Service = harness.StartRelay(t, service.Spec.ClusterIP+":8443")
+	return r
+}
+
+// Upgrade changes the release's chart. Replicas that start later get the new arguments.
+func (r *Release) Upgrade(chart string, values ...string) {
+	r.t.Helper()
+	r.Helm(r.t, "upgrade", "--install", r.Name, chart, "--namespace", r.Namespace, "--create-namespace",
+		"--set", strings.Join(append(values, "service.port=8443"), ",")).OK(r.t)
+}
+
+// Replica is a gateway with a link of its own to the apiserver.
+type Replica struct {
+	*harness.Gateway
+	link      *harness.Relay
+	apiserver string
+}
+
+// Start runs a replica, which may not be ready yet. The options' arguments come after the chart's.
+func (r *Release) Start(options harness.GatewayOptions) *Replica {
+	r.t.Helper()
+	deployment, err := r.Client.AppsV1().Deployments(r.Namespace).Get(context.Background(), r.Name, metav1.GetOptions{})
+	harness.Check(r.t, err)
+	apiserver, err := url.Parse(r.Config.Host)
+	harness.Check(r.t, err)
+	replica := &Replica{apiserver: apiserver.Host, link: harness.StartRelay(r.t, harness.AnyPort, apiserver.Host)}
+
+	path := r.KubeconfigFor(r.t, r.Namespace, r.Name)
+	kubeconfig, err := clientcmd.LoadFromFile(path)
+	harness.Check(r.t, err)
+	for _, c := range kubeconfig.Clusters {
+		c.Server = "https://" + replica.link.Address
+	}
+	harness.Check(r.t, clientcmd.WriteToFile(*kubeconfig, path))
+
+	// The first --listen is the one that the harness keeps over a restart.
+	rendered := slices.DeleteFunc(deployment.Spec.Template.Spec.Containers[0].Args[1:], func(arg string) bool { return strings.HasPrefix(arg, "--listen=") })
+	options.Args = slices.Concat(rendered, []string{"--kubeconfig", path}, options.Args)
+	options.NoCertDir = true
+	options.Unready = true
+	replica.Gateway = harness.StartGateway(r.t, options)
+	return replica
+}
+
+// StartPair runs a leader and a follower, and routes to both.
+func (r *Release) StartPair(options harness.GatewayOptions) (leader, follower *Replica) {
+	r.t.Helper()
+	leader = r.Start(options)
+	leader.AwaitLead(r.t)
+	follower = r.Start(options)
+	r.Route(leader, follower)
+	return leader, follower
+}
+
+// Route sends new connections to the replicas, once they are ready.
+func (r *Release) Route(replicas ...*Replica) {
+	r.t.Helper()
+	var addresses []string
+	for _, replica := range replicas {
+		replica.WaitReady(r.t)
+		addresses = append(addresses, replica.Address)
+	}
+	r.Service.Route(addresses...)
+}
+
+// Trust lets the test call a replica as the apiserver does.
+func (r *Release) Trust(replica *Replica) {
+	r.t.Helper()
+	secret, err := r.Client.CoreV1().Secrets(r.Namespace).Get(context.Background(), r.Name+"-tls", metav1.GetOptions{})
+	harness.Check(r.t, err)
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(secret.Data["ca.crt"])
+	replica.Client.Transport.(*http.Transport).TLSClientConfig = &tls.Config{RootCAs: roots, ServerName: r.Name + "." + r.Namespace + ".svc"}
+}
+
+// AwaitLead waits until the replica has taken the leader's Lease.
+func (p *Replica) AwaitLead(t harness.T) {
+	t.Helper()
+	p.WaitLog(t, "Successfully acquired lease")
+}
+
+// Cut ends the replica's link to the apiserver. The apiserver can still call it.
+func (p *Replica) Cut() {
+	p.link.Reset()
+}
+
+// Mend undoes Cut.
+func (p *Replica) Mend() {
+	p.link.Route(p.apiserver)
+}
+
+// Stop ends the replica as a kubelet does.
+func (p *Replica) Stop(t harness.T) {
+	t.Helper()
+	p.Signal(t, syscall.SIGTERM)
+	if code := p.Wait(t); code != 0 {
+		t.Fatalf("the replica's exit code is %d", code)
+	}
+}

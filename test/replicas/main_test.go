@@ -1,0 +1,119 @@
+// Package replicas holds Ready to its promise, with two replicas of the installed chart on a real kube-apiserver.
+package replicas
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/admitgate/admitgate/internal/harness"
+	"github.com/admitgate/admitgate/test/internal/cluster"
+	"github.com/admitgate/admitgate/test/internal/release"
+)
+
+// rig is a cluster with the chart, and a scripted backend.
+type rig struct {
+	*release.Release
+	t       *testing.T
+	backend *harness.Backend
+}
+
+func newRig(t *testing.T, chart string) *rig {
+	t.Helper()
+	return &rig{Release: release.Install(t, cluster.Start(t), "admitgate", chart), t: t, backend: harness.StartScripted(t)}
+}
+
+const configMaps = `rules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE]}]`
+
+// denying returns a Backend that denies ConfigMaps with the label of its name, with a message.
+func (r *rig) denying(name, message string, fields ...string) string {
+	return r.backend.Manifest(name, append(fields, "timeout: 20s", fmt.Sprintf("objectSelector: {matchLabels: {%s: x}}", name),
+		fmt.Sprintf("params: {deny: {message: %s}, %s}", message, configMaps))...)
+}
+
+// write tries a ConfigMap that the Backend of that name selects. Any goroutine may call it.
+func (r *rig) write(backend string) error {
+	object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a", Labels: map[string]string{backend: "x"}}}
+	_, err := r.Client.CoreV1().ConfigMaps("default").Create(context.Background(), object, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	return err
+}
+
+// denies returns an error unless a write is denied with the message.
+func (r *rig) denies(backend, message string) error {
+	return harness.Lacks(fmt.Sprint(r.write(backend)), backend+": "+message)
+}
+
+// repeater runs a check again and again beside the test, up to its first error.
+type repeater struct {
+	t       *testing.T
+	rounds  atomic.Int64
+	failure atomic.Pointer[error]
+	stop    func()
+}
+
+func repeat(t *testing.T, check func() error) *repeater {
+	ctx, cancel := context.WithCancel(t.Context())
+	done := make(chan struct{})
+	r := &repeater{t: t, stop: func() {
+		cancel()
+		<-done
+	}}
+	t.Cleanup(r.stop)
+	go func() {
+		defer close(done)
+		for ctx.Err() == nil {
+			if err := check(); err != nil {
+				r.failure.Store(&err)
+				return
+			}
+			r.rounds.Add(1)
+		}
+	}()
+	return r
+}
+
+// pass waits until the check has passed so many more times.
+func (r *repeater) pass(more int64) {
+	r.t.Helper()
+	want := r.rounds.Load() + more
+	harness.Eventually(r.t, func() error {
+		if err := r.failure.Load(); err != nil {
+			r.t.Fatalf("after %d rounds: %v", r.rounds.Load(), *err)
+		}
+		if r.rounds.Load() < want {
+			return errors.New("the check is slow")
+		}
+		return nil
+	})
+}
+
+// holdToPromise fails if a write is not denied as the Backend's generation says, between two readings of Ready.
+// Generation N must have the message gN.
+func (r *rig) holdToPromise(names ...string) *repeater {
+	return repeat(r.t, func() error {
+		for _, name := range names {
+			before, _ := r.Ready(name)
+			err := r.denies(name, fmt.Sprint("g", before.ObservedGeneration))
+			after, _ := r.Ready(name)
+			if err != nil && before.Status == metav1.ConditionTrue && before == after {
+				return fmt.Errorf("%s is Ready, and bypassed: %w", name, err)
+			}
+		}
+		return nil
+	})
+}
+
+func awaitMetric(t *testing.T, replica *release.Replica, name string, want float64) {
+	t.Helper()
+	harness.Eventually(t, func() error {
+		if got := replica.Metric(t, name); got != want {
+			return fmt.Errorf("%s is %v, want %v", name, got, want)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,152 @@
+package replicas
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"testing"
+
+	"github.com/admitgate/admitgate/internal/harness"
+	"github.com/admitgate/admitgate/test/internal/release"
+)
+
+func TestAReplicaThatIsCutOffHoldsBackReadyAndNothingElse(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, release.Chart(t))
+	leader, follower := r.StartPair(harness.GatewayOptions{})
+	r.Service.Reset(follower.Address)
+	for name, dedicated := range map[string]bool{"edited": false, "moved": true, "removed": true, "silenced": true, "untouched": false} {
+		r.Apply(r.denying(name, "g1", fmt.Sprint("dedicated: ", dedicated)))
+		r.Await(name, "InForce")
+	}
+	promise := r.holdToPromise("shared", "dedicated", "edited", "moved", "untouched")
+
+	follower.Cut()
+	r.Apply(r.denying("shared", "g1"))
+	r.Apply(r.denying("dedicated", "g1", "dedicated: true"))
+	r.Apply(r.denying("edited", "g2"))
+	r.Apply(r.denying("moved", "g2"))
+	changed := []string{"shared", "dedicated", "edited", "moved"}
+	for _, name := range changed {
+		r.Await(name, "ReplicaBehind", follower.Address)
+	}
+	promise.pass(2)
+	r.Await("untouched", "InForce")
+	harness.WantText(t, fmt.Sprint(r.write("dedicated")), "failed calling webhook")
+	harness.Check(t, r.denies("moved", "g1")) // it keeps its entry, since the follower would not run it on a shared one
+	awaitMetric(t, follower, "admitgate_apiserver_connected", 0)
+	awaitMetric(t, leader, "admitgate_apiserver_connected", 1)
+	awaitMetric(t, leader, "admitgate_replicas_behind", 1)
+
+	r.Delete("removed")
+	r.Apply(r.denying("silenced", "g2", "dedicated: true", "mode: Audit"))
+	harness.Eventually(t, func() error { return errors.Join(r.write("removed"), r.write("silenced")) })
+
+	follower.Mend()
+	for _, name := range append(changed, "silenced") {
+		r.Await(name, "InForce")
+	}
+	promise.pass(10)
+	harness.Check(t, errors.Join(r.denies("shared", "g1"), r.denies("dedicated", "g1"), r.denies("edited", "g2"), r.denies("moved", "g2")))
+	awaitMetric(t, follower, "admitgate_apiserver_connected", 1)
+	awaitMetric(t, leader, "admitgate_replicas_behind", 0)
+}
+
+func TestALeaderThatWakesFromAFreezeUndoesNothing(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, release.Chart(t))
+	first, second := r.StartPair(harness.GatewayOptions{})
+	r.Service.Reset(second.Address)
+	r.Apply(r.denying("old", "g1"))
+	r.Await("old", "InForce")
+	promise := r.holdToPromise("old", "new")
+
+	first.Freeze(t)
+	second.AwaitLead(t)
+	r.Apply(r.denying("new", "g1", "dedicated: true"))
+	harness.Eventually(t, func() error { return r.denies("new", "g1") })
+	r.Await("new", "ReplicaBehind", first.Address)
+
+	// From here on no write may pass, whatever the status says.
+	denied := repeat(t, func() error { return r.denies("new", "g1") })
+	writes := len(first.Log.Find("registered"))
+	first.Thaw(t)
+	r.Route(first, second)
+	r.Await("new", "InForce")
+	awaitMetric(t, first, "admitgate_leader", 0)
+	denied.pass(10)
+	promise.pass(10)
+	if all := first.Log.Find("registered"); len(all) > writes {
+		t.Errorf("the old leader wrote: %v", all[writes:])
+	}
+}
+
+func TestAFirewallShowsInTheStatus(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, release.Chart(t))
+	replica := r.Start(harness.GatewayOptions{})
+	r.Route(replica)
+	r.Apply(r.denying("old", "g1", "failurePolicy: Ignore"))
+	r.Await("old", "InForce")
+
+	// A port that takes connections and never answers is what the apiserver sees of dropped packets.
+	silent, err := net.Listen("tcp", harness.AnyPort)
+	harness.Check(t, err)
+	defer silent.Close()
+	r.Service.Reset(silent.Addr().String())
+	r.Apply(r.denying("new", "g1"))
+	never := repeat(t, func() error {
+		if ready, _ := r.Ready("new"); ready.Reason == "InForce" {
+			return errors.New("it is Ready behind the firewall")
+		}
+		return nil
+	})
+	r.Await("new", "GatewayUnreachable", "admitgate.admitgate.svc:8443")
+	r.Await("old", "GatewayUnreachable")
+	awaitMetric(t, replica, "admitgate_gateway_reachable", 0)
+	harness.WantText(t, replica.Status(t), "cannot call the gateway")
+	never.pass(1)
+	never.stop()
+
+	r.Service.Reset(replica.Address)
+	r.Await("old", "InForce")
+	r.Await("new", "InForce")
+	awaitMetric(t, replica, "admitgate_gateway_reachable", 1)
+}
+
+func TestAPodWithoutALeaseCountsUntilItIsGone(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, release.Chart(t))
+	pod := func(name string) (uid string) {
+		return r.Kubectl(t, "run", name, "--namespace=admitgate", "--image=a", "--output=jsonpath={.metadata.uid}",
+			"--labels=app.kubernetes.io/name=admitgate,app.kubernetes.io/instance=admitgate,app.kubernetes.io/component=gateway").OK(t)
+	}
+	inPod := func(name string) *release.Replica {
+		return r.Start(harness.GatewayOptions{Env: []string{"ADMITGATE_POD_NAME=" + name, "ADMITGATE_POD_UID=" + pod(name)}})
+	}
+	leader := inPod("leader")
+	leader.AwaitLead(t)
+	r.Route(leader)
+	r.Apply(r.denying("a", "g1"))
+	r.Await("a", "InForce")
+
+	pod("unheard")
+	crashed := inPod("crashed")
+	crashed.WaitReady(t)
+	crashed.Kill()
+	r.Apply(r.denying("a", "g2"))
+	r.Await("a", "ReplicaBehind", "crashed, unheard")
+	r.Kubectl(t, "delete", "pod", "unheard", "crashed", "--namespace=admitgate").OK(t)
+	r.Await("a", "InForce")
+	harness.Eventually(t, func() error {
+		holders := r.Kubectl(t, "get", "leases", "--namespace=admitgate", "--selector=admitgate.io/replica-of", "--output=jsonpath={.items[*].spec.holderIdentity}").OK(t)
+		if holders != "leader" {
+			return fmt.Errorf("the Leases are held by %s", holders)
+		}
+		return nil
+	})
+
+	// The last replica takes back what it can no longer keep true.
+	leader.Stop(t)
+	r.Await("a", "GatewayStopped")
+}

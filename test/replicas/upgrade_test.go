@@ -1,0 +1,153 @@
+package replicas
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
+
+	"github.com/admitgate/admitgate/internal/harness"
+	"github.com/admitgate/admitgate/test/internal/release"
+)
+
+// released is the commit of the last release.
+const released = "84042d3"
+
+// version is one build of the project.
+type version struct{ gateway, backend, chart string }
+
+func buildReleased(t *testing.T) version {
+	t.Helper()
+	git := harness.Command{Path: "git", Args: []string{"cat-file", "-e", released + "^{commit}"}, Dir: harness.Path(t, ".")}
+	if git.Run(t).Err() != nil {
+		t.Skipf("this clone has no history, so the commit %s cannot be built, and no upgrade is tested", released)
+	}
+	// Always the same folder, so that Go's cache spares later runs the work.
+	dir := harness.Path(t, ".tools/release-"+released)
+	script := `mkdir -p "$1" && git archive "$0" | tar -x -C "$1" && cd "$1" && CGO_ENABLED=0 go build -buildvcs=false -o bin/ ./cmd/...`
+	build := exec.Command("sh", "-c", script, released, dir)
+	build.Dir = git.Dir
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("building %s: %v\n%s", released, err, out)
+	}
+	return version{filepath.Join(dir, "bin/admitgate"), filepath.Join(dir, "bin/admitgate-backend"), filepath.Join(dir, "deploy/helm/admitgate")}
+}
+
+const deployment = `{metadata: {name: web}, spec: {selector: {matchLabels: {a: b}},
+  template: {metadata: {labels: {a: b}}, spec: {containers: [{name: web, image: web}]}}}}`
+
+func injecting(injector *harness.Backend, variable string) string {
+	return injector.Manifest("inject", "timeout: 20s", "mutation: {takeBack: true}", "params: {env: [{name: "+variable+", value: x}]}")
+}
+
+// touch updates the Deployment, and returns an error unless it then has just one variable.
+func (r *rig) touch(variable string, options metav1.PatchOptions) error {
+	d, err := r.Client.AppsV1().Deployments("default").Patch(context.Background(), "web", types.MergePatchType,
+		[]byte(`{"metadata": {"labels": {"touched": "`+variable+`"}}}`), options)
+	if err != nil {
+		return err
+	}
+	if env := d.Spec.Template.Spec.Containers[0].Env; len(env) != 1 || env[0].Name != variable {
+		return fmt.Errorf("the variables are %v, want %s alone", env, variable)
+	}
+	return nil
+}
+
+// carriedOver returns what must outlast an upgrade: the certificate, and each Backend's Ready with its time.
+func (r *rig) carriedOver() []any {
+	secret, err := r.Client.CoreV1().Secrets(r.Namespace).Get(r.t.Context(), "admitgate-tls", metav1.GetOptions{})
+	harness.Check(r.t, err)
+	all := []any{secret.Data}
+	for _, name := range []string{"shared", "dedicated", "inject"} {
+		ready, err := r.Ready(name)
+		harness.Check(r.t, err)
+		all = append(all, ready.Status, ready.Reason, ready.LastTransitionTime)
+	}
+	return all
+}
+
+// roll replaces both replicas as a Deployment does: each goes only once its successor is ready.
+func (r *rig) roll(to version, first, last *release.Replica) (leader, follower *release.Replica) {
+	r.Upgrade(to.chart)
+	options := harness.GatewayOptions{Program: to.gateway, Args: []string{"--shutdown-delay", "2s"}}
+	one := r.Start(options)
+	r.Route(last, one)
+	first.Stop(r.t)
+	two := r.Start(options)
+	r.Route(one, two)
+	last.Stop(r.t)
+	leads := func(replica *release.Replica) bool { return len(replica.Log.Find("Successfully acquired lease")) > 0 }
+	harness.Eventually(r.t, func() error {
+		if !leads(one) && !leads(two) {
+			return errors.New("no new replica leads")
+		}
+		return nil
+	})
+	if leads(one) {
+		return one, two
+	}
+	return two, one
+}
+
+func TestAnUpgradeAndTheWayBackLoseNothing(t *testing.T) {
+	t.Parallel()
+	old := buildReleased(t)
+	current := version{gateway: harness.Binary(t, "cmd/admitgate"), chart: release.Chart(t)}
+	r := newRig(t, old.chart)
+	leader, follower := r.StartPair(harness.GatewayOptions{Program: old.gateway, Args: []string{"--shutdown-delay", "2s"}})
+	injector := harness.StartBackend(t, harness.Command{Path: old.backend, Args: []string{"env-injector", "--plaintext"}})
+	r.Apply(r.denying("shared", "g1"))
+	r.Apply(r.denying("dedicated", "g1", "dedicated: true"))
+	variable := "FIRST"
+	r.Apply(injecting(injector, variable))
+	for _, name := range []string{"shared", "dedicated", "inject"} {
+		r.Await(name, "InForce")
+	}
+	var web appsv1.Deployment
+	harness.Check(t, yaml.Unmarshal([]byte(deployment), &web))
+	_, err := r.Client.AppsV1().Deployments("default").Create(t.Context(), &web, metav1.CreateOptions{})
+	harness.Check(t, err)
+
+	for i, step := range []struct {
+		to          version
+		leaderFirst bool
+	}{{current, true}, {old, false}, {current, false}, {old, true}} {
+		before := r.carriedOver()
+		writes := repeat(t, func() error {
+			return errors.Join(r.denies("shared", "g1"), r.denies("dedicated", "g1"), r.write("other"), r.touch(variable, metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}))
+		})
+		if step.leaderFirst {
+			leader, follower = r.roll(step.to, leader, follower)
+		} else {
+			leader, follower = r.roll(step.to, follower, leader)
+		}
+		// Only this release registers a probe, so that tells when the new leader has written.
+		harness.Eventually(t, func() error {
+			entries := r.Kubectl(t, "get", "validatingwebhookconfiguration", "admitgate", "--output=jsonpath={.webhooks[*].name}").OK(t)
+			if strings.Contains(entries, "probe") != (step.to == current) {
+				return fmt.Errorf("the entries are %s", entries)
+			}
+			return nil
+		})
+		writes.pass(20)
+		writes.stop()
+		if after := r.carriedOver(); !reflect.DeepEqual(before, after) {
+			t.Errorf("step %d: the Secret or a status has changed: %v became %v", i, before[1:], after[1:])
+		}
+
+		// The variable that the other release added is taken back.
+		variable = fmt.Sprint("STEP_", i)
+		r.Apply(injecting(injector, variable))
+		r.Await("inject", "InForce")
+		harness.Check(t, r.touch(variable, metav1.PatchOptions{}))
+	}
+}
