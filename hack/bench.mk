@@ -15,7 +15,9 @@ bench: control-plane ## Measure the gateway against native webhooks, and print a
 
 # `make test` runs the same test with few reviews.
 SOAK_REVIEWS ?= 200000
+# TestSoakOfBackends or TestSoakOfACluster runs one half.
+SOAK ?= TestSoak
 
 .PHONY: soak
-soak: ## Send 200,000 reviews while backends fail, and check every reply
-	go test ./test/soak -count=1 -run TestSoak -v -timeout 0 -args -reviews $(SOAK_REVIEWS) -relink
+soak: control-plane ## Check every reply to 200,000 reviews while backends fail, and to as many while replicas do
+	go test ./test/soak -count=1 -run $(SOAK) -v -timeout 0 -args -reviews $(SOAK_REVIEWS) -relink

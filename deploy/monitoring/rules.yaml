@@ -43,6 +43,30 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The latest Backends are wrong, held up or switched off by break-glass. admitgate status says which.
+      - alert: AdmitgateUnreachable
+        expr: min(admitgate_gateway_reachable) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The apiserver cannot call the gateway, so each entry's failure policy decides. admitgate status on the leader says why.
+      - alert: AdmitgateNotRegistered
+        expr: min(admitgate_registration_current) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The webhook configurations cannot be written, or belong to another installation. admitgate status on the leader says which.
+      - alert: AdmitgateReplicaCutOff
+        expr: min by (instance) (admitgate_apiserver_connected) == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has lost the apiserver, and decides by its last Backends and namespace labels."
+      - alert: AdmitgateReplicaBehind
+        expr: max(admitgate_replicas_behind) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A replica keeps Backends from being Ready. Their Ready condition names it.
       - alert: AdmitgateRejectingCalls
         expr: sum by (code) (rate(admitgate_rejected_requests_total[2m])) > 0
         for: 5m

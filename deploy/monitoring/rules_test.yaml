@@ -47,6 +47,28 @@ tests:
           - {labels: '{alertname="AdmitgateBackendNotReady", backend="down", severity="warning"}', value: 1}
           - {labels: '{alertname="AdmitgateConfigNotInForce", severity="warning"}', value: 1}
 
+  - name: what the leader finds, and a replica that is cut off
+    interval: 1m
+    input_series:
+      - *running
+      - {series: 'admitgate_gateway_reachable{instance="a"}', values: 0x20}
+      - {series: 'admitgate_gateway_reachable{instance="b"}', values: 1x20}
+      - {series: 'admitgate_registration_current{instance="a"}', values: 0x20}
+      - {series: 'admitgate_registration_current{instance="b"}', values: 1x20}
+      - {series: 'admitgate_replicas_behind{instance="a"}', values: 1x20}
+      - {series: 'admitgate_replicas_behind{instance="b"}', values: 0x20}
+      - {series: 'admitgate_apiserver_connected{instance="a"}', values: 1x20}
+      - {series: 'admitgate_apiserver_connected{instance="b"}', values: 0x20}
+    promql_expr_test:
+      - {eval_time: 1m, expr: *firing}
+      - eval_time: 11m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="AdmitgateUnreachable", severity="critical"}', value: 1}
+          - {labels: '{alertname="AdmitgateNotRegistered", severity="warning"}', value: 1}
+          - {labels: '{alertname="AdmitgateReplicaBehind", severity="warning"}', value: 1}
+          - {labels: '{alertname="AdmitgateReplicaCutOff", instance="b", severity="warning"}', value: 1}
+
   - name: slow calls and rejected ones
     interval: 1m
     input_series:

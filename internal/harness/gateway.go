@@ -184,6 +184,17 @@ func (g *Gateway) WaitMetric(t T, atLeast float64, name string, labels ...string
 	})
 }
 
+// WaitMetricAt waits until Metric is just the given value.
+func (g *Gateway) WaitMetricAt(t T, want float64, name string, labels ...string) {
+	t.Helper()
+	Eventually(t, func() error {
+		if got := g.Metric(t, name, labels...); got != want {
+			return fmt.Errorf("%s%q is %v, want %v", name, labels, got, want)
+		}
+		return nil
+	})
+}
+
 // Captured returns a review from testdata/reviews, such as "pod-create".
 func Captured(t T, name string) []byte {
 	t.Helper()

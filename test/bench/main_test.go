@@ -40,6 +40,7 @@ var groups = []group{
 	{"patch", (*bench).longPatch},
 	{"memory", (*bench).residentMemory},
 	{"audit", (*bench).hungAudit},
+	{"changes", (*bench).changesInALargeCluster},
 }
 
 func groupNames() (names []string) {

@@ -7,8 +7,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -37,6 +35,7 @@ type release struct {
 	t         *testing.T
 	client    *kubernetes.Clientset
 	args      []string
+	service   *harness.Relay
 	endpoints atomic.Pointer[[]*harness.Gateway]
 }
 
@@ -57,35 +56,9 @@ func install(t *testing.T, values string, args ...string) *release {
 
 	service, err := r.client.CoreV1().Services(name).Get(t.Context(), name, metav1.GetOptions{})
 	harness.Check(t, err)
-	listener, err := net.Listen("tcp", service.Spec.ClusterIP+":8443")
-	harness.Check(t, err)
-	t.Cleanup(func() { _ = listener.Close() })
+	r.service = harness.StartRelay(t, service.Spec.ClusterIP+":8443")
 	r.route()
-	go r.balance(listener)
 	return r
-}
-
-func (r *release) balance(listener net.Listener) {
-	for turn := 0; ; turn++ {
-		from, err := listener.Accept()
-		if err != nil {
-			return
-		}
-		go func() {
-			defer from.Close()
-			endpoints := *r.endpoints.Load()
-			if len(endpoints) == 0 {
-				return
-			}
-			if to, err := net.Dial("tcp", endpoints[turn%len(endpoints)].Address); err == nil {
-				go func() {
-					_, _ = io.Copy(to, from)
-					_ = to.Close()
-				}()
-				_, _ = io.Copy(from, to)
-			}
-		}()
-	}
 }
 
 func (r *release) start() *harness.Gateway {
@@ -96,9 +69,12 @@ func (r *release) start() *harness.Gateway {
 // route sends new connections to the given replicas, once they are ready.
 func (r *release) route(replicas ...*harness.Gateway) {
 	r.t.Helper()
+	var addresses []string
 	for _, g := range replicas {
 		g.WaitReady(r.t)
+		addresses = append(addresses, g.Address)
 	}
+	r.service.Route(addresses...)
 	r.endpoints.Store(&replicas)
 }
 

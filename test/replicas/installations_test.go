@@ -27,7 +27,7 @@ func TestASecondInstallationWithTheSameNameStandsBack(t *testing.T) {
 	_, unready := late.Get("/readyz")
 	harness.WantText(t, fmt.Sprint(unready), why)
 	harness.WantText(t, late.WaitLog(t, "admission is switched off").Text("cause"), why)
-	awaitMetric(t, late, "admitgate_registration_current", 0)
+	late.WaitMetricAt(t, 0, "admitgate_registration_current")
 
 	// Both select this one, and the first has the last word.
 	r.Apply(r.denying("later", "g1"))

@@ -107,13 +107,3 @@ func (r *rig) holdToPromise(names ...string) *repeater {
 		return nil
 	})
 }
-
-func awaitMetric(t *testing.T, replica *release.Replica, name string, want float64) {
-	t.Helper()
-	harness.Eventually(t, func() error {
-		if got := replica.Metric(t, name); got != want {
-			return fmt.Errorf("%s is %v, want %v", name, got, want)
-		}
-		return nil
-	})
-}

@@ -34,9 +34,9 @@ func TestAReplicaThatIsCutOffHoldsBackReadyAndNothingElse(t *testing.T) {
 	r.Await("untouched", "InForce")
 	harness.WantText(t, fmt.Sprint(r.write("dedicated")), "failed calling webhook")
 	harness.Check(t, r.denies("moved", "g1")) // it keeps its entry, since the follower would not run it on a shared one
-	awaitMetric(t, follower, "admitgate_apiserver_connected", 0)
-	awaitMetric(t, leader, "admitgate_apiserver_connected", 1)
-	awaitMetric(t, leader, "admitgate_replicas_behind", 1)
+	follower.WaitMetricAt(t, 0, "admitgate_apiserver_connected")
+	leader.WaitMetricAt(t, 1, "admitgate_apiserver_connected")
+	leader.WaitMetricAt(t, 1, "admitgate_replicas_behind")
 
 	r.Delete("removed")
 	r.Apply(r.denying("silenced", "g2", "dedicated: true", "mode: Audit"))
@@ -48,8 +48,8 @@ func TestAReplicaThatIsCutOffHoldsBackReadyAndNothingElse(t *testing.T) {
 	}
 	promise.pass(10)
 	harness.Check(t, errors.Join(r.denies("shared", "g1"), r.denies("dedicated", "g1"), r.denies("edited", "g2"), r.denies("moved", "g2")))
-	awaitMetric(t, follower, "admitgate_apiserver_connected", 1)
-	awaitMetric(t, leader, "admitgate_replicas_behind", 0)
+	follower.WaitMetricAt(t, 1, "admitgate_apiserver_connected")
+	leader.WaitMetricAt(t, 0, "admitgate_replicas_behind")
 }
 
 func TestALeaderThatWakesFromAFreezeUndoesNothing(t *testing.T) {
@@ -73,7 +73,7 @@ func TestALeaderThatWakesFromAFreezeUndoesNothing(t *testing.T) {
 	first.Thaw(t)
 	r.Route(first, second)
 	r.Await("new", "InForce")
-	awaitMetric(t, first, "admitgate_leader", 0)
+	first.WaitMetricAt(t, 0, "admitgate_leader")
 	denied.pass(10)
 	promise.pass(10)
 	if all := first.Log.Find("registered"); len(all) > writes {
@@ -103,7 +103,7 @@ func TestAFirewallShowsInTheStatus(t *testing.T) {
 	})
 	r.Await("new", "GatewayUnreachable", "admitgate.admitgate.svc:8443")
 	r.Await("old", "GatewayUnreachable")
-	awaitMetric(t, replica, "admitgate_gateway_reachable", 0)
+	replica.WaitMetricAt(t, 0, "admitgate_gateway_reachable")
 	harness.WantText(t, replica.Status(t), "cannot call the gateway")
 	never.pass(1)
 	never.stop()
@@ -111,36 +111,31 @@ func TestAFirewallShowsInTheStatus(t *testing.T) {
 	r.Service.Reset(replica.Address)
 	r.Await("old", "InForce")
 	r.Await("new", "InForce")
-	awaitMetric(t, replica, "admitgate_gateway_reachable", 1)
+	replica.WaitMetricAt(t, 1, "admitgate_gateway_reachable")
 }
 
 func TestAPodWithoutALeaseCountsUntilItIsGone(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, release.Chart(t))
-	pod := func(name string) (uid string) {
-		return r.Kubectl(t, "run", name, "--namespace=admitgate", "--image=a", "--output=jsonpath={.metadata.uid}",
-			"--labels=app.kubernetes.io/name=admitgate,app.kubernetes.io/instance=admitgate,app.kubernetes.io/component=gateway").OK(t)
-	}
-	inPod := func(name string) *release.Replica {
-		return r.Start(harness.GatewayOptions{Env: []string{"ADMITGATE_POD_NAME=" + name, "ADMITGATE_POD_UID=" + pod(name)}})
-	}
-	leader := inPod("leader")
+	own := r.AddPod("leader")
+	leader := r.StartInPod(own, harness.GatewayOptions{})
 	leader.AwaitLead(t)
 	r.Route(leader)
 	r.Apply(r.denying("a", "g1"))
 	r.Await("a", "InForce")
 
-	pod("unheard")
-	crashed := inPod("crashed")
+	unheard, silent := r.AddPod("unheard"), r.AddPod("silent")
+	crashed := r.StartInPod(silent, harness.GatewayOptions{})
 	crashed.WaitReady(t)
 	crashed.Kill()
 	r.Apply(r.denying("a", "g2"))
-	r.Await("a", "ReplicaBehind", "crashed, unheard")
-	r.Kubectl(t, "delete", "pod", "unheard", "crashed", "--namespace=admitgate").OK(t)
+	r.Await("a", "ReplicaBehind", silent.Name+", "+unheard.Name)
+	r.DeletePod(unheard.Name)
+	r.DeletePod(silent.Name)
 	r.Await("a", "InForce")
 	harness.Eventually(t, func() error {
 		holders := r.Kubectl(t, "get", "leases", "--namespace=admitgate", "--selector=admitgate.io/replica-of", "--output=jsonpath={.items[*].spec.holderIdentity}").OK(t)
-		if holders != "leader" {
+		if holders != own.Name {
 			return fmt.Errorf("the Leases are held by %s", holders)
 		}
 		return nil

@@ -79,10 +79,10 @@ func (r *rig) carriedOver() []any {
 func (r *rig) roll(to version, first, last *release.Replica) (leader, follower *release.Replica) {
 	r.Upgrade(to.chart)
 	options := harness.GatewayOptions{Program: to.gateway, Args: []string{"--shutdown-delay", "2s"}}
-	one := r.Start(options)
+	one := r.StartInPod(r.AddPod("one"), options)
 	r.Route(last, one)
 	first.Stop(r.t)
-	two := r.Start(options)
+	two := r.StartInPod(r.AddPod("two"), options)
 	r.Route(one, two)
 	last.Stop(r.t)
 	leads := func(replica *release.Replica) bool { return len(replica.Log.Find("Successfully acquired lease")) > 0 }
@@ -98,6 +98,7 @@ func (r *rig) roll(to version, first, last *release.Replica) (leader, follower *
 	return two, one
 }
 
+// A roll to the release takes the new rights away first, as `helm rollback` does.
 func TestAnUpgradeAndTheWayBackLoseNothing(t *testing.T) {
 	t.Parallel()
 	old := buildReleased(t)

@@ -21,8 +21,11 @@ import (
 
 const maxMessageBytes = 128 << 20
 
+var extraInclude int
+
 func main() {
 	address := flag.String("listen", "127.0.0.1:0", "the address to serve plaintext gRPC on")
+	flag.IntVar(&extraInclude, "include", 0, "the number of an include that every description asks for, known or not")
 	flag.Parse()
 	log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
 	if err := serve(*address, log); err != nil {

@@ -94,6 +94,9 @@ func (s *script) describe() (*backendv1.DescribeResponse, error) {
 	var roleErr, includeErr error
 	description.Roles, roleErr = enums[backendv1.Role](roles, "ROLE", backendv1.Role_value)
 	description.Include, includeErr = enums[backendv1.Include](s.Include, "INCLUDE", backendv1.Include_value)
+	if extraInclude != 0 {
+		description.Include = append(description.Include, backendv1.Include(extraInclude))
+	}
 	errs := []error{roleErr, includeErr}
 	for _, written := range wanted {
 		rule, err := rules.FromAPI(written)

@@ -169,3 +169,17 @@ func (t *tally) err() error {
 	defer t.mu.Unlock()
 	return errors.Join(t.faults...)
 }
+
+// await waits for more reviews to end in a given way. Faults last for reviews
+// and not for a time, so they bite on a machine of any speed.
+func (t *tally) await(test *testing.T, result outcome, more int) {
+	test.Helper()
+	want := t.counts()[result] + more
+	harness.Eventually(test, func() error {
+		harness.Check(test, t.err())
+		if got := t.counts()[result]; got < want {
+			return fmt.Errorf("%d reviews were %s, want %d", got, result, want)
+		}
+		return nil
+	})
+}

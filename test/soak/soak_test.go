@@ -31,7 +31,7 @@ type soak struct {
 	random *rand.Rand
 }
 
-func TestSoak(t *testing.T) {
+func TestSoakOfBackends(t *testing.T) {
 	s := &soak{rig: startRig(t, "500ms"), random: rand.New(rand.NewPCG(*seedFlag, 0))}
 	s.relink = *relinkFlag
 	stop := s.load(&s.tally)
@@ -74,7 +74,7 @@ func (s *soak) faultsOf(service *service, failure outcome) []func() {
 		func() {
 			replica := one()
 			replica.Kill()
-			s.await(patched, 20)
+			s.await(s.t, patched, 20)
 			replica.Restart(s.t)
 		},
 		func() {
@@ -86,14 +86,14 @@ func (s *soak) faultsOf(service *service, failure outcome) []func() {
 		func() {
 			replica := one()
 			replica.Freeze(s.t)
-			s.await(failure, clients)
+			s.await(s.t, failure, clients)
 			replica.Thaw(s.t)
 		},
 		func() {
 			for _, replica := range service.replicas {
 				replica.Kill()
 			}
-			s.await(failure, 50)
+			s.await(s.t, failure, 50)
 			for _, replica := range service.replicas {
 				replica.Restart(s.t)
 			}
@@ -102,7 +102,7 @@ func (s *soak) faultsOf(service *service, failure outcome) []func() {
 			for _, replica := range service.replicas {
 				replica.Freeze(s.t)
 			}
-			s.await(failure, 50)
+			s.await(s.t, failure, 50)
 			for _, replica := range service.replicas {
 				replica.Thaw(s.t)
 			}
@@ -136,26 +136,12 @@ func (s *soak) rotateCertificates() {
 	})
 }
 
-// await waits for more reviews to end in a given way. Faults last for reviews
-// and not for a time, so they bite on a machine of any speed.
-func (s *soak) await(result outcome, more int) {
-	s.t.Helper()
-	want := s.counts()[result] + more
-	harness.Eventually(s.t, func() error {
-		harness.Check(s.t, s.err())
-		if got := s.counts()[result]; got < want {
-			return fmt.Errorf("%d reviews were %s, want %d", got, result, want)
-		}
-		return nil
-	})
-}
-
 // awaitCalm waits for a run of reviews in which nothing fails.
 func (s *soak) awaitCalm() {
 	s.t.Helper()
 	harness.Eventually(s.t, func() error {
 		before := s.counts()
-		s.await(patched, 2*clients)
+		s.await(s.t, patched, 2*clients)
 		if after := s.counts(); after[failedOpen]+after[failedClosed] > before[failedOpen]+before[failedClosed] {
 			return errors.New("calls fail although every replica runs")
 		}

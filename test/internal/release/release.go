@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
@@ -67,6 +68,8 @@ type Replica struct {
 	*harness.Gateway
 	link      *harness.Relay
 	apiserver string
+	// deletePod is nil outside a Pod.
+	deletePod func()
 }
 
 // Start runs a replica, which may not be ready yet. The options' arguments come after the chart's.
@@ -92,6 +95,39 @@ func (r *Release) Start(options harness.GatewayOptions) *Replica {
 	options.NoCertDir = true
 	options.Unready = true
 	replica.Gateway = harness.StartGateway(r.t, options)
+	return replica
+}
+
+// AddPod creates a Pod with the labels of the gateway's. Nothing runs in it.
+func (r *Release) AddPod(name string) *corev1.Pod {
+	r.t.Helper()
+	deployment, err := r.Client.AppsV1().Deployments(r.Namespace).Get(context.Background(), r.Name, metav1.GetOptions{})
+	harness.Check(r.t, err)
+	pod := &corev1.Pod{ObjectMeta: deployment.Spec.Template.ObjectMeta, Spec: deployment.Spec.Template.Spec}
+	pod.GenerateName = name + "-"
+	pod, err = r.Client.CoreV1().Pods(r.Namespace).Create(context.Background(), pod, metav1.CreateOptions{})
+	harness.Check(r.t, err)
+	return pod
+}
+
+// DeletePod undoes AddPod.
+func (r *Release) DeletePod(name string) {
+	r.t.Helper()
+	harness.Check(r.t, r.Client.CoreV1().Pods(r.Namespace).Delete(context.Background(), name, metav1.DeleteOptions{}))
+}
+
+// StartInPod is Start, with the variables that a Pod from AddPod gives it. Stop deletes that Pod.
+func (r *Release) StartInPod(pod *corev1.Pod, options harness.GatewayOptions) *Replica {
+	r.t.Helper()
+	fields := map[string]string{"metadata.name": pod.Name, "metadata.uid": string(pod.UID)}
+	for _, variable := range pod.Spec.Containers[0].Env {
+		if variable.ValueFrom != nil {
+			variable.Value = fields[variable.ValueFrom.FieldRef.FieldPath]
+		}
+		options.Env = append(options.Env, variable.Name+"="+variable.Value)
+	}
+	replica := r.Start(options)
+	replica.deletePod = func() { r.DeletePod(pod.Name) }
 	return replica
 }
 
@@ -148,5 +184,8 @@ func (p *Replica) Stop(t harness.T) {
 	p.Signal(t, syscall.SIGTERM)
 	if code := p.Wait(t); code != 0 {
 		t.Fatalf("the replica's exit code is %d", code)
+	}
+	if p.deletePod != nil {
+		p.deletePod()
 	}
 }

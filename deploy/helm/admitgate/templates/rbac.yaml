@@ -59,7 +59,7 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, list, watch, patch, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ quote $registration }}], verbs: [get, update]}
   # A gateway Pod without a Lease holds back Ready too.
-  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list]}
   {{- if eq .Values.service.managedBy "gateway" }}
   - {apiGroups: [""], resources: [services], verbs: [create]}
   - {apiGroups: [""], resources: [services], resourceNames: [{{ $name }}], verbs: [list, watch, update, delete]}

@@ -187,7 +187,7 @@ func (l *Leader) isLast(ctx context.Context) bool {
 	if err != nil || slices.ContainsFunc(replicas, func(r replica.Replica) bool { return r.Active }) {
 		return false
 	}
-	// Outside a Pod, a replica of the first release shows only by taking the lead.
+	// One that is starting, or of the first release, shows by taking the lead.
 	return nil != wait.PollUntilContextCancel(ctx, retryPeriod/10, true, func(ctx context.Context) (bool, error) {
 		holder, _ := l.holder(ctx)
 		return holder != "", nil

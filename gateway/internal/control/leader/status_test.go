@@ -1,12 +1,19 @@
 package leader
 
 import (
+	"errors"
+	"slices"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/control/reconcile"
+	"github.com/admitgate/admitgate/gateway/internal/control/registration"
+	"github.com/admitgate/admitgate/gateway/internal/control/replica"
+	"github.com/admitgate/admitgate/gateway/internal/control/source"
 	fake "github.com/admitgate/admitgate/gateway/internal/serving/backend/backendtest"
 )
 
@@ -28,5 +35,106 @@ func TestLockOutRisk(t *testing.T) {
 		if got := meta.IsStatusConditionTrue(f.warnings(b), apis.LockOutRisk); got != want {
 			t.Errorf("%s: the risk is %t", fields, got)
 		}
+	}
+}
+
+// situation is a Backend that has every reason to be Ready, and whose status says that it is on its way.
+type situation struct {
+	facts
+	stored   *apis.AdmissionBackend
+	answer   error
+	snapshot *reconcile.Snapshot
+}
+
+func newSituation() *situation {
+	s := &situation{stored: fake.Config("a", ""), facts: facts{gateway: "g", promise: "promised", lagging: sets.New[string]()}}
+	s.stored.UID = "a"
+	s.stored.Generation = 1
+	s.activate()
+	s.stored.Status, _ = s.status(&s.snapshot.States[0])
+	s.activate()
+	s.replicas = replica.Replicas{{Name: "one", Report: replica.ReportOf(s.snapshot)}}
+	s.evidence = evidence{written: map[string]bool{s.snapshot.States[0].Fingerprint: true}, confirmed: true, intact: true}
+	return s
+}
+
+func (s *situation) activate() {
+	described := reconcile.Observation{}.After(apis.NewDescription(fake.Everything()).Proto(), nil)
+	if s.answer != nil {
+		described = described.After(nil, s.answer)
+	}
+	s.snapshot = reconcile.Activate(&reconcile.Snapshot{}, &reconcile.Inputs{
+		Desired:      &source.Desired{Backends: []*source.Backend{{AdmissionBackend: new(*s.stored)}}},
+		Observations: map[reconcile.LinkID]reconcile.Observation{reconcile.LinkOf(&s.stored.Spec): described},
+		Registered:   &registration.Registered{}, Resources: resources,
+		Trials: map[string]error{registration.TrialKey(fake.New("a", "", nil)): nil},
+	})
+	s.routing = s.snapshot.Routing
+}
+
+func (s *situation) conditions() []metav1.Condition {
+	if status, news := s.status(&s.snapshot.States[0]); news {
+		s.stored.Status = status
+	}
+	return s.stored.Status.Conditions
+}
+
+func TestWhatReadyNeedsAndWhatTakesItBack(t *testing.T) {
+	failure := errors.New("no")
+	empty := replica.ReportOf(&reconcile.Snapshot{})
+	for name, c := range map[string]struct {
+		change       func(*situation)
+		first, later string
+	}{
+		"nothing":                 {func(*situation) {}, apis.InForce, apis.InForce},
+		"entries being written":   {func(s *situation) { s.written = nil }, apis.Progressing, apis.InForce},
+		"no probe yet":            {func(s *situation) { s.confirmed = false }, apis.Progressing, apis.InForce},
+		"a probe without answer":  {func(s *situation) { s.confirmed, s.unconfirmed = false, failure }, apis.GatewayUnreachable, apis.InForce},
+		"a probe that fails":      {func(s *situation) { s.unreachable = failure }, apis.GatewayUnreachable, apis.GatewayUnreachable},
+		"a write that fails":      {func(s *situation) { s.unwritten = failure }, apis.NotRegistered, apis.InForce},
+		"the same after drift":    {func(s *situation) { s.unwritten, s.intact = failure, false }, apis.NotRegistered, apis.NotRegistered},
+		"a replica without Lease": {func(s *situation) { s.replicas = append(s.replicas, replica.Replica{}) }, apis.ReplicaBehind, apis.InForce},
+		"a replica that lacks it": {func(s *situation) { s.replicas[0].Report = empty }, apis.ReplicaBehind, apis.ReplicaBehind},
+		"replicas unknown":        {func(s *situation) { s.replicas, s.replicasErr = nil, failure }, apis.ReplicaBehind, apis.InForce},
+		"break-glass":             {func(s *situation) { s.routing.Registered.Suspended = fake.Everything().GetRoles() }, apis.BreakGlass, apis.BreakGlass},
+		"no registration":         {func(s *situation) { s.routing = nil }, apis.Routed, apis.Routed},
+		"a backend that is down": {func(s *situation) {
+			s.answer = failure
+			s.activate()
+		}, apis.BackendNotReady, apis.BackendNotReady},
+	} {
+		for promised, want := range map[bool]string{false: c.first, true: c.later} {
+			s := newSituation()
+			if promised {
+				s.conditions()
+				s.activate()
+			}
+			c.change(s)
+			conditions := s.conditions()
+			ready := conditions[0]
+			if ready.Reason != want || isTrue(&ready) == meta.IsStatusConditionTrue(conditions, apis.Reconciling) {
+				t.Errorf("%s, promised %t: want %s, got %v", name, promised, want, conditions)
+			}
+		}
+	}
+}
+
+func TestOnlyWhatNeedsAnEditIsStalled(t *testing.T) {
+	for reason, want := range map[string]string{apis.ParamsRefused: apis.Stalled, apis.Invalid: apis.Stalled, apis.BackendNotReady: apis.Reconciling} {
+		if got := progress(metav1.Condition{Reason: reason}); got.Type != want || !isTrue(&got) {
+			t.Errorf("%s: got %v", reason, got)
+		}
+	}
+}
+
+func TestAnEditIsWrittenBeforeAStormOfOutages(t *testing.T) {
+	at := func(resourceVersion string, generation int64, reason string) *source.Backend {
+		b := &apis.AdmissionBackend{ObjectMeta: metav1.ObjectMeta{ResourceVersion: resourceVersion, Generation: generation}}
+		b.Status.Conditions = []metav1.Condition{{Type: apis.Ready, ObservedGeneration: 1, Reason: reason}}
+		return &source.Backend{AdmissionBackend: b}
+	}
+	want := []*source.Backend{at("20", 2, apis.InForce), at("3", 1, apis.Progressing), at("100", 1, apis.InForce)}
+	if got := slices.SortedFunc(slices.Values([]*source.Backend{want[2], want[1], want[0]}), compareUrgency); !slices.Equal(got, want) {
+		t.Errorf("got %v", got)
 	}
 }

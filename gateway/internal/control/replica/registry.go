@@ -11,6 +11,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
@@ -28,7 +29,7 @@ const (
 
 const (
 	renewEvery = 5 * time.Second
-	// activeFor is also how long a replica counts after its Pod has gone.
+	// activeFor is also how long a silent replica counts whose Pod is not known to run.
 	activeFor = 3 * renewEvery
 	// silentFor is how long a replica counts whose end nothing else would show.
 	silentFor = 5 * time.Minute
@@ -73,12 +74,30 @@ func (r *Registry) List(ctx context.Context) (Replicas, error) {
 			return nil, fmt.Errorf("cannot list the replicas: %w", err)
 		}
 	}
-	replicas, ended := count(leases.Items, pods.Items, time.Now())
-	for _, lease := range ended {
+	var present, gone []coordinationv1.Lease
+	for _, lease := range leases.Items {
+		if r.podIsGone(ctx, &lease, pods.Items) {
+			gone = append(gone, lease)
+		} else {
+			present = append(present, lease)
+		}
+	}
+	replicas, ended := count(present, pods.Items, time.Now())
+	for _, lease := range append(gone, ended...) {
 		// One that stays is tried again with the next list.
 		_ = r.Client.Coordination.Leases(r.Namespace).Delete(ctx, lease.Name, *metav1.NewRVDeletionPrecondition(lease.ResourceVersion))
 	}
 	return replicas, nil
+}
+
+// podIsGone asks for a Pod that the selector has missed, since it may only have lost its labels.
+func (r *Registry) podIsGone(ctx context.Context, lease *coordinationv1.Lease, selected []corev1.Pod) bool {
+	name := lease.Annotations[podAnnotation]
+	if len(lease.OwnerReferences) == 0 || slices.ContainsFunc(selected, func(pod corev1.Pod) bool { return pod.Name == name }) {
+		return false
+	}
+	_, err := r.Client.Core.Pods(r.Namespace).Get(ctx, name, metav1.GetOptions{})
+	return apierrors.IsNotFound(err)
 }
 
 // ErrNone means that not even the caller is among the replicas, so that others may be missing too.
@@ -102,7 +121,7 @@ func count(leases []coordinationv1.Lease, pods []corev1.Pod, now time.Time) (rep
 	}
 	for _, pod := range pods {
 		if !slices.ContainsFunc(leases, func(lease coordinationv1.Lease) bool { return lease.Annotations[podAnnotation] == pod.Name }) {
-			replicas = append(replicas, Replica{Name: pod.Name, Active: pod.DeletionTimestamp == nil})
+			replicas = append(replicas, Replica{Name: pod.Name})
 		}
 	}
 	slices.SortFunc(replicas, func(a, b Replica) int { return cmp.Compare(a.Name, b.Name) })

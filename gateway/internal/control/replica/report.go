@@ -73,7 +73,7 @@ type Replica struct {
 	Name string
 	// Report is nil for one that is starting, or of a release without Leases.
 	Report *Report
-	// Active is set if it has been heard from lately, or is a Pod without a Lease that is not terminating.
+	// Active is set if it has been heard from lately.
 	Active bool
 }
 

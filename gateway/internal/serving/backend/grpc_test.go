@@ -2,7 +2,11 @@ package backend
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -12,9 +16,11 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
+	"github.com/admitgate/admitgate/internal/harness"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
@@ -83,4 +89,57 @@ func TestOnlyADryRunIsRepeatedOnceItHasBegun(t *testing.T) {
 			t.Errorf("dry run %v: %d calls", dryRun, calls.Load())
 		}
 	}
+}
+
+func pinnedClient(t *testing.T, address string) Client {
+	connection, err := DialGRPC(address, nil)
+	harness.Check(t, err)
+	t.Cleanup(connection.Close)
+	return connection.Client(&apis.Spec{Roles: []apis.Role{apis.Validator}, Rules: make([]registrationv1.RuleWithOperations, 1)})
+}
+
+func TestAPinnedBackendIsToldFromAProxyThatAnswers404(t *testing.T) {
+	listener, err := net.Listen("tcp", harness.AnyPort)
+	harness.Check(t, err)
+	server := grpc.NewServer()
+	backendv1.RegisterValidatorServiceServer(server, validator{validate: func() error {
+		t.Error("a handler ran")
+		return nil
+	}})
+	go func() { _ = server.Serve(listener) }()
+	defer server.Stop()
+	_, err = pinnedClient(t, listener.Addr().String()).Describe(t.Context())
+	harness.Check(t, err)
+
+	proxy := httptest.NewUnstartedServer(http.NotFoundHandler())
+	proxy.Config.Protocols = &http.Protocols{}
+	proxy.Config.Protocols.SetUnencryptedHTTP2(true)
+	proxy.Start()
+	defer proxy.Close()
+	_, err = pinnedClient(t, proxy.Listener.Addr().String()).Describe(t.Context())
+	harness.WantText(t, fmt.Sprint(err), "does not serve", "Validate", "404")
+}
+
+func TestAWebhookIsSoughtOnlyWhileThereIsDoubt(t *testing.T) {
+	var code, posts atomic.Int64
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		posts.Add(1)
+		w.WriteHeader(int(code.Load()))
+	}))
+	defer server.Close()
+	connection := DialWebhook(&apis.Webhook{URL: server.URL}, server.Client().Transport.(*http.Transport).TLSClientConfig)
+	defer connection.Close()
+	client := connection.Client(nil)
+	describe := func(answer int, missing bool, wantPosts int64) {
+		t.Helper()
+		code.Store(int64(answer))
+		if _, err := client.Describe(t.Context()); errors.Is(err, ErrNoWebhook) != missing || posts.Load() != wantPosts {
+			t.Errorf("%d: got %v after %d posts", answer, err, posts.Load())
+		}
+	}
+	describe(http.StatusNotFound, true, 1)
+	describe(http.StatusBadRequest, false, 2)
+	describe(http.StatusServiceUnavailable, false, 2)
+	client.Call(t.Context(), backendv1.Role_ROLE_VALIDATOR, &backendv1.Request{})
+	describe(http.StatusServiceUnavailable, true, 4)
 }

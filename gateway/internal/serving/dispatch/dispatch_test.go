@@ -352,3 +352,37 @@ func TestAFailedLookupFailsOnlyThoseWhoNeedIt(t *testing.T) {
 	})
 	expect(t, decide(t, validate, captured(t, "pod-create"), fake.New("a", "include: [Namespace]", allow)), false, "a=lookup")
 }
+
+func TestAPanicInACallIsThatBackendsFailure(t *testing.T) {
+	panicking := func(context.Context, *backendv1.Request) (backend.Reply, *verdict.Failure) { panic("secret") }
+	// All validators but the last run on goroutines of their own.
+	result := decide(t, validate, captured(t, "pod-create"), fake.New("a", "", panicking), fake.New("b", "failurePolicy: Ignore", panicking), fake.New("c", "", allow))
+	for _, o := range result.Outcomes[:2] {
+		if o.Failure == nil || o.Failure.Cause != verdict.Internal || !strings.Contains(o.Failure.Stack, "dispatch_test.go") || strings.Contains(fmt.Sprint(*o.Failure), "secret") {
+			t.Errorf("%s: %+v", o.Backend, o.Failure)
+		}
+	}
+	if result.Decision.Allowed() {
+		t.Error("a fail-closed backend that panicked has allowed")
+	}
+}
+
+func TestARouteThatAReplicaLacksIsAwaitedAndThenAFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := dispatch.New(cluster.None{}).WithRegistration()
+		own := func(name string) dispatch.Route { return dispatch.Route{Role: dispatch.Validate, Backend: name} }
+		d.SetBackends([]*backend.Backend{fake.New("shared", "", fake.Denying("no"))}, own("removed"))
+		time.AfterFunc(100*time.Millisecond, func() {
+			d.SetBackends([]*backend.Backend{fake.New("late", "dedicated: true", fake.Denying("no"))})
+		})
+		for _, c := range [][2]string{{"shared", "denied"}, {"removed", "allowed"}, {"late", "denied"}, {"unknown", "failed"}} {
+			got := "failed"
+			if result, err := d.Decide(t.Context(), own(c[0]), captured(t, "pod-create"), budget); err == nil {
+				got = map[bool]string{true: "allowed", false: "denied"}[result.Decision.Allowed()]
+			}
+			if got != c[1] {
+				t.Errorf("%s is %s", c[0], got)
+			}
+		}
+	})
+}
