@@ -25,7 +25,7 @@ func TestALostApiserverKeepsTheLastGoodState(t *testing.T) {
 	r.enforce(r.scripted("old", no+core("configmaps")))
 
 	relay.Reset()
-	harness.WantText(t, r.gateway.WaitLog(t, "cannot watch: keeping the last good state", "resource", "admissionbackends").Text("cause"), relay.Address)
+	r.gateway.WaitLog(t, "cannot watch: keeping the last good state", "resource", "admissionbackends")
 	harness.WantRefusal(t, r.create("configmap", "a"), "old: refused")
 	r.gateway.WaitReady(t)
 

@@ -79,9 +79,9 @@ func TestHelmWaitsForABackend(t *testing.T) {
 	t.Cleanup(func() { r.Helm(t, "uninstall", "policies").OK(t) })
 	harness.WantRefusal(t, helm("1s", no+core("configmaps")), "guard", "InProgress")
 	r.start()
-	helm("80s", no+core("secrets")).OK(t)
-	harness.WantRefusal(t, r.create("secret", "generic", "a"), "guard: refused")
-	harness.WantRefusal(t, helm("5s", "misspelt: true"), "guard")
+	helm("80s", no+core("serviceaccounts")).OK(t)
+	harness.WantRefusal(t, r.create("serviceaccount", "a"), "guard: refused")
+	harness.WantRefusal(t, helm("5s", "misspelt: true"), "guard", "Failed")
 	r.await("guard", "Stalled", "ParamsRefused")
 }
 
@@ -124,4 +124,10 @@ func TestABackendThatNoGatewaySelectsIsNotReady(t *testing.T) {
 	r.await("guard", "Ready", "NotSelected")
 	r.kubectl("label", "admissionbackend", "guard", "retired-")
 	harness.WantText(t, r.await("guard", "Ready", "InForce"), "only while the Lease admitgate/admitgate is renewed")
+
+	// The same while nobody leads.
+	r.gateway.Kill()
+	r.kubectl("label", "admissionbackend", "guard", "retired=true")
+	r.start("--listen", r.serviceAddress(), "--backend-selector", "!retired")
+	r.await("guard", "Ready", "NotSelected")
 }

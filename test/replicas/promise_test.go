@@ -106,12 +106,36 @@ func TestAFirewallShowsInTheStatus(t *testing.T) {
 	replica.WaitMetricAt(t, 0, "admitgate_gateway_reachable")
 	harness.WantText(t, replica.Status(t), "cannot call the gateway")
 	never.pass(1)
+
+	// The probe finds nothing wrong while the glass is broken, and that is no evidence for afterwards.
+	const configurations = "mutatingwebhookconfiguration,validatingwebhookconfiguration"
+	r.Kubectl(t, "annotate", configurations, "admitgate", "admitgate.io/break-glass=true").OK(t)
+	r.Await("new", "BreakGlass")
+	replica.WaitMetricAt(t, 1, "admitgate_gateway_reachable")
+	r.Kubectl(t, "annotate", configurations, "admitgate", "admitgate.io/break-glass-").OK(t)
+	r.Await("new", "GatewayUnreachable")
+	never.pass(1)
 	never.stop()
 
 	r.Service.Reset(replica.Address)
 	r.Await("old", "InForce")
 	r.Await("new", "InForce")
 	replica.WaitMetricAt(t, 1, "admitgate_gateway_reachable")
+}
+
+func TestAServiceThatCannotBeRestoredShowsInTheStatus(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, release.Chart(t))
+	// The chart's rights do not cover a Service that it owns itself.
+	replica := r.Start(harness.GatewayOptions{Args: []string{"--manage-service=true"}})
+	r.Kubectl(t, "create", "role", "reader", "--namespace=admitgate", "--verb=list,watch,update", "--resource=services").OK(t)
+	r.Kubectl(t, "create", "rolebinding", "reader", "--namespace=admitgate", "--role=reader", "--serviceaccount=admitgate:admitgate").OK(t)
+	r.Route(replica)
+	r.Apply(r.denying("open", "g1", "failurePolicy: Ignore"))
+	r.Await("open", "InForce")
+	r.Kubectl(t, "delete", "service", "admitgate", "--namespace=admitgate").OK(t)
+	r.Service.Reset()
+	r.Await("open", "GatewayUnreachable")
 }
 
 func TestAPodWithoutALeaseCountsUntilItIsGone(t *testing.T) {

@@ -56,11 +56,11 @@ func TestSoakOfACluster(t *testing.T) {
 	s.replicas = []*release.Replica{leader, follower}
 	s.Trust(leader)
 	s.Trust(follower)
+	stop := s.load()
+	defer stop()
 	for _, g := range s.gates {
 		s.edit(g, func() {})
 	}
-	stop := s.load()
-	defer stop()
 
 	plainEdit := func() { s.edit(s.anyGate(), func() {}) }
 	faults := slices.Concat(slices.Repeat([]func(){plainEdit}, 4), []func(){s.recreate, s.cutFollower, s.killLeader})

@@ -90,6 +90,10 @@ func (c *Cache[T]) list(ctx context.Context, options metav1.ListOptions) (list r
 func (c *Cache[T]) watch(ctx context.Context, options metav1.ListOptions) (events watch.Interface, err error) {
 	err = c.reach(ctx, options, func(options metav1.ListOptions) error {
 		events, err = c.Client.Watch(ctx, options)
+		// This is what client-go makes of connections that are dropped, as by a load balancer with no apiserver behind it.
+		if reflect.TypeOf(events) == reflect.TypeOf(watch.NewEmptyWatch()) {
+			return errors.New("the connection to the apiserver is dropped again and again")
+		}
 		return err
 	})
 	return events, err

@@ -71,7 +71,7 @@ func New(options Options) *Leader {
 // Run leads whenever this replica holds the Lease, until ctx ends. One that loses it goes on serving, and stands again.
 func (l *Leader) Run(ctx context.Context) {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if l.sharesLease() {
+		if l.Registration != nil && l.Registration.Registered() == nil || l.sharesLease() {
 			return
 		}
 		ctx, resign := context.WithCancel(ctx)
@@ -88,7 +88,7 @@ func (l *Leader) Run(ctx context.Context) {
 				OnStoppedLeading: func() {},
 			},
 		})
-	}, time.Second)
+	}, catchUpEvery)
 }
 
 // sharesLease reports whether the Lease is really another installation's, whose own replicas need it.

@@ -40,7 +40,7 @@ func (p *prober) step(ctx context.Context) time.Duration {
 	var before, after evidence
 	p.update(func(e *evidence) {
 		before = *e
-		if e.probeLabels != nil && maps.Equal(e.probeLabels, labels) || errors.Is(err, registration.ErrUnreachable) {
+		if maps.Equal(e.probeLabels, labels) || errors.Is(err, registration.ErrUnreachable) {
 			p.record(e, err)
 		}
 		after = *e

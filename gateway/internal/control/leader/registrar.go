@@ -42,8 +42,11 @@ func (r *registrar) step(ctx context.Context) time.Duration {
 	if s == nil || !s.Ready {
 		return 0
 	}
-	plan := planEntries(s, r.Registration.Registered(), func() (replica.Replicas, error) { return r.Replicas.List(ctx) })
+	registered := r.Registration.Registered()
+	plan := planEntries(s, registered, func() (replica.Replicas, error) { return r.Replicas.List(ctx) })
 	outcome, err := r.writer.Write(ctx, r.Registration.Plan(plan.backends, s.Routing.Resources))
+	// If the glass was broken or mended meanwhile, the plan does not say what is registered.
+	outcome.InSync = outcome.InSync && slices.Equal(outcome.Suspended, registered.Suspended)
 	r.record(ctx, plan, outcome, err)
 	switch {
 	case err != nil:
@@ -72,17 +75,19 @@ func (r *registrar) record(ctx context.Context, plan entryPlan, outcome registra
 	r.update(func(e *evidence) {
 		e.unwritten = lasting
 		e.intact = outcome.Version == r.version
-		if !inSync {
-			e.written = nil
-			e.probeLabels = nil
-			return
+		// The probe goes on whatever fails here: without its Service, the gateway is out of reach.
+		relabelled := outcome.InSync && (e.probeLabels == nil || !maps.Equal(e.probeLabels, outcome.ProbeLabels))
+		if relabelled {
+			e.probeLabels = outcome.ProbeLabels
 		}
-		if e.probeLabels == nil || !maps.Equal(e.probeLabels, outcome.ProbeLabels) {
+		if relabelled || inSync && e.written == nil {
 			e.confirmed = false
 			r.probes.Wake()
 		}
-		e.written = plan.shared
-		e.probeLabels = outcome.ProbeLabels
+		e.written = nil
+		if inSync {
+			e.written = plan.shared
+		}
 	})
 	r.statuses.Wake()
 }
@@ -90,7 +95,7 @@ func (r *registrar) record(ctx context.Context, plan entryPlan, outcome registra
 // entryPlan is the backends of a snapshot as they can be registered now.
 type entryPlan struct {
 	backends []*backend.Backend
-	// shared says of each one's fingerprint whether it gets no entry of its own.
+	// shared says of each one's fingerprint whether it gets no entry of its own. It lacks those that are suspended.
 	shared map[string]bool
 	// waits is set if a replica that lags makes the plan differ from the snapshot.
 	waits bool
@@ -122,7 +127,9 @@ func planEntries(s *reconcile.Snapshot, registered *registration.Registered, lis
 			}
 		}
 		plan.backends = append(plan.backends, b)
-		plan.shared[s.States[i].Fingerprint] = !b.Dedicated
+		if !registered.Suspends(b) {
+			plan.shared[s.States[i].Fingerprint] = !b.Dedicated
+		}
 	}
 	slices.SortFunc(plan.backends, backend.Compare)
 	return plan

@@ -46,6 +46,10 @@ type change struct {
 }
 
 func (r *reporter) step(ctx context.Context) time.Duration {
+	if err := r.findUnselected(ctx); err != nil {
+		r.problems.note(ctx, r.Leader, err)
+		return retryEvery
+	}
 	// The order matters: the replicas must be listed after the statuses were read.
 	s := r.Snapshot()
 	facts := &facts{gateway: r.Name, promise: r.promise(), routing: s.Routing, evidence: r.load(), lagging: sets.New[string]()}
@@ -70,6 +74,22 @@ func (r *reporter) step(ctx context.Context) time.Duration {
 		return recheckEvery
 	}
 	return 0
+}
+
+// findUnselected begins a term with the Backends that may have left the selector while nobody led.
+func (r *reporter) findUnselected(ctx context.Context) error {
+	if r.known != nil {
+		return nil
+	}
+	unselected, err := r.Backends.Unselected(ctx)
+	if err != nil {
+		return err
+	}
+	r.known = map[types.UID]*record{}
+	for _, b := range unselected {
+		r.known[b.UID] = &record{latest: b}
+	}
+	return nil
 }
 
 // changes returns what is to be written, the most urgent first.
@@ -106,10 +126,13 @@ func (r *reporter) changes(s *reconcile.Snapshot, facts *facts) []change {
 func compareUrgency(a, b *source.Backend) int {
 	rank := func(b *source.Backend) int {
 		ready := meta.FindStatusCondition(b.Status.Conditions, apis.Ready)
-		if ready == nil || ready.ObservedGeneration != b.Generation || ready.Reason == apis.Progressing || ready.Reason == apis.ReplicaBehind {
+		switch {
+		case ready == nil || ready.ObservedGeneration != b.Generation || ready.Reason == apis.Progressing:
 			return 0
+		case ready.Reason == apis.ReplicaBehind:
+			return 1
 		}
-		return 1
+		return 2
 	}
 	newer, _ := resourceversion.CompareResourceVersion(b.ResourceVersion, a.ResourceVersion)
 	return cmp.Or(cmp.Compare(rank(a), rank(b)), newer)

@@ -42,8 +42,9 @@ type term struct {
 // evidence is what the first two loops have found, for the third.
 type evidence struct {
 	// written says of each fingerprint in the webhook configurations whether it is
-	// in a shared entry. It and probeLabels are nil while they differ from the plan.
-	written     map[string]bool
+	// in a shared entry. It is nil while they differ from the plan.
+	written map[string]bool
+	// probeLabels are those of the last plan that they agreed with.
 	probeLabels map[string]string
 	// unwritten is why they have differed for a while. If intact is set, they are still as last written.
 	unwritten error
@@ -74,8 +75,8 @@ func (t *term) run(ctx context.Context) {
 		loops[t.probes] = (&prober{term: t}).step
 	}
 	if t.Backends != nil {
-		loops[t.statuses] = (&reporter{term: t}).step
 		t.catchUp(ctx)
+		loops[t.statuses] = (&reporter{term: t}).step
 	}
 	var running sync.WaitGroup
 	for loop, step := range loops {

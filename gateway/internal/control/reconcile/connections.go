@@ -2,9 +2,11 @@ package reconcile
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -51,7 +53,9 @@ type connection struct {
 	added              chan struct{}
 	// A link's first description does not queue behind the others' later ones.
 	firstSlots, laterSlots chan struct{}
-	links                  map[LinkID]*link
+	// timeouts counts the descriptions that have run out of time.
+	timeouts atomic.Int64
+	links    map[LinkID]*link
 }
 
 type link struct {
@@ -166,7 +170,7 @@ func (p *connections) follow(ctx context.Context, c *connection) {
 			if down != nil {
 				p.record(ctx, l, nil, down, retryEvery)
 			} else {
-				p.running.Go(func() { p.describe(ctx, l, slots, max(retryEvery, time.Duration(len(due))*retrySpacing)) })
+				p.running.Go(func() { p.describe(ctx, c, l, slots, max(retryEvery, time.Duration(len(due))*retrySpacing)) })
 			}
 		}
 	}
@@ -209,12 +213,21 @@ func (c *connection) check(ctx context.Context) error {
 	return c.Check(ctx)
 }
 
-func (p *connections) describe(ctx context.Context, l *link, slots chan struct{}, retry time.Duration) {
+func (p *connections) describe(ctx context.Context, c *connection, l *link, slots chan struct{}, retry time.Duration) {
+	timeouts := c.timeouts.Load()
 	slots <- struct{}{}
 	defer func() { <-slots }()
+	// A start waits for every first answer, so a server that hangs may use up one timeout, and not one for each few links.
+	if slots == c.firstSlots && c.timeouts.Load() > timeouts {
+		p.record(ctx, l, nil, errors.New("its server has left other descriptions unanswered"), retry)
+		return
+	}
 	call, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
 	description, err := l.client.Describe(call)
+	if err != nil && backend.Interrupted(call) != nil {
+		c.timeouts.Add(1)
+	}
 	// As a status would give it back: in one order, and without the examples.
 	p.record(ctx, l, apis.NewDescription(description).Proto(), err, retry)
 }

@@ -24,7 +24,7 @@ type world struct {
 	desired atomic.Pointer[source.Desired]
 
 	down                    atomic.Bool
-	compile                 time.Duration // of each description, one at a time
+	compile                 time.Duration // of each description, one at a time; below 0 they hang
 	compiler                chan struct{}
 	open, checks, describes atomic.Int64
 	reloads                 sync.Map
@@ -50,6 +50,10 @@ type client struct {
 
 func (c client) Describe(ctx context.Context) (*backendv1.DescribeResponse, error) {
 	c.world.describes.Add(1)
+	if c.world.compile < 0 {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
 	c.world.compiler <- struct{}{}
 	defer func() { <-c.world.compiler }()
 	time.Sleep(c.world.compile)
@@ -144,6 +148,16 @@ func TestAColdServerGetsTimeForEachDescription(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAServerThatHangsDelaysTheStartByOneTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := start(t, -1, many(100))
+		time.Sleep(describeTimeout + time.Second)
+		if w.Snapshot() == nil {
+			t.Error("it has not started")
+		}
+	})
 }
 
 func TestEachReloadIsCountedOnce(t *testing.T) {

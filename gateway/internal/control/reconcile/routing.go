@@ -45,6 +45,11 @@ func (r *Routing) Moving() bool {
 	return len(r.leaving) > 0
 }
 
+// Ends reports whether a backend's time on the shared routes is running out.
+func (r *Routing) Ends(backend string) bool {
+	return r != nil && !r.leaving[backend].IsZero()
+}
+
 func (r *Routing) err() error {
 	if r == nil {
 		return nil

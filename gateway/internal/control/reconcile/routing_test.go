@@ -37,7 +37,7 @@ func TestABackendStaysOnTheSharedRoutesUntilItsEntryHasSettled(t *testing.T) {
 	r.desire(stored("a", 2, "dedicated: true")).expect("a(pods,own,shared)")
 	r.later(time.Hour).expect("a(pods,own,shared)")
 	r.register(nil, routes("a")).expect("a(pods,own,shared)")
-	if r.snapshot.recheck != sharedLingers || !r.snapshot.Routing.Moving() {
+	if r.snapshot.recheck != sharedLingers || !r.snapshot.Routing.Moving() || !r.snapshot.Routing.Ends("a") {
 		t.Errorf("it looks again after %v", r.snapshot.recheck)
 	}
 	r.later(sharedLingers).expect("a(pods,own)")

@@ -19,6 +19,7 @@ import (
 
 	"github.com/admitgate/admitgate/gateway/internal/control/kube"
 	"github.com/admitgate/admitgate/gateway/internal/serving/webhook"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
 // serviceTimeout leaves time for the configurations: a Service passes through other webhooks, which can hang.
@@ -59,6 +60,8 @@ type Outcome struct {
 	Version string
 	// ProbeLabels take a probe through the configurations that have entries.
 	ProbeLabels map[string]string
+	// Suspended are the phases whose glass is broken.
+	Suspended []backendv1.Role
 }
 
 // Write makes the cluster agree with a plan, and writes nothing if it does.
@@ -68,9 +71,11 @@ func (w *Writer) Write(ctx context.Context, plan *Plan) (Outcome, error) {
 		return Outcome{}, err
 	}
 	outcome := Outcome{Version: live[mutating].ResourceVersion + " " + live[validating].ResourceVersion, ProbeLabels: map[string]string{}}
-	if foreign := w.foreign(live); foreign != nil {
-		return outcome, foreign
+	registered := w.interpret(live)
+	if registered.Foreign != nil {
+		return outcome, registered.Foreign
 	}
+	outcome.Suspended = registered.Suspended
 	bundle, bundleErr := w.CABundle()
 	if bundleErr != nil {
 		bundleErr = fmt.Errorf("no CA bundle: %w", bundleErr)
@@ -82,7 +87,7 @@ func (w *Writer) Write(ctx context.Context, plan *Plan) (Outcome, error) {
 	missing := errors.Join(bundleErr, ownerErr)
 	outcome.InSync = missing == nil
 	for _, p := range phases {
-		if missing != nil && !metav1.HasAnnotation(live[p].ObjectMeta, breakGlassAnnotation) {
+		if missing != nil && !slices.Contains(outcome.Suspended, p.role) {
 			continue
 		}
 		h := w.historyOf(p)

@@ -109,11 +109,13 @@ func count(leases []coordinationv1.Lease, pods []corev1.Pod, now time.Time) (rep
 	for _, lease := range leases {
 		silence := now.Sub(ptr.Deref(lease.Spec.RenewTime, metav1.MicroTime{}).Time)
 		expired := silence > time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second
-		if expired && !slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Name == lease.Annotations[podAnnotation] }) {
+		pod := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.Name == lease.Annotations[podAnnotation] })
+		if expired && pod < 0 {
 			ended = append(ended, lease)
 			continue
 		}
 		replica := Replica{Name: ptr.Deref(lease.Spec.HolderIdentity, lease.Name), Active: silence < activeFor}
+		replica.Unrouted = pod >= 0 && (pods[pod].DeletionTimestamp != nil || isFalse(&pods[pod], corev1.PodReady))
 		if text, found := lease.Annotations[reportAnnotation]; found {
 			replica.Report = parseReport(text)
 		}
@@ -132,11 +134,12 @@ func count(leases []coordinationv1.Lease, pods []corev1.Pod, now time.Time) (rep
 // waits for a node or an image will read the Backends afresh when it starts.
 func mayRun(pod *corev1.Pod) bool {
 	status := &pod.Status
-	unscheduled := slices.ContainsFunc(status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse
-	})
 	waiting := len(status.ContainerStatuses) > 0 && !slices.ContainsFunc(status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
 		return c.State.Waiting == nil
 	})
-	return !unscheduled && !waiting && status.Phase != corev1.PodSucceeded && status.Phase != corev1.PodFailed
+	return !isFalse(pod, corev1.PodScheduled) && !waiting && status.Phase != corev1.PodSucceeded && status.Phase != corev1.PodFailed
+}
+
+func isFalse(pod *corev1.Pod, condition corev1.PodConditionType) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == condition && c.Status == corev1.ConditionFalse })
 }

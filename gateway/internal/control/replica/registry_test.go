@@ -34,6 +34,7 @@ func TestWhoCountsAsAReplica(t *testing.T) {
 	}{
 		"a Pod with its Lease":       {lease(activeFor, time.Second), pod("{}"), "reports"},
 		"a Pod that is silent":       {lease(activeFor, time.Hour), pod("{}"), "reports"},
+		"a Pod on a lost node":       {lease(activeFor, time.Hour), pod("{conditions: [{type: Ready, status: 'False'}]}"), "reports, unrouted"},
 		"a Pod that is not selected": {lease(activeFor, time.Minute), nil, "ended"},
 		"one that still renews":      {lease(activeFor, time.Second), nil, "reports"},
 		"a process that is silent":   {lease(silentFor, 4*time.Minute), nil, "reports"},
@@ -48,6 +49,7 @@ func TestWhoCountsAsAReplica(t *testing.T) {
 		got := strings.Repeat("ended", len(ended))
 		for _, r := range replicas {
 			got += map[bool]string{true: "reports", false: "unknown"}[r.Report != nil]
+			got += map[bool]string{true: ", unrouted"}[r.Unrouted]
 		}
 		if got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)

@@ -32,10 +32,11 @@ func ReportOf(s *reconcile.Snapshot) *Report {
 		if b == nil {
 			continue
 		}
-		if !b.Blocked {
+		if b.Problem == nil {
 			r.facts.Insert(fact("serves", s.States[i].Fingerprint))
 		}
-		if b.Shared {
+		// A replica that is cut off could not take back what is about to end.
+		if b.Shared && !s.Routing.Ends(b.Name()) {
 			r.facts.Insert(fact("shares", b.Name()))
 		}
 		if b.Mode == apis.Enforce {
@@ -53,7 +54,7 @@ func (r *Report) String() string {
 	return strings.Join(sets.List(r.facts), " ")
 }
 
-// Serves reports whether the replica has a version of a backend in force, and calls it.
+// Serves reports whether the replica has a version of a backend in force, and reaches it.
 func (r *Report) Serves(fingerprint string) bool {
 	return r.facts.Has(fact("serves", fingerprint))
 }
@@ -75,6 +76,8 @@ type Replica struct {
 	Report *Report
 	// Active is set if it has been heard from lately.
 	Active bool
+	// Unrouted is set if its Pod has left the Service, as on a lost node.
+	Unrouted bool
 }
 
 // Replicas are all those of an installation, by name.
@@ -85,7 +88,7 @@ func (all Replicas) AllShare(name string) bool {
 	return !slices.ContainsFunc(all, func(r Replica) bool { return r.Report == nil || !r.Report.Shares(name) })
 }
 
-// AnyEnforces reports whether some replica is known to let a backend refuse requests.
+// AnyEnforces reports whether some replica that gets calls is known to let a backend refuse requests.
 func (all Replicas) AnyEnforces(name string) bool {
-	return slices.ContainsFunc(all, func(r Replica) bool { return r.Report != nil && r.Report.Enforces(name) })
+	return slices.ContainsFunc(all, func(r Replica) bool { return !r.Unrouted && r.Report != nil && r.Report.Enforces(name) })
 }

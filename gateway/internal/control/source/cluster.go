@@ -4,10 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -46,7 +48,24 @@ func (c *Cluster) Desired() *Desired {
 
 // Live reads the Backends past the cache, and returns the resourceVersion of that list.
 func (c *Cluster) Live(ctx context.Context) (backends []*Backend, resourceVersion string, err error) {
-	list, err := c.Client.List(ctx, c.selector)
+	return c.list(ctx, c.selector)
+}
+
+// Unselected reads the Backends that are not this gateway's.
+func (c *Cluster) Unselected(ctx context.Context) ([]*Backend, error) {
+	if c.selector.LabelSelector == "" {
+		return nil, nil
+	}
+	selector, err := labels.Parse(c.selector.LabelSelector)
+	if err != nil {
+		return nil, err
+	}
+	all, _, err := c.list(ctx, metav1.ListOptions{})
+	return slices.DeleteFunc(all, func(b *Backend) bool { return selector.Matches(labels.Set(b.Labels)) }), err
+}
+
+func (c *Cluster) list(ctx context.Context, options metav1.ListOptions) (backends []*Backend, resourceVersion string, err error) {
+	list, err := c.Client.List(ctx, options)
 	if err != nil {
 		return nil, "", err
 	}

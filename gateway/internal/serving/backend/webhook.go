@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -33,6 +34,8 @@ type webhookClient struct {
 	transport *http.Transport
 	// found is set while the last HTTP status says that a webhook is behind the URL.
 	found atomic.Bool
+	// seeking is held by the one Describe that is finding out.
+	seeking sync.Mutex
 }
 
 // DialWebhook returns the connection to a webhook.
@@ -69,6 +72,8 @@ func (c *webhookClient) Check(ctx context.Context) error {
 // unasked, so it posts an empty body, and only while there is reason to doubt.
 // Any answer but a proxy's will do, a dropped connection too.
 func (c *webhookClient) Describe(ctx context.Context) (*backendv1.DescribeResponse, error) {
+	c.seeking.Lock()
+	defer c.seeking.Unlock()
 	if c.found.Swap(true) {
 		return nil, nil
 	}
