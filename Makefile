@@ -45,6 +45,14 @@ test-e2e: build control-plane ## Run the end-to-end tests, with a real kube-apis
 	@$(MAKE) --keep-going test-tools || echo '*** Not every tool could be installed. Its tests are skipped, or with CI=true fail. ***' >&2
 	$(GO_TEST) -timeout 20m $(TESTFLAGS) ./test/...
 
+# The oldest Kubernetes that the chart supports. `make test` runs on the newest.
+OLDEST_KUBERNETES := 1.30
+
+.PHONY: test-oldest
+test-oldest: build ## Run the install suite on the oldest Kubernetes
+	env -u KUBEBUILDER_ASSETS $(MAKE) control-plane KUBERNETES_VERSION=$(OLDEST_KUBERNETES)
+	KUBEBUILDER_ASSETS=$(TOOLS)/kubernetes-$(OLDEST_KUBERNETES)/bin $(GO_TEST) -timeout 20m $(TESTFLAGS) ./test/install
+
 .PHONY: test-tools
 test-tools:
 

@@ -12,6 +12,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/observe"
 	"github.com/admitgate/admitgate/gateway/internal/serving/auditqueue"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend/breaker"
+	"github.com/admitgate/admitgate/gateway/internal/serving/capacity"
 	"github.com/admitgate/admitgate/gateway/internal/serving/cluster"
 	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
 	"github.com/admitgate/admitgate/gateway/internal/serving/webhook"
@@ -35,7 +36,7 @@ func (o *AdmissionOptions) validate() error {
 	switch {
 	case o.MaxReviewBytes <= 0 || o.MaxReviewBytes > maxReviewLimit:
 		return fmt.Errorf("--max-review-bytes must be above 0 and at most %d", maxReviewLimit)
-	case webhook.NewCapacity(o.MaxInflightBytes).Largest() < o.MaxReviewBytes:
+	case capacity.New(o.MaxInflightBytes).Largest() < o.MaxReviewBytes:
 		return errors.New("three quarters of --max-inflight-bytes must hold one review of --max-review-bytes")
 	case min(o.MaxBackendCalls, o.AuditWorkers, o.AuditQueueSize, int(o.AuditQueueBytes)) <= 0:
 		return errors.New("--max-backend-calls, --audit-workers, --audit-queue-size and --audit-queue-bytes must be above 0")
@@ -74,17 +75,18 @@ func (s *server) newAdmission(ctx context.Context) (*admission, error) {
 		a.tasks = append(a.tasks, live.Run)
 		s.client.Identify(ctx, s.log, a.auditor.SetSelf) // before the gateway's first write
 	}
-	a.dispatcher = dispatch.New(reader).WithAuditor(a.auditor)
+	inflight := capacity.New(o.MaxInflightBytes)
+	a.dispatcher = dispatch.New(reader).WithAuditor(a.auditor).WithCapacity(inflight)
 
 	options := webhook.Options{
-		Decider: a.dispatcher, MaxReviewBytes: o.MaxReviewBytes, Capacity: webhook.NewCapacity(o.MaxInflightBytes),
+		Decider: a.dispatcher, MaxReviewBytes: o.MaxReviewBytes, Capacity: inflight,
 		Decided: s.observer.Decided, Rejected: s.observer.Metrics.Rejected,
 	}
 	if s.mode.Registers() {
 		a.dispatcher.WithRegistration()
 		options.ProbeNamespace = s.Cluster.Namespace
 	}
-	s.observer.Metrics.FollowInflight(options.Capacity.Used)
+	s.observer.Metrics.FollowInflight(inflight.Used)
 	a.handler = s.observer.TraceReviews(webhook.NewHandler(options))
 	return a, nil
 }

@@ -8,3 +8,14 @@ $(TOOLS)/nginx-%/bin/nginx:
 	$(call conda-install,nginx=$*)
 
 test-tools: $(NGINX_PROGRAM)
+
+# haproxy stands in for a sidecar that misbehaves. Debian's package is unpacked, with the
+# libraries that a system may lack. To use a copy that you have: make test HAPROXY=/usr/sbin/haproxy
+HAPROXY ?= $(TOOLS)/haproxy-debian/bin/haproxy
+export HAPROXY
+$(TOOLS)/%/bin/haproxy:
+	$(call debian-unpack,^(haproxy|liblua5\.[34]-0|libopentracing-c-wrapper0.*|libopentracing1.*|libjemalloc2)$$)
+	printf '#!/bin/sh\nLD_LIBRARY_PATH=$$(echo %s/usr/lib/*-linux-gnu) exec %s/usr/sbin/haproxy "$$@"\n' "$(TOOLS)/$*" "$(TOOLS)/$*" > "$@"
+	chmod +x "$@"
+
+test-tools: $(HAPROXY)

@@ -21,6 +21,7 @@ Backends:
   replica-limit  caps the replicas of a workload by an annotation, also through /scale
 
 "admitgate-backend NAME --help" lists every flag.
+"admitgate-backend probe ADDRESS" exits with 0 if a plaintext backend is serving there.
 `
 
 func main() {
@@ -35,6 +36,11 @@ func main() {
 		flag.CommandLine = flag.NewFlagSet("admitgate-backend "+name, flag.ExitOnError)
 		os.Args = slices.Delete(os.Args, 1, 2)
 		backends[name]().Main()
+	case name == "probe":
+		if err := probe(os.Args[2:]); err != nil {
+			fmt.Fprintln(os.Stderr, "error:", err)
+			os.Exit(1)
+		}
 	case slices.Contains([]string{"help", "-h", "-help", "--help"}, name):
 		fmt.Print(usage)
 	default:

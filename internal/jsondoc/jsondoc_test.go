@@ -130,7 +130,7 @@ func TestLimits(t *testing.T) {
 	}
 	doubling := slices.Repeat(jsondoc.Patch{{Op: jsondoc.Copy, Path: jsondoc.Pointer{"-"}}}, 60)
 	_, err := jsondoc.NewArray(jsondoc.NewString(strings.Repeat("x", 1<<20))).Apply(doubling)
-	if err == nil || !strings.Contains(err.Error(), "more than 32 MiB") {
+	if err == nil || !strings.Contains(err.Error(), "copies more than 3 MiB") {
 		t.Errorf("a patch that doubles the document 60 times: %v", err)
 	}
 }

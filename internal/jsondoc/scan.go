@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -51,8 +52,8 @@ func ParseOptional(data []byte) (*Value, error) {
 	return Parse(data)
 }
 
-// Salvage returns the string at a path of member names in data that Parse may
-// have refused, if the string comes before the fault.
+// Salvage returns the string or the boolean, as text, at a path of member names
+// in data that Parse may have refused, if that comes before the fault.
 func Salvage(data []byte, path Pointer) string {
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(data), lenient...)
 	for _, name := range path {
@@ -60,7 +61,7 @@ func Salvage(data []byte, path Pointer) string {
 			return ""
 		}
 	}
-	if token, err := decoder.ReadToken(); err == nil && token.Kind() == '"' {
+	if token, err := decoder.ReadToken(); err == nil && slices.Contains([]jsontext.Kind{'"', 't', 'f'}, token.Kind()) {
 		return token.String()
 	}
 	return ""

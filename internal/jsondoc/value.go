@@ -35,7 +35,7 @@ type Value struct {
 	raw    []byte         // the text; nil for a container that was built or edited
 	kids   []kid          // all once opened; until then those of the outline
 	index  map[string]int // position in kids by name, for a large object
-	editor *editor        // the patch in progress that may still change it in place
+	editor *Editor        // the patch in progress that may still change it in place
 	kind   Kind
 	opened bool
 }
@@ -130,6 +130,9 @@ func (v *Value) Items() []*Value {
 
 // Len returns the number of members or items, and 0 for any other value.
 func (v *Value) Len() int {
+	if v.Kind() == Array {
+		return len(v.open())
+	}
 	n := 0
 	for _, k := range v.open() {
 		if k.value != nil {
@@ -147,7 +150,7 @@ func (v *Value) Bytes() []byte {
 	case v.raw != nil:
 		return v.raw
 	}
-	return v.appendTo(make([]byte, 0, v.size()))
+	return v.appendTo(make([]byte, 0, v.Size()))
 }
 
 // Detach returns an equal value that another goroutine can use.
@@ -158,15 +161,15 @@ func (v *Value) Detach() *Value {
 	return &Value{kind: v.kind, raw: v.Bytes()}
 }
 
-// size is the length of v's text, but for escapes in member names.
-func (v *Value) size() int {
+// Size returns the length of v's text, but for escapes in member names.
+func (v *Value) Size() int {
 	if v.raw != nil {
 		return len(v.raw)
 	}
 	n := len("{}")
 	for _, k := range v.kids {
 		if k.value != nil {
-			n += len(k.name) + len(`"":,`) + k.value.size()
+			n += len(k.name) + len(`"":,`) + k.value.Size()
 		}
 	}
 	return n

@@ -3,6 +3,7 @@
 package reply
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -12,25 +13,39 @@ import (
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
+// The limits of a patch. No apiserver would store what a larger one adds.
+const (
+	MaxPatchBytes  = 8 << 20
+	maxPatchValues = 500_000
+)
+
 // The ways in which a reply can be illegal.
 var (
-	ErrNoVerdict = errors.New("the reply has neither allow nor deny")
-	ErrNoObject  = errors.New("the reply has a patch, but the request has no object")
-	ErrBadPatch  = errors.New("the patch does not apply")
-	ErrWithheld  = errors.New("the patch touches withheld content")
-	ErrIdentity  = errors.New("the patch changes the object's identity")
+	ErrNoVerdict  = errors.New("the reply has neither allow nor deny")
+	ErrNoObject   = errors.New("the reply has a patch, but the request has no object")
+	ErrLargePatch = fmt.Errorf("the patch is larger than %d MiB, or has more than %d values", MaxPatchBytes>>20, maxPatchValues)
+	ErrBadPatch   = errors.New("the patch does not apply")
+	ErrWithheld   = errors.New("the patch touches withheld content")
+	ErrIdentity   = errors.New("the patch changes the object's identity")
 )
 
 var identity = []jsondoc.Pointer{{"apiVersion"}, {"kind"}, {"metadata", "namespace"}, {"metadata", "uid"}}
 
 // Judge checks the reply to r of a backend with the given includes, and returns
-// the object as the reply leaves it. A denial is legal whatever comes with it.
+// the object as the reply leaves it. A denial is legal whatever comes with it,
+// and the patch for a housekeeping update is dropped.
 func Judge(r *review.Review, include review.Includes, verdict *backendv1.Verdict, patchJSON []byte) (*jsondoc.Value, error) {
 	if verdict.GetDeny() != nil {
 		return r.Object, nil
 	}
 	if verdict.GetAllow() == nil {
 		return nil, ErrNoVerdict
+	}
+	if r.Request.GetHousekeeping() {
+		return r.Object, nil
+	}
+	if err := CheckPatchSize(patchJSON); err != nil {
+		return nil, err
 	}
 	patch, err := jsondoc.ParsePatch(patchJSON)
 	switch {
@@ -62,6 +77,14 @@ func Judge(r *review.Review, include review.Includes, verdict *backendv1.Verdict
 		}
 	}
 	return patched, nil
+}
+
+// CheckPatchSize is quick, and must precede the parsing of a patch.
+func CheckPatchSize(patch []byte) error {
+	if len(patch) > MaxPatchBytes || bytes.Count(patch, []byte(",")) > maxPatchValues {
+		return ErrLargePatch
+	}
+	return nil
 }
 
 func overlap(a, b jsondoc.Pointer) bool {

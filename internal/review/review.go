@@ -17,6 +17,10 @@ const (
 	V1beta1 = "admission.k8s.io/v1beta1"
 )
 
+// SizeHeader is the gRPC metadata with the bytes of a large request's objects. A
+// backend can wait for room by it, before the request has arrived.
+const SizeHeader = "admitgate-object-bytes"
+
 // Review is one admission request. Like its objects, it belongs to one goroutine at a time.
 type Review struct {
 	// APIVersion is the version to answer in.
@@ -62,6 +66,7 @@ func FromDocument(document *jsondoc.Value) (*Review, error) {
 	case r.Request.GetOperation() == backendv1.Operation_OPERATION_UNSPECIFIED:
 		return nil, errors.New("request.operation must be CREATE, UPDATE, DELETE or CONNECT")
 	}
+	r.Request.Housekeeping = r.isHousekeeping()
 	return r, nil
 }
 

@@ -63,7 +63,7 @@ func (r *Review) Prepare(include Includes) *backendv1.Request {
 		Uid: in.GetUid(), Kind: in.GetKind(), Resource: in.GetResource(), SubResource: in.GetSubResource(),
 		RequestKind: in.GetRequestKind(), RequestResource: in.GetRequestResource(), RequestSubResource: in.GetRequestSubResource(),
 		Name: in.GetName(), Namespace: in.GetNamespace(), Operation: in.GetOperation(), UserInfo: in.GetUserInfo(),
-		DryRun: in.GetDryRun(), Options: in.GetOptions(),
+		DryRun: in.GetDryRun(), Options: in.GetOptions(), Housekeeping: in.GetHousekeeping(),
 		Object:    r.View(r.Object, include).Bytes(),
 		OldObject: r.View(r.OldObject, include).Bytes(),
 	}

@@ -19,7 +19,11 @@ type params struct {
 }
 
 // New returns the backend.
-func New() *sdk.Backend { return sdk.NewWithParams(setup) }
+func New() *sdk.Backend {
+	b := sdk.NewWithParams(setup)
+	b.DenyOversize = true
+	return b
+}
 
 func setup(p params) ([]sdk.Handler, error) {
 	if len(p.Validations) == 0 {
@@ -39,7 +43,8 @@ func setup(p params) ([]sdk.Handler, error) {
 		if err != nil {
 			return nil, fmt.Errorf("params.validations[%d].%w", i, err)
 		}
-		all, rules = append(all, v), append(rules, spec.MatchRules...)
+		all = append(all, v)
+		rules = append(rules, spec.MatchRules...)
 	}
 	match, err := sdk.Rules(rules...)
 	if err != nil {
@@ -57,10 +62,12 @@ func setup(p params) ([]sdk.Handler, error) {
 type policy []*validation
 
 func (p policy) validate(ctx context.Context, request *sdk.Request) (sdk.Verdict, error) {
-	if request.Operation == admissionv1.Update && onlyRemovesFinalizers(request) {
+	// A gateway of the first release does not say what is housekeeping.
+	if request.Housekeeping || request.Operation == admissionv1.Update && onlyRemovesFinalizers(request) {
 		return sdk.Allow(), nil
 	}
-	in, verdict := newInput(request), sdk.Allow()
+	in := newInput(request)
+	verdict := sdk.Allow()
 	var fired []string
 	var failures []error
 	for _, v := range p {
@@ -68,12 +75,17 @@ func (p policy) validate(ctx context.Context, request *sdk.Request) (sdk.Verdict
 			continue
 		}
 		switch holds, err := v.holds(ctx, in); {
+		// As a failure, it would let padding get an object past a rule that fails open.
+		case isTooCostly(err) && request.Operation != admissionv1.Delete:
+			verdict = verdict.And(v.denyAsTooCostly())
+			fired = append(fired, v.Name)
 		case err != nil:
 			failures = append(failures, fmt.Errorf("validation %q: %w", v.Name, err))
 			// For a reply that denies. The error may quote a value that the client cannot read.
 			verdict = verdict.WithWarning("the validation %q could not be evaluated", v.Name)
 		case !holds:
-			verdict, fired = verdict.And(v.deny(ctx, in)), append(fired, v.Name)
+			verdict = verdict.And(v.deny(ctx, in))
+			fired = append(fired, v.Name)
 		}
 	}
 	if len(fired) == 0 {

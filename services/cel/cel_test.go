@@ -55,6 +55,8 @@ func createPod() *backendv1.Request {
 
 const costly = "object.spec.list.all(a, object.spec.list.all(b, object.spec.list.all(c, a == c)))"
 
+const tooCostly = `the object is too large for the validation "v0", which passes CEL's cost limit of 1000000`
+
 func TestVariablesAndLibraries(t *testing.T) {
 	client := backendv1.NewValidatorServiceClient(harness.Serve(t, New()))
 	for _, expression := range []string{
@@ -103,7 +105,7 @@ func TestVerdicts(t *testing.T) {
 		},
 		"a missing field": {[]fields{{"expression": "true"}, {"expression": "object.absent"}}, "", `validation "v1": no such key: absent`},
 		"no bool":         {[]fields{{"expression": "object.spec.cpu"}}, "", "gave the type string, not bool"},
-		"too costly":      {[]fields{{"expression": costly}}, "", "cost limit exceeded"},
+		"too costly":      {[]fields{{"expression": costly}}, denied(tooCostly, "v0") + finding("v0", tooCostly), ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			reply, err := client.Validate(t.Context(), &backendv1.ValidateRequest{Request: createPod(), Params: paramsOf(t, c.validations...)})
@@ -205,6 +207,57 @@ func TestOnlyTheRemovalOfFinalizersIsLetGo(t *testing.T) {
 		reply, err := client.Validate(t.Context(), &backendv1.ValidateRequest{Request: request, Params: paramsOf(t, fields{"expression": "false"})})
 		if err != nil || (reply.GetVerdict().GetAllow() != nil) != c.allowed {
 			t.Errorf("%s: got %v, %v", name, reply, err)
+		}
+	}
+}
+
+func TestAWithheldValueFailsWhatReadsIt(t *testing.T) {
+	client := backendv1.NewValidatorServiceClient(harness.Serve(t, New()))
+	secret := []byte(`{"metadata": {"labels": {"a": ""}, "annotations": {"kubectl.kubernetes.io/last-applied-configuration": ""}}, "data": {"k": "", "l": ""}}`)
+	for expression, reads := range map[string]bool{
+		"object.data == oldObject.data": true, "object == oldObject": true, "{'k': '', 'l': ''} == object.data": true, "'' == object.data.k": true,
+		"size(object.data.k) == 0": true, "object.data.all(k, object.data[k] == oldObject.data[k])": true, "object.data.all(k, v, v == '')": true,
+		"[object.data] == [oldObject.data]": true, "object.data in [oldObject.data]": true, "object.data[?'k'].orValue('') == ''": true,
+		"object.data[?'k'] == oldObject.data[?'k']": true, "object.data[?'k'].hasValue()": true, "object.metadata.annotations == oldObject.metadata.annotations": true,
+
+		"has(object.data.k) && !has(object.data.m)": false, "'k' in object.data && !('m' in object.data)": false, "size(object.data) == 2": false,
+		"object.data.all(k, k in oldObject.data)": false, "object.metadata.labels == oldObject.metadata.labels": false,
+		"object.metadata.labels.a == ''": false, "object.?data.orValue({}).exists(k, k == 'l')": false,
+	} {
+		for _, withheld := range [][]backendv1.Include{{backendv1.Include_INCLUDE_SECRET_DATA}, nil} {
+			reply, err := client.Validate(t.Context(), &backendv1.ValidateRequest{
+				Params: paramsOf(t, fields{"expression": expression, "matchRules": rulesFor("secrets")}),
+				Request: &backendv1.Request{
+					Resource: &backendv1.GroupVersionResource{Version: "v1", Resource: "secrets"}, Operation: backendv1.Operation_OPERATION_UPDATE,
+					Object: secret, OldObject: secret, Withheld: withheld,
+				},
+			})
+			if fails := reads && withheld != nil; fails != strings.Contains(fmt.Sprint(err), "grant SecretData") || !fails && reply.GetVerdict().GetAllow() == nil {
+				t.Errorf("%s, withheld %v: got %v, %v", expression, withheld, reply, err)
+			}
+		}
+	}
+}
+
+// The cost is the only thing that the loops' conditions may change, and only downwards.
+func TestLoopsKeepTheirResultsAndNearlyTheirCost(t *testing.T) {
+	env, err := newEnvironment()
+	harness.Check(t, err)
+	for _, source := range []string{
+		"object.spec.list.all(a, a == 1)", "object.spec.list.exists(a, a == 2)", "object.spec.list.exists_one(a, a == 1)",
+		"object.spec.list.map(a, string(a) + object.spec.cpu).filter(s, s.matches('^1')).size() == 200",
+		"object.spec.list.all(a, object.spec.list.exists(b, a in object.spec.list && b == a))", "object.spec.?cpu.optMap(c, c + c).hasValue()",
+	} {
+		ours, err := compile(env, source, celgo.BoolType)
+		harness.Check(t, err)
+		checked, _ := env.Compile(source)
+		plain, err := env.Program(checked)
+		harness.Check(t, err)
+		in := newInput(&sdk.Request{Object: createPod().GetObject()})
+		got, gotDetails, _ := ours.program.Eval(in)
+		want, wantDetails, _ := plain.Eval(in)
+		if cost, usual := *gotDetails.ActualCost(), *wantDetails.ActualCost(); got != want || cost > usual || cost < usual*2/3 {
+			t.Errorf("%s: %v at a cost of %d, want %v at %d", source, got, cost, want, usual)
 		}
 	}
 }

@@ -34,7 +34,11 @@ func newEnvironment() (*celgo.Env, error) {
 		return nil, err
 	}
 	// This one has every library, where the other holds back the newest for a rollback.
-	return set.Env(environment.StoredExpressions)
+	env, err := set.Env(environment.StoredExpressions)
+	if err != nil {
+		return nil, err
+	}
+	return env.Extend(celgo.CustomTypeAdapter(watchingAdapter{env.CELTypeAdapter()}))
 }
 
 type expression struct {
@@ -50,7 +54,7 @@ func compile(env *celgo.Env, source string, want *celgo.Type) (*expression, erro
 	if got := ast.OutputType(); !got.IsExactType(want) && !got.IsExactType(celgo.DynType) {
 		return nil, fmt.Errorf("must give a %s, not the type %s", want, got)
 	}
-	program, err := env.Program(ast, celgo.InterruptCheckFrequency(celconfig.CheckFrequency))
+	program, err := env.Program(ast, append(linearLoops(ast), celgo.InterruptCheckFrequency(celconfig.CheckFrequency))...)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +76,11 @@ func evaluate[T bool | string](ctx context.Context, e *expression, in input) (re
 		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
 		defer cancel()
 	}
+	in.withheld.read = false
 	value, _, err := e.program.ContextEval(ctx, in)
+	if in.withheld.read && !isTooCostly(err) {
+		return result, errWithheld
+	}
 	if err != nil {
 		return result, err
 	}

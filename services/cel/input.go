@@ -1,6 +1,7 @@
 package cel
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/google/cel-go/common/types"
@@ -18,20 +19,31 @@ const parentVarName = "parent"
 var onDemand = map[string]sdk.Include{plugincel.NamespaceVarName: sdk.IncludeNamespace, parentVarName: sdk.IncludeParent}
 
 // input is the variables of one request. Each is decoded when it is first read.
-type input map[string]func() any
+type input struct {
+	variables map[string]func() any
+	withheld  *withheld
+}
 
 func newInput(request *sdk.Request) input {
-	return input{
-		plugincel.ObjectVarName:    sync.OnceValue(func() any { return decode(request.Object) }),
-		plugincel.OldObjectVarName: sync.OnceValue(func() any { return decode(request.OldObject) }),
+	blank := &withheld{}
+	decodeObject := func(data []byte) any {
+		object := decode(data)
+		if slices.Contains(request.Withheld, sdk.IncludeSecretData) {
+			blank.putInto(object)
+		}
+		return object
+	}
+	return input{withheld: blank, variables: map[string]func() any{
+		plugincel.ObjectVarName:    sync.OnceValue(func() any { return decodeObject(request.Object) }),
+		plugincel.OldObjectVarName: sync.OnceValue(func() any { return decodeObject(request.OldObject) }),
 		plugincel.NamespaceVarName: sync.OnceValue(func() any { return decode(request.NamespaceObject) }),
 		parentVarName:              sync.OnceValue(func() any { return decode(request.Parent) }),
 		plugincel.RequestVarName:   sync.OnceValue(func() any { return requestVariable(request) }),
-	}
+	}}
 }
 
 func (in input) ResolveName(name string) (any, bool) {
-	if variable, ok := in[name]; ok {
+	if variable, ok := in.variables[name]; ok {
 		return variable(), true
 	}
 	return nil, false

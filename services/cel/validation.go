@@ -107,3 +107,8 @@ func (v *validation) deny(ctx context.Context, in input) sdk.Verdict {
 	}
 	return sdk.Deny(status).WithFinding(sdk.Finding{Rule: v.Name, Severity: severities[v.Severity], Message: message, Field: v.Field})
 }
+
+func (v *validation) denyAsTooCostly() sdk.Verdict {
+	message := fmt.Sprintf("the object is too large for the validation %q, which passes CEL's cost limit of %d", v.Name, celconfig.PerCallLimit)
+	return sdk.Forbidden("%s", message).WithFinding(sdk.Finding{Rule: v.Name, Severity: severities[v.Severity], Message: message})
+}

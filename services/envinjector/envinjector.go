@@ -22,7 +22,7 @@ type params struct {
 
 // New returns the backend.
 func New() *sdk.Backend {
-	return sdk.NewWithParams(func(p params) ([]sdk.Handler, error) {
+	b := sdk.NewWithParams(func(p params) ([]sdk.Handler, error) {
 		if err := p.validate(); err != nil {
 			return nil, err
 		}
@@ -33,6 +33,8 @@ func New() *sdk.Backend {
 			sdk.RawMutator(sdk.Undeclared(), leaveAlone),
 		}, nil
 	})
+	b.DenyOversize = true
+	return b
 }
 
 func apps(resource string) sdk.Match { return sdk.Resource("apps", "v1", resource) }

@@ -26,7 +26,7 @@ type params struct {
 
 // New returns the backend.
 func New() *sdk.Backend {
-	return sdk.NewWithParams(func(p params) ([]sdk.Handler, error) {
+	b := sdk.NewWithParams(func(p params) ([]sdk.Handler, error) {
 		p.Annotation, p.ReplicasPath = cmp.Or(p.Annotation, "admitgate.io/max-replicas"), cmp.Or(p.ReplicasPath, scalePath)
 		if faults := validation.IsQualifiedName(strings.ToLower(p.Annotation)); len(faults) > 0 {
 			return nil, fmt.Errorf("params.annotation: %s", strings.Join(faults, "; "))
@@ -42,6 +42,8 @@ func New() *sdk.Backend {
 			sdk.RawValidator(sdk.Undeclared(), p.validate),
 		}, nil
 	})
+	b.DenyOversize = true
+	return b
 }
 
 // scaleTo is the example of scaling a Deployment whose limit is 5.
@@ -66,7 +68,7 @@ type state struct {
 
 func (p params) validate(_ context.Context, request *sdk.Request) (sdk.Verdict, error) {
 	scale := request.SubResource == "scale"
-	if request.Operation == admissionv1.Delete || request.SubResource != "" && !scale {
+	if request.Housekeeping || request.Operation == admissionv1.Delete || request.SubResource != "" && !scale {
 		return sdk.Allow(), nil
 	}
 	path := p.ReplicasPath

@@ -24,6 +24,10 @@ type Backend struct {
 	// Logger receives the backend's own events, never an object or a handler's
 	// error. If nil, they go to standard error as JSON.
 	Logger *slog.Logger
+	// DenyOversize denies, unread, an object that would take over 48 MiB once decoded,
+	// which none does that etcd can store and a person would write. Without it such a
+	// request runs alone, and can still take more memory than the process has.
+	DenyOversize bool
 
 	setup func(params []byte) ([]Handler, error)
 }

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"google.golang.org/grpc"
@@ -42,7 +43,7 @@ func (b *Backend) Main() {
 // The files are read again when they change.
 func (b *Backend) Run(ctx context.Context, flags *flag.FlagSet, args []string) error {
 	var t transport
-	address := flags.String("listen", ":9000", "`address` to serve gRPC on")
+	address := flags.String("listen", ":9000", "`address` to serve gRPC on: host:port, or unix:///PATH")
 	flags.BoolVar(&t.plaintext, "plaintext", false, "serve without TLS, behind a mesh sidecar or on loopback")
 	flags.StringVar(&t.certFile, "tls-cert-file", "", "PEM `file` with the serving certificate")
 	flags.StringVar(&t.keyFile, "tls-key-file", "", "PEM `file` with its private key")
@@ -64,11 +65,26 @@ func (b *Backend) Run(ctx context.Context, flags *flag.FlagSet, args []string) e
 	if err != nil {
 		return err
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", *address)
+	listener, err := listen(ctx, *address)
 	if err != nil {
 		return err
 	}
 	return b.Serve(ctx, listener, grpc.Creds(creds))
+}
+
+func listen(ctx context.Context, address string) (net.Listener, error) {
+	path, isSocket := strings.CutPrefix(address, "unix://")
+	if !isSocket {
+		return new(net.ListenConfig).Listen(ctx, "tcp", address)
+	}
+	// A container that has crashed leaves its socket behind.
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", path)
+	if err == nil {
+		_ = conn.Close()
+	} else if info, _ := os.Lstat(path); errors.Is(err, syscall.ECONNREFUSED) && info != nil && info.Mode().Type() == os.ModeSocket {
+		_ = os.Remove(path) // If that fails, so does Listen.
+	}
+	return new(net.ListenConfig).Listen(ctx, "unix", path)
 }
 
 // transport is the operator's choice of how calls are secured.

@@ -45,6 +45,9 @@ type Request struct {
 	Parent []byte
 	// Withheld is what the gateway took out of the objects.
 	Withheld []Include
+	// Housekeeping marks an update that only removes finalizers or owner references,
+	// to let an object go or a Job end. Allow it, unless you guard those very fields.
+	Housekeeping bool
 }
 
 func newRequest(in *backendv1.Request) *Request {
@@ -67,6 +70,7 @@ func newRequest(in *backendv1.Request) *Request {
 		Options:            in.GetOptions(),
 		NamespaceObject:    in.GetNamespaceObject(),
 		Parent:             in.GetParent(),
+		Housekeeping:       in.GetHousekeeping(),
 	}
 	if extra := user.GetExtra(); len(extra) > 0 {
 		request.UserInfo.Extra = make(map[string]authenticationv1.ExtraValue, len(extra))

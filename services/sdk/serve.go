@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
@@ -22,7 +23,8 @@ const (
 	// maxMessageBytes is what the contract obliges both sides to accept.
 	maxMessageBytes = 128 << 20
 	// A fixed window spares each call the ping with which gRPC measures the line.
-	windowBytes = 4 << 20
+	// A stream's is what a call that waits for room can hold. gRPC widens it once the call is read.
+	streamWindowBytes, connWindowBytes = 128 << 10, 16 << 20
 	// workers keep the stacks that decoding has grown. Calls beyond them get goroutines of their own.
 	workers = 16
 	// minPingInterval leaves room for jitter in pings sent every 10 s.
@@ -33,7 +35,8 @@ const (
 
 // Serve answers calls on listener, with health and reflection, until ctx ends.
 // Then it reports NOT_SERVING, gives running calls up to 20 s, and returns nil.
-// It serves plaintext unless options hold credentials.
+// It serves plaintext unless options hold credentials. Calls with large objects
+// take turns, so that the server needs about 200 MiB at most.
 func (b *Backend) Serve(ctx context.Context, listener net.Listener, options ...grpc.ServerOption) error {
 	var floor tune.HeapFloor
 	floor.Fit(0)
@@ -42,12 +45,13 @@ func (b *Backend) Serve(ctx context.Context, listener net.Listener, options ...g
 	server := grpc.NewServer(append([]grpc.ServerOption{
 		grpc.MaxRecvMsgSize(maxMessageBytes),
 		grpc.MaxSendMsgSize(maxMessageBytes),
-		grpc.StaticStreamWindowSize(windowBytes),
-		grpc.StaticConnWindowSize(4 * windowBytes),
+		grpc.StaticStreamWindowSize(streamWindowBytes),
+		grpc.StaticConnWindowSize(connWindowBytes),
+		grpc.StatsHandler(arrivals{semaphore.NewWeighted(maxArriving)}),
 		grpc.NumStreamWorkers(workers),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: minPingInterval, PermitWithoutStream: true}),
 	}, options...)...)
-	calls := &service{setup: b.setup, log: log, bindings: lru.New(maxBindings)}
+	calls := &service{setup: b.setup, log: log, denyOversize: b.DenyOversize, decoding: semaphore.NewWeighted(maxDecoded), bindings: lru.New(maxBindings)}
 	backendv1.RegisterBackendServiceServer(server, calls)
 	backendv1.RegisterMutatorServiceServer(server, calls)
 	backendv1.RegisterValidatorServiceServer(server, calls)

@@ -1,11 +1,13 @@
 package sdk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"k8s.io/utils/lru"
@@ -23,8 +25,10 @@ type service struct {
 	backendv1.UnimplementedMutatorServiceServer
 	backendv1.UnimplementedValidatorServiceServer
 
-	setup func(params []byte) ([]Handler, error)
-	log   *slog.Logger
+	setup        func(params []byte) ([]Handler, error)
+	log          *slog.Logger
+	denyOversize bool
+	decoding     *semaphore.Weighted
 
 	mu       sync.Mutex
 	bindings *lru.Cache // params -> func() (*binding, error)
@@ -39,21 +43,27 @@ func (s *service) Describe(_ context.Context, in *backendv1.DescribeRequest) (*b
 }
 
 func (s *service) Validate(ctx context.Context, in *backendv1.ValidateRequest) (*backendv1.ValidateResponse, error) {
-	b, err := s.bind(in.GetParams())
-	if err != nil {
-		return nil, err
-	}
-	verdict, _, err := b.review(ctx, backendv1.Role_ROLE_VALIDATOR, in.GetRequest())
+	verdict, _, err := s.review(ctx, backendv1.Role_ROLE_VALIDATOR, in.GetRequest(), in.GetParams())
 	return &backendv1.ValidateResponse{Verdict: verdict}, err
 }
 
 func (s *service) Mutate(ctx context.Context, in *backendv1.MutateRequest) (*backendv1.MutateResponse, error) {
-	b, err := s.bind(in.GetParams())
-	if err != nil {
-		return nil, err
-	}
-	verdict, patch, err := b.review(ctx, backendv1.Role_ROLE_MUTATOR, in.GetRequest())
+	verdict, patch, err := s.review(ctx, backendv1.Role_ROLE_MUTATOR, in.GetRequest(), in.GetParams())
 	return &backendv1.MutateResponse{Verdict: verdict, Patch: patch}, err
+}
+
+func (s *service) review(ctx context.Context, role backendv1.Role, request *backendv1.Request, params []byte) (verdict *backendv1.Verdict, patch []byte, err error) {
+	b, err := s.bind(params)
+	if err != nil {
+		return nil, nil, err
+	}
+	if s.denyOversize {
+		if denial := oversize(request); denial != nil {
+			return denial, nil, nil
+		}
+	}
+	noRoom := s.whenThereIsRoom(ctx, request, func() { verdict, patch, err = b.review(ctx, role, request) })
+	return verdict, patch, cmp.Or(noRoom, err)
 }
 
 // bind sets params up once, without holding up calls that have other params.

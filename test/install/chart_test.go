@@ -35,7 +35,7 @@ func render(t *testing.T, values string) map[string]string {
 var variants = map[string]map[string][]string{
 	"networkPolicy.enabled=true,serviceMonitor.enabled=true,backends.cel.replicas=3,backends.cel.headless=true,gateway.extraArgs={--decision-log=all},pods.labels.a=b": {
 		"Deployment/gate":               {`"replicas":2`, `"--decision-log=all"`, `"GOMEMLIMIT"`, `=kube-system,kube-node-lease"`, `"a":"b"`},
-		"Deployment/gate-cel":           {`"replicas":3`, `"--plaintext"`, `"seconds":35`},
+		"Deployment/gate-cel":           {`"replicas":3`, `"--plaintext"`, `"seconds":35`, `{"name":"GOMEMLIMIT","value":"204MiB"}`, `"limits":{"memory":"256Mi"}`},
 		"Service/gate-cel":              {`"clusterIP":"None"`},
 		"Deployment/gate-replica-limit": {`"replicas":2`},
 		"PodDisruptionBudget/gate":      {`"maxUnavailable":1`},
@@ -45,7 +45,16 @@ var variants = map[string]map[string][]string{
 	"mesh.provider=istio,mesh.namespace=mesh,registration.exemptNamespaces=null": {
 		"Deployment/gate": {`"--exempt-namespaces=mesh"`},
 	},
+	"mesh.provider=istio,mesh.revision=stable,serviceMonitor.enabled=true,serviceMonitor.scheme=https,serviceMonitor.tlsConfig.caFile=/ca.pem": {
+		"Deployment/gate-cel": {`"istio.io/rev":"stable"`},
+		"ServiceMonitor/gate": {`"scheme":"https","tlsConfig":{"caFile":"/ca.pem"}`},
+	},
+	"backends.cel.resources.limits.memory=1.5Gi,backends.env-injector.goMemLimit=off": {
+		"Deployment/gate-cel":          {`"value":"1228MiB"`},
+		"Deployment/gate-env-injector": {`"value":"off"`},
+	},
 	"mesh.provider=istio": {
+		"VirtualService/gate-cel":      {`"hosts":["gate-cel"]`, `"retries":{"attempts":0}`},
 		"Deployment/gate":              {`"--exempt-namespaces=kube-system,kube-node-lease,istio-system"`},
 		"PeerAuthentication/gate":      {`"mtls":{"mode":"STRICT"},"portLevelMtls":{"8443":{"mode":"DISABLE"}}`},
 		"PeerAuthentication/gate-cel":  {`"mtls":{"mode":"STRICT"},"selector"`},
@@ -58,6 +67,7 @@ var variants = map[string]map[string][]string{
 		"Service/gate":                 {`"service.beta.openshift.io/serving-cert-secret-name":"gate-tls"`},
 		"Service/gate-cel":             {`"appProtocol":"kubernetes.io/h2c","name":"grpc"`},
 		"Server/gate-cel":              {`"proxyProtocol":"gRPC"`},
+		"Deployment/gate-cel":          {`"exec":{"command":["/admitgate-backend","probe","127.0.0.1:9000"]}`},
 		"AuthorizationPolicy/gate-cel": {`[{"kind":"ServiceAccount","name":"gate"}]`},
 	},
 	"certificates.mode=files,certificates.issuerRef.name=ca,certificates.clientCA.configMap=apiserver,backendTLS.enabled=true,backendTLS.issuerRef.name=ca": {
@@ -81,7 +91,7 @@ func TestTheChartRendersWhatTheApiserverAccepts(t *testing.T) {
 		}
 		for name, object := range objects {
 			kind, _, _ := strings.Cut(name, "/")
-			if !slices.Contains([]string{"ServiceMonitor", "PeerAuthentication", "AuthorizationPolicy", "Server", "Certificate"}, kind) {
+			if !slices.Contains([]string{"ServiceMonitor", "PeerAuthentication", "AuthorizationPolicy", "Server", "VirtualService", "Certificate"}, kind) {
 				manifest += object
 			}
 			if kind == "Deployment" {
@@ -103,6 +113,18 @@ func podOf(t *testing.T, object string) string {
 	return string(data)
 }
 
+func TestTheChartFitsThePlatforms(t *testing.T) {
+	// OpenShift refuses a Pod that names a user outside its namespace's range.
+	if all := template(t, "").OK(t); strings.Contains(all, "runAsUser") {
+		t.Error("the default values name a user")
+	}
+	objects := render(t, "gateway.hostNetwork=true,gateway.port=10260,gateway.metricsPort=10261")
+	harness.WantText(t, objects["Deployment/gate"], `"hostNetwork":true`, "ClusterFirstWithHostNet", `"maxSurge":0`,
+		`"--listen=:10260"`, `"--metrics-listen=:10261"`, `"--api-listen="`, `"containerPort":10261`)
+	harness.WantText(t, objects["Deployment/gate-cel"], `"maxSurge":1`)
+	(&release{Cluster: shared.Get(t), t: t}).createFrom(strings.ReplaceAll(objects["Deployment/gate"], `"rendered"`, `"default"`)).OK(t)
+}
+
 func TestTheChartRefusesWrongValues(t *testing.T) {
 	for values, want := range map[string]string{
 		"replicaCount=3":                                        "replicaCount",
@@ -112,6 +134,8 @@ func TestTheChartRefusesWrongValues(t *testing.T) {
 		"mesh.provider=istio,backendTLS.enabled=true":           "not both",
 		"certificates.issuerRef.name=ca":                        "certificates.mode=files",
 		"certificates.mode=serviceCA,service.managedBy=gateway": "service.managedBy=chart",
+		"gateway.hostNetwork=true,mesh.provider=istio":          "no sidecar",
+		"mesh.revision=a":                                       "needs mesh.provider=istio",
 	} {
 		harness.WantRefusal(t, template(t, values), want)
 	}

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -167,6 +168,33 @@ func (g generated) wants(w write) bool {
 	})
 }
 
+// convertedFor returns the versions for which a validator gets a write once more: those
+// of the rules that cover it only by conversion, while other rules name other versions.
+func (g generated) convertedFor(w write) map[string]bool {
+	written := "/v1"
+	if rest, grouped := strings.CutPrefix(w.path, "/apis/"); grouped {
+		written = strings.Join(strings.Split(rest, "/")[:2], "/")
+	}
+	asWritten := w
+	asWritten.versions = []string{written}
+	versions := map[string]bool{}
+	for _, rule := range g.rules {
+		alone := generated{rules: [][5]string{rule}}
+		shadowed := rule[1] != "*" && slices.ContainsFunc(g.rules, func(other [5]string) bool { return other[1] != rule[1] && overlap(rule, other) })
+		if g.role == "Validator" && shadowed && alone.wants(w) && !alone.wants(asWritten) {
+			versions[rule[1]] = true
+		}
+	}
+	return versions
+}
+
+func overlap(a, b [5]string) bool {
+	meet := func(x, y string) bool { return x == y || x == "*" || y == "*" }
+	resourceA, subA, _ := strings.Cut(a[2], "/")
+	resourceB, subB, _ := strings.Cut(b[2], "/")
+	return meet(a[0], b[0]) && meet(resourceA, resourceB) && meet(subA, subB) && meet(a[3], b[3]) && meet(a[4], b[4])
+}
+
 // The apiserver puts a webhook's name before its audit annotations, so the
 // audit log tells which entry each backend was called through.
 func TestGeneratedRulesReachEachBackendOnceThroughTheRightEntry(t *testing.T) {
@@ -206,15 +234,22 @@ func TestGeneratedRulesReachEachBackendOnceThroughTheRightEntry(t *testing.T) {
 				want[agent] = append(want[agent], entry+"/"+g.name+".called")
 				calls[g.name]++
 				through[kind]++
+				for range g.convertedFor(w) {
+					want[agent] = append(want[agent], g.name+".converted/"+g.name+".called")
+					calls[g.name]++
+					through["converted"]++
+				}
 			}
 		}
 		harness.Eventually(t, func() error { return errors.Join(compareAudit(t, want), compareCalls(r, backends, calls)) })
 		r.kubectl("delete", "admissionbackends", "--all", "--wait=false")
 	}
-	if t.Logf("calls through each kind of entry: %v", through); len(through) != 3 {
+	if t.Logf("calls through each kind of entry: %v", through); len(through) != 4 {
 		t.Error("the generated rules leave a kind of entry untried")
 	}
 }
+
+var convertedEntry = regexp.MustCompile(`\.converted-.*/`)
 
 func compareAudit(t *testing.T, want map[string][]string) (err error) {
 	missing := maps.Clone(want)
@@ -222,7 +257,12 @@ func compareAudit(t *testing.T, want map[string][]string) (err error) {
 		if keys, ours := want[e.UserAgent]; ours {
 			delete(missing, e.UserAgent)
 			got := slices.DeleteFunc(slices.Sorted(maps.Keys(e.Annotations)), func(key string) bool { return !strings.HasSuffix(key, ".called") })
-			if slices.Sort(keys); !slices.Equal(got, keys) {
+			for i := range got {
+				got[i] = convertedEntry.ReplaceAllString(got[i], ".converted/")
+			}
+			slices.Sort(got)
+			slices.Sort(keys)
+			if !slices.Equal(got, keys) {
 				err = errors.Join(err, fmt.Errorf("%s: got %q, want %q", e.UserAgent, got, keys))
 			}
 		}

@@ -61,6 +61,25 @@ func pod(namespace, name, spec string) string {
 	return fmt.Sprintf("---\n{apiVersion: v1, kind: Pod, metadata: {namespace: %s, name: %s}, spec: {containers: [{name: app, image: app}], %s}}\n", namespace, name, spec)
 }
 
+func TestACriticalFindingMutesNoWarning(t *testing.T) {
+	t.Parallel()
+	_, url := startServer(t, harness.Tool(t, "ALERTMANAGER"), `{route: {receiver: nobody}, receivers: [{name: nobody}], inhibit_rules: [
+  {source_matchers: [severity=critical], target_matchers: ['severity=~"warning|info"'], equal: [namespace, alertname]},
+  {source_matchers: [severity=warning], target_matchers: [severity=info], equal: [namespace, alertname]}]}`, "--storage.path="+t.TempDir(), "--cluster.listen-address=")
+	var all []string
+	for _, severity := range []string{"Critical", "Warning", "Info"} {
+		all = append(all, fmt.Sprintf(`{name: %s, severity: %[1]s, expression: "false", matchRules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]}`, severity))
+	}
+	g := harness.StartGateway(t, harness.GatewayOptions{
+		Backends: harness.StartBundled(t, "cel").Manifest("rules", patient, "params: {validations: ["+strings.Join(all, ", ")+"]}"), Args: []string{"--alertmanager-url", url},
+	})
+	g.Review(t, "/validate", harness.Captured(t, "pod-create"))
+	harness.Eventually(t, func() error { return harness.Lacks(firing(t, url).String(), "Critical", "Warning", "Info") })
+	unmuted, err := get(url + "/api/v2/alerts?inhibited=false")
+	harness.Check(t, err)
+	harness.WantText(t, unmuted, `"severity":"critical"`, `"severity":"warning"`, `"severity":"info"`)
+}
+
 func TestAuditBehindAnAPIServer(t *testing.T) {
 	t.Parallel()
 	alertmanager, url := startAlertmanager(t)
@@ -97,7 +116,7 @@ func TestAuditBehindAnAPIServer(t *testing.T) {
 	t.Run("exec", func(t *testing.T) {
 		execs := [][3]string{{"dev", "default", "web"}, {"ops", "default", "web"}, {"dev", "default", "db"}, {"dev", "kube-system", "dns"}}
 		for _, e := range execs {
-			raises(t, as(e[0], "exec", "-n", e[1], e[2], "--", "sh"), "user", e[0], "namespace", e[1], "name", e[2], "alertname", "AdmitgateFinding",
+			raises(t, as(e[0], "exec", "-n", e[1], e[2], "--", "sh"), "user", e[0], "namespace", e[1], "name", e[2], "alertname", "AdmitgateFindingWarning",
 				"backend", "audit-access", "rule", "exec", "severity", "warning", "operation", "CONNECT", "resource", "pods/exec", "admitted", "true",
 				"message", "exec into container app")
 		}

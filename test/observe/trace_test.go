@@ -90,3 +90,15 @@ func TestOneTraceFromTheAPIServerToTheBackends(t *testing.T) {
 		waitFor(t, &spans.Log, "span", "trace", trace, "id", span.Text("parent"), "service", "apiserver")
 	}
 }
+
+func TestAWrongVariableOfOpenTelemetryIsAWarning(t *testing.T) {
+	t.Parallel()
+	g := harness.StartGateway(t, harness.GatewayOptions{
+		Backends: harness.StartScripted(t).Manifest("judge", patient), Args: []string{"--otlp-endpoint", "127.0.0.1:1"},
+		Env: []string{"OTEL_RESOURCE_ATTRIBUTES=team", "OTEL_TRACES_SAMPLER=sometimes", "OTEL_EXPORTER_OTLP_TIMEOUT=soon", "OTEL_EXPORTER_OTLP_CERTIFICATE=/absent"},
+	})
+	harness.WantText(t, g.WaitLog(t, "spans lack some of their resource attributes").Text("cause"), "team")
+	if !g.Review(t, "/validate", harness.Captured(t, "pod-create")).Allowed {
+		t.Error("refused")
+	}
+}

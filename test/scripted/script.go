@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -48,6 +49,9 @@ type script struct {
 	Deny        *deny             `json:"deny"`
 	Warnings    []string          `json:"warnings"`
 	Annotations map[string]string `json:"annotations"`
+	// Padding is the bytes added to the denial's message, or else to a warning. Findings is how many it adds.
+	Padding  int `json:"padding"`
+	Findings int `json:"findings"`
 	// Patch is sent as it is, legal or not.
 	Patch json.RawMessage `json:"patch"`
 }
@@ -131,5 +135,11 @@ func (s *script) verdict() *backendv1.Verdict {
 	default:
 		verdict.Result = &backendv1.Verdict_Allow{Allow: &backendv1.Allow{}}
 	}
+	if deny := verdict.GetDeny(); deny != nil {
+		deny.Message += strings.Repeat(".", s.Padding)
+	} else if s.Padding > 0 {
+		verdict.Warnings = append(verdict.Warnings, strings.Repeat(".", s.Padding))
+	}
+	verdict.Findings = slices.Repeat([]*backendv1.Finding{{Rule: "r"}}, s.Findings)
 	return verdict
 }

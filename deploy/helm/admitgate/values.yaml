@@ -23,7 +23,9 @@ service:
 
 gateway:
   replicas: 2
-  port: 8443
+  port: 8443               # the control plane must reach it: on a private GKE cluster, 10250 is open
+  metricsPort: 9090
+  hostNetwork: false       # for a control plane that cannot reach Pod addresses; both ports must be free on the nodes
   extraArgs: []
   extraEnv: []
   extraVolumes: []
@@ -56,6 +58,8 @@ mesh:
   provider: none           # istio or linkerd
   namespace: ""            # of its control plane, which is exempt; default: istio-system or linkerd
   trustDomain: cluster.local   # Istio's
+  revision: ""             # Istio's, for the label istio.io/rev
+  retries: false           # true leaves Istio's retries on, which can call a mutator twice
 
 # A backend does nothing until an AdmissionBackend names it.
 backends:
@@ -69,6 +73,7 @@ backendDefaults:
   resources:
     requests: {cpu: 50m, memory: 64Mi}
     limits: {memory: 256Mi}
+  goMemLimit: ""           # default: four fifths of the memory limit
 
 rbac:
   # More parents that include: [Parent] may read, such as {apiGroups: [argoproj.io], resources: [rollouts]}.
@@ -85,7 +90,7 @@ pods:
   nodeSelector: {}
   tolerations: []
   affinity: {}
-  runAsUser: 65532         # null where the platform assigns one, as OpenShift does
+  runAsUser: null          # default: the image's, 65532, or the one that the platform assigns, as OpenShift does
 
 networkPolicy:
   enabled: false
@@ -96,3 +101,5 @@ serviceMonitor:
   enabled: false
   labels: {}
   interval: 30s
+  scheme: http             # https under a mesh's strict mTLS, with Prometheus's certificate in tlsConfig
+  tlsConfig: {}

@@ -8,8 +8,9 @@ const (
 	// While Ready is not true, one of these two is, as kstatus has it. Stalled needs an edit to end.
 	Reconciling = "Reconciling"
 	Stalled     = "Stalled"
-	// These two are warnings.
+	// These are warnings.
 	UnservedRules = "UnservedRules"
+	UncalledRules = "UncalledRules"
 	LockOutRisk   = "LockOutRisk"
 )
 

@@ -30,9 +30,9 @@ type Endpoint struct {
 // GRPC is the address of a gRPC backend.
 // +kubebuilder:validation:XValidation:rule="!(has(self.plaintext) && self.plaintext && has(self.tls))",message="set plaintext or tls, not both"
 type GRPC struct {
-	// address is host:port.
+	// address is host:port, or unix:///PATH for a backend in the gateway's Pod.
 	// +kubebuilder:validation:MaxLength=300
-	// +kubebuilder:validation:XValidation:rule="self.matches('^([^/ :]+|[[][0-9a-fA-F:.]+[]]):([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])$')",message="must be host:port, with no scheme"
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([^/ :]+|[[][0-9a-fA-F:.]+[]]):([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])$') || self.matches('^unix:///[^?#% ]+$')",message="must be host:port, with no scheme, or unix:///PATH"
 	Address string `json:"address"`
 	// plaintext turns TLS off, for a mesh sidecar or loopback.
 	Plaintext bool `json:"plaintext,omitempty"`
@@ -125,6 +125,14 @@ type Service struct {
 	Port int32 `json:"port,omitempty"`
 }
 
+// SocketPath returns the path in an address such as unix:///run/policy.sock, and otherwise "".
+func SocketPath(address string) string {
+	if !socketAddress.MatchString(address) {
+		return ""
+	}
+	return strings.TrimPrefix(address, "unix://")
+}
+
 // ReviewVersions are the versions of AdmissionReview that the gateway can send.
 func ReviewVersions() []string {
 	return []string{"v1", "v1beta1"}
@@ -141,9 +149,10 @@ func (w *Webhook) Target() *url.URL {
 
 // These repeat the markers above, for Backends in files.
 var (
-	spiffeID   = regexp.MustCompile(`^spiffe://[a-z0-9._-]+(/[A-Za-z0-9._-]+)+$`)
-	serverName = regexp.MustCompile(`^([A-Za-z0-9][A-Za-z0-9.-]*|[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*)$`)
-	webhookURL = regexp.MustCompile(`^https://[^/?#@ ]+(/[^?#]*)?$`)
+	spiffeID      = regexp.MustCompile(`^spiffe://[a-z0-9._-]+(/[A-Za-z0-9._-]+)+$`)
+	serverName    = regexp.MustCompile(`^([A-Za-z0-9][A-Za-z0-9.-]*|[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*)$`)
+	socketAddress = regexp.MustCompile(`^unix:///[^?#% ]+$`)
+	webhookURL    = regexp.MustCompile(`^https://[^/?#@ ]+(/[^?#]*)?$`)
 )
 
 func (e *Endpoint) validate(path *field.Path) field.ErrorList {
@@ -173,9 +182,14 @@ func (s *Spec) ValidateWebhook(path *field.Path) field.ErrorList {
 func (g *GRPC) validate(path *field.Path) field.ErrorList {
 	host, port, _ := net.SplitHostPort(g.Address)
 	number, _ := strconv.ParseUint(port, 10, 32)
-	errs := invalidIf(host == "" || strings.ContainsAny(host, "/ ") || number == 0 || number > 65535,
-		path.Child("address"), g.Address, "must be host:port, with no scheme")
-	t, tlsPath := g.TLS, path.Child("tls")
+	socket := SocketPath(g.Address) != ""
+	errs := invalidIf(!socket && (host == "" || strings.ContainsAny(host, "/ ") || number == 0 || number > 65535),
+		path.Child("address"), g.Address, "must be host:port, with no scheme, or unix:///PATH")
+	t := g.TLS
+	tlsPath := path.Child("tls")
+	if socket && !g.Plaintext && (t == nil || t.ServerName == "" && t.SPIFFEID == "") {
+		errs = append(errs, field.Required(tlsPath, "a socket has no host name: set serverName or spiffeID, or else plaintext"))
+	}
 	if t == nil {
 		return errs
 	}

@@ -16,7 +16,7 @@ type Status struct {
 	// observedGeneration is the generation that the conditions are about.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// conditions are Ready and Registered, Reconciling or Stalled while it is not
-	// ready, and the warnings UnservedRules and LockOutRisk.
+	// ready, and the warnings UnservedRules, UncalledRules and LockOutRisk.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

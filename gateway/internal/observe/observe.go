@@ -102,7 +102,7 @@ func (o *Observer) startReporting(options Options, overRate func()) (err error) 
 		return fmt.Errorf("--decision-log %w", err)
 	}
 	if options.OTLPEndpoint != "" {
-		if o.tracer, err = tracing.Start(options.OTLPEndpoint); err != nil {
+		if o.tracer, err = tracing.Start(options.OTLPEndpoint, o.Log); err != nil {
 			return fmt.Errorf("--otlp-endpoint: %w", err)
 		}
 	}

@@ -98,12 +98,14 @@ spec:
                 description: grpc is the backend's gRPC server.
                 properties:
                   address:
-                    description: address is host:port.
+                    description: address is host:port, or unix:///PATH for a backend
+                      in the gateway's Pod.
                     maxLength: 300
                     type: string
                     x-kubernetes-validations:
-                    - message: must be host:port, with no scheme
+                    - message: must be host:port, with no scheme, or unix:///PATH
                       rule: self.matches('^([^/ :]+|[[][0-9a-fA-F:.]+[]]):([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])$')
+                        || self.matches('^unix:///[^?#% ]+$')
                   plaintext:
                     description: plaintext turns TLS off, for a mesh sidecar or loopback.
                     type: boolean

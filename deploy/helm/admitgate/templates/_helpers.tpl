@@ -51,7 +51,12 @@ gateway{{ include "admitgate.backends" . }}
 {{- define "admitgate.deployment" -}}
 {{- $ := first . }}{{ $pods := $.Values.pods }}{{ $mesh := include "admitgate.mesh" . | fromYaml -}}
 strategy:
+  {{- if and (eq (last .) "gateway") $.Values.gateway.hostNetwork (gt (int $.Values.gateway.replicas) 1) }}
+  {{- /* A further Pod would need a further node, since each holds its node's ports. */}}
+  rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
+  {{- else }}
   rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  {{- end }}
 selector:
   matchLabels: {{- include "admitgate.selector" . | nindent 4 }}
 template:
@@ -103,6 +108,15 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end }}
 
+{{/* GOMEMLIMIT for a backend, from its values. It is empty if there is no limit in Mi or Gi to go by. */}}
+{{- define "admitgate.goMemLimit" -}}
+{{- $limit := dig "limits" "memory" "" (.resources | default dict) | toString }}
+{{- if .goMemLimit }}{{ .goMemLimit }}
+{{- else if regexMatch "^[0-9.]+[MG]i$" $limit }}
+{{- mulf (regexFind "^[0-9.]+" $limit | float64) (ternary 1024 1 (hasSuffix "Gi" $limit)) 0.8 | int }}MiB
+{{- end }}
+{{- end }}
+
 {{/* The gateway's Pods need the mesh's injector, so the injector's must not need the gateway. */}}
 {{- define "admitgate.exemptNamespaces" -}}
 {{- $exempt := .Values.registration.exemptNamespaces | default list }}
@@ -118,6 +132,9 @@ securityContext:
 {{- if eq $.Values.mesh.provider "istio" }}
 labels:
   sidecar.istio.io/inject: "true"
+  {{- with $.Values.mesh.revision }}
+  istio.io/rev: {{ quote . }}
+  {{- end }}
 annotations:
   proxy.istio.io/config: '{"holdApplicationUntilProxyStarts": true, "terminationDrainDuration": "35s"}'
   {{- if $gateway }}

@@ -26,11 +26,20 @@ spec:
             {{- else }}
             - --plaintext
             {{- end }}
+          {{- with include "admitgate.goMemLimit" $values }}
+          env:
+            - {name: GOMEMLIMIT, value: {{ quote . }}}
+          {{- end }}
           ports:
             - {name: {{ $port }}, containerPort: 9000}
           readinessProbe:
-            {{- /* The kubelet's gRPC probe has no client certificate, and no identity in Linkerd. */}}
-            {{ ternary "tcpSocket" "grpc" (or $tls (eq $.Values.mesh.provider "linkerd")) }}: {port: 9000}
+            {{- if eq $.Values.mesh.provider "linkerd" }}
+            {{- /* The proxy would answer a TCP probe itself, and refuse a gRPC one, which has no identity. */}}
+            exec: {command: [/admitgate-backend, probe, "127.0.0.1:9000"]}
+            {{- else }}
+            {{- /* The kubelet's gRPC probe has no client certificate. */}}
+            {{ ternary "tcpSocket" "grpc" $tls }}: {port: 9000}
+            {{- end }}
             periodSeconds: 2
             timeoutSeconds: 2
           lifecycle:

@@ -17,3 +17,15 @@
 {{- if and (eq .Values.service.managedBy "gateway") (or .Values.service.annotations (eq .Values.certificates.mode "serviceCA")) }}
 {{- fail "service.annotations and certificates.mode=serviceCA need service.managedBy=chart" }}
 {{- end }}
+{{- if and .Values.gateway.hostNetwork (ne .Values.mesh.provider "none") }}
+{{- fail "gateway.hostNetwork cannot go with mesh.provider: a mesh gives such a Pod no sidecar. Use backendTLS" }}
+{{- end }}
+{{- if and .Values.gateway.hostNetwork .Values.networkPolicy.enabled }}
+{{- fail "gateway.hostNetwork cannot go with networkPolicy.enabled: the backends' policies would not know the gateway by its labels. Use backendTLS" }}
+{{- end }}
+{{- if eq (int .Values.gateway.port) (int .Values.gateway.metricsPort) }}
+{{- fail "gateway.port and gateway.metricsPort must differ" }}
+{{- end }}
+{{- if and .Values.mesh.revision (ne .Values.mesh.provider "istio") }}
+{{- fail "mesh.revision needs mesh.provider=istio" }}
+{{- end }}

@@ -1,5 +1,6 @@
 {{- $gateway := list . "gateway" }}
 {{- $certificates := .Values.certificates }}
+{{- $metricsPort := .Values.gateway.metricsPort | default 9090 | int }}
 {{- $mounted := ne $certificates.mode "selfManaged" }}
 apiVersion: apps/v1
 kind: Deployment
@@ -7,12 +8,23 @@ metadata: {{- include "admitgate.metadata" $gateway | nindent 2 }}
 spec:
   replicas: {{ int .Values.gateway.replicas }}
   {{- include "admitgate.deployment" $gateway | nindent 2 }}
+      {{- if .Values.gateway.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       containers:
         - name: gateway
           {{- include "admitgate.container" . | nindent 10 }}
           args:
             - serve
             - --listen=:{{ int .Values.gateway.port }}
+            {{- if ne $metricsPort 9090 }}
+            - --metrics-listen=:{{ $metricsPort }}
+            {{- end }}
+            {{- if .Values.gateway.hostNetwork }}
+            {{- /* The API has no authentication, and would be open to the whole node. */}}
+            - --api-listen=
+            {{- end }}
             - --shutdown-delay=5s
             - --namespace={{ .Release.Namespace }}
             - --register
@@ -59,7 +71,7 @@ spec:
             {{- end }}
           ports:
             - {name: https-webhook, containerPort: {{ int .Values.gateway.port }}}
-            - {name: http-metrics, containerPort: 9090}
+            - {name: http-metrics, containerPort: {{ $metricsPort }}}
           readinessProbe:
             httpGet: {path: /readyz, port: http-metrics}
             periodSeconds: 2

@@ -26,6 +26,19 @@ spec:
     - from:
         - source:
             principals: [{{ printf "%s/ns/%s/sa/%s" $.Values.mesh.trustDomain $.Release.Namespace $.Release.Name | quote }}]
+{{- if not $.Values.mesh.retries }}
+---
+apiVersion: networking.istio.io/v1
+kind: VirtualService
+metadata: {{- include "admitgate.metadata" $component | nindent 2 }}
+spec:
+  {{- /* Istio reads a name without dots as a Service of this namespace, whatever the cluster's domain. */}}
+  hosts: [{{ include "admitgate.name" $component }}]
+  exportTo: [.]
+  http:
+    - route: [{destination: {host: {{ include "admitgate.name" $component }}}}]
+      retries: {attempts: 0}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -22,5 +22,10 @@ spec:
   selector:
     matchLabels: {{- include "admitgate.selector" $metrics | nindent 6 }}
   endpoints:
-    - {port: http-metrics, interval: {{ .Values.serviceMonitor.interval }}}
+    - port: http-metrics
+      interval: {{ .Values.serviceMonitor.interval }}
+      scheme: {{ .Values.serviceMonitor.scheme | default "http" }}
+      {{- with .Values.serviceMonitor.tlsConfig }}
+      tlsConfig: {{ toJson . }}
+      {{- end }}
 {{- end }}

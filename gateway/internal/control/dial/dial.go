@@ -32,12 +32,13 @@ type Dialer struct {
 	roots     *tlsfiles.Authorities // nil without its ca.crt
 	client    *kube.Client          // nil without a cluster
 	namespace string
+	room      *backend.ReplyRoom
 	log       *slog.Logger
 }
 
 // New returns a dialer. Without a cluster, client is nil.
 func New(options Options, client *kube.Client, namespace string, log *slog.Logger) (*Dialer, error) {
-	d := &Dialer{client: client, namespace: namespace, log: log}
+	d := &Dialer{client: client, namespace: namespace, room: backend.NewReplyRoom(), log: log}
 	if options.CertDir == "" {
 		return d, nil
 	}
@@ -62,47 +63,57 @@ func (d *Dialer) Leaf() *x509.Certificate {
 // Dial returns a connection without waiting for the backend.
 func (d *Dialer) Dial(endpoint *apis.Endpoint) (backend.Connection, error) {
 	if w := endpoint.Webhook; w != nil {
-		peer := &apis.TLS{Trust: w.Trust, ServerName: w.Target().Hostname()}
-		return d.secure(peer, nil, func(t *tls.Config) (backend.Connection, error) { return backend.DialWebhook(w, t), nil })
+		return d.secure(&w.Trust, nil, func(verify verifier) (backend.Connection, error) {
+			return backend.DialWebhook(w, func(host string) *tls.Config { return d.config(host, host, verify) }, d.room), nil
+		})
 	}
 	g := endpoint.GRPC
 	if g.Plaintext {
-		return backend.DialGRPC(g.Address, nil)
+		return backend.DialGRPC(g.Address, nil, d.room)
 	}
 	peer := *cmp.Or(g.TLS, &apis.TLS{})
 	if peer.ServerName == "" {
 		peer.ServerName, _, _ = net.SplitHostPort(g.Address)
 	}
-	return d.secure(&peer, d.roots, func(t *tls.Config) (backend.Connection, error) { return backend.DialGRPC(g.Address, t) })
+	return d.secure(&peer.Trust, d.roots, func(verify verifier) (backend.Connection, error) {
+		return backend.DialGRPC(g.Address, d.config(peer.ServerName, cmp.Or(peer.SPIFFEID, peer.ServerName), verify), d.room)
+	})
 }
 
-// secure calls dial with a configuration that accepts only peer. If that names
-// no CAs they are defaults, or with none the system's.
-func (d *Dialer) secure(peer *apis.TLS, defaults *tlsfiles.Authorities, dial func(*tls.Config) (backend.Connection, error)) (backend.Connection, error) {
-	check := func(state tls.ConnectionState, roots *x509.CertPool) error {
-		return tlsfiles.VerifyPeer(state, roots, x509.ExtKeyUsageServerAuth, []string{cmp.Or(peer.SPIFFEID, peer.ServerName)})
-	}
-	from := peer.CABundleFrom
+// verifier runs a check with a backend's CAs.
+type verifier func(check func(roots *x509.CertPool) error) error
+
+// config returns a configuration that accepts only a certificate with the identity.
+func (d *Dialer) config(serverName, identity string, verify verifier) *tls.Config {
+	return tlsfiles.ClientConfig(d.pair, serverName, func(state tls.ConnectionState) error {
+		return verify(func(roots *x509.CertPool) error {
+			return tlsfiles.VerifyPeer(state, roots, x509.ExtKeyUsageServerAuth, []string{identity})
+		})
+	})
+}
+
+// secure calls dial with the CAs that trust names. If it names none they are defaults, or with none the system's.
+func (d *Dialer) secure(trust *apis.Trust, defaults *tlsfiles.Authorities, dial func(verifier) (backend.Connection, error)) (backend.Connection, error) {
+	from := trust.CABundleFrom
 	if from == nil {
 		roots := func() *x509.CertPool { return nil }
-		if len(peer.CABundle) > 0 {
-			cas, _ := tlsfiles.ParseCertificates(peer.CABundle) // The Backend is valid, and no CAs would trust nobody.
+		if len(trust.CABundle) > 0 {
+			cas, _ := tlsfiles.ParseCertificates(trust.CABundle) // The Backend is valid, and no CAs would trust nobody.
 			roots = certs.Bundle(cas).Pool
 		} else if defaults != nil {
 			roots = defaults.Current
 		}
-		return dial(tlsfiles.ClientConfig(d.pair, peer.ServerName, func(state tls.ConnectionState) error { return check(state, roots()) }))
+		return dial(func(check func(*x509.CertPool) error) error { return check(roots()) })
 	}
 
 	if d.client == nil {
 		return nil, errors.New("caBundleFrom needs a cluster: without one, use caBundle")
 	}
-	remote := &certs.Remote{Log: d.log.With("server", peer.ServerName), Read: func(ctx context.Context) ([]byte, error) {
-		return certs.ReadKey(ctx, d.client.Core, from.Kind, cmp.Or(from.Namespace, d.namespace), from.Name, cmp.Or(from.Key, certs.CAKey))
+	namespace := cmp.Or(from.Namespace, d.namespace)
+	remote := &certs.Remote{Log: d.log.With("source", namespace+"/"+from.Name), Read: func(ctx context.Context) ([]byte, error) {
+		return certs.ReadKey(ctx, d.client.Core, from.Kind, namespace, from.Name, cmp.Or(from.Key, certs.CAKey))
 	}}
-	connection, err := dial(tlsfiles.ClientConfig(d.pair, peer.ServerName, func(state tls.ConnectionState) error {
-		return remote.Verify(func(roots *x509.CertPool) error { return check(state, roots) })
-	}))
+	connection, err := dial(remote.Verify)
 	if err != nil {
 		return nil, err
 	}

@@ -209,6 +209,9 @@ func (f *facts) registered(s *reconcile.BackendState) metav1.Condition {
 		return condition(apis.Registered, false, apis.Progressing, progressing)
 	case f.routing.Conflicts[b.Name()] != "":
 		return condition(apis.Registered, true, "VersionConflict", "it has an entry of its own, or it would be bypassed: "+f.routing.Conflicts[b.Name()])
+	case f.routing.OrderConflicts[b.Name()] != "":
+		return condition(apis.Registered, true, "OrderConflict", "it has an entry of its own, so its conflicts with other mutators go unseen and its denials are not merged: "+
+			f.routing.OrderConflicts[b.Name()])
 	case b.Dedicated:
 		return condition(apis.Registered, true, "Dedicated", "it has an entry of its own")
 	}

@@ -19,6 +19,9 @@ func (f *facts) warnings(b *backend.Backend) []metav1.Condition {
 	if lacking := f.routing.Unserved[b.Name()]; len(lacking) > 0 {
 		warnings = append(warnings, condition(apis.UnservedRules, true, "NotInDiscovery", "the cluster does not serve "+strings.Join(lacking, ", ")))
 	}
+	if uncalled := f.routing.Uncalled[b.Name()]; len(uncalled) > 0 {
+		warnings = append(warnings, condition(apis.UncalledRules, true, "NeverCalled", "the apiserver never calls a webhook for "+strings.Join(uncalled, ", ")))
+	}
 	namespace := serviceNamespace(&b.Config.Spec.Endpoint)
 	createPod := &backendv1.Request{
 		Operation: backendv1.Operation_OPERATION_CREATE, Namespace: namespace, Resource: &backendv1.GroupVersionResource{Version: "v1", Resource: "pods"},

@@ -27,12 +27,12 @@ const (
 type Routing struct {
 	Registered *registration.Registered
 	Resources  *registration.Resources
-	// Conflicts says, for each backend that is dedicated without asking for it, why.
-	Conflicts map[string]string
-	// Unserved lists, for each backend, the resources in its rules that discovery lacks.
-	Unserved map[string][]string
+	// These say, for each backend that is dedicated without asking for it, why: for its versions, or for its order.
+	Conflicts, OrderConflicts map[string]string
+	// These list, for each backend, what its rules name and discovery lacks, or the apiserver never calls for.
+	Unserved, Uncalled map[string][]string
 
-	versions []*version // those that Conflicts and Unserved are about
+	versions []*version // those that Conflicts, Unserved and Uncalled are about
 	// converted is Resources as it was when the registration last had every entry that it calls for.
 	converted *registration.Resources
 	// These hold when each route ends, or the zero time while it is registered.
@@ -61,7 +61,7 @@ func (r *Routing) err() error {
 func (a *activation) route() {
 	before := cmp.Or(a.previous.Routing, &Routing{converted: &registration.Resources{}})
 	r := &Routing{
-		Registered: a.Registered, Resources: a.Resources, Conflicts: before.Conflicts, Unserved: before.Unserved,
+		Registered: a.Registered, Resources: a.Resources, Conflicts: before.Conflicts, Unserved: before.Unserved, Uncalled: before.Uncalled,
 		converted: a.Resources, leaving: map[string]time.Time{}, removed: map[dispatch.Route]time.Time{},
 	}
 	a.next.Routing = r
@@ -71,7 +71,12 @@ func (a *activation) route() {
 	if r.Resources != before.Resources || !slices.Equal(r.versions, before.versions) {
 		r.Conflicts = r.Resources.Conflicts(a.next.Backends)
 		r.Unserved = r.Resources.Unserved(a.next.Backends)
+		r.Uncalled = r.Resources.Uncalled(a.next.Backends)
 	}
+	for _, b := range a.next.Backends {
+		b.Dedicated = b.Dedicated || r.Conflicts[b.Name()] != ""
+	}
+	r.OrderConflicts = dispatch.KeepOrder(a.next.Backends)
 
 	wasShared := sets.New[string]()
 	for _, b := range a.previous.Backends {
@@ -80,7 +85,6 @@ func (a *activation) route() {
 		}
 	}
 	for _, b := range a.next.Backends {
-		b.Dedicated = b.Dedicated || r.Conflicts[b.Name()] != ""
 		b.Shared = !b.Dedicated
 		if registered := r.Registered.InShared(b); b.Dedicated && (registered || wasShared.Has(b.Name())) {
 			if end, lingers := a.linger(registered, before.leaving[b.Name()], sharedLingers); lingers {

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/serving/match"
@@ -75,22 +74,6 @@ func exemptTerms(covered []*backendv1.Rule, served families) []string {
 	return terms(served.widen(named))
 }
 
-// uninstalling lets the owner, and the RBAC objects named OWNER:..., be deleted.
-// An uninstall stops the gateway first, and the entry goes only with its owner.
-func uninstalling(covered []*backendv1.Rule, owner string) []registrationv1.MatchCondition {
-	deletesRBAC := func(rule *backendv1.Rule) bool {
-		return slices.Contains(rule.GetOperations(), backendv1.Operation_OPERATION_DELETE) &&
-			slices.ContainsFunc(rule.GetApiGroups(), func(group string) bool { return group == rules.Any || group == rbacv1.GroupName })
-	}
-	if !slices.ContainsFunc(covered, deletesRBAC) {
-		return nil
-	}
-	return []registrationv1.MatchCondition{{Name: apis.Group + "/not-uninstalling", Expression: "!(" + allOf(
-		oneOf("request.operation", "DELETE"), oneOf(celGroup, rbacv1.GroupName),
-		fmt.Sprintf(`(request.?name.orValue("") + ":").startsWith(%q)`, owner+":"),
-	) + ")"}}
-}
-
 // outside holds for the requests that do not reach an entry with these rules.
 func outside(covered []*backendv1.Rule, served families) (conditions []registrationv1.MatchCondition) {
 	for rest := terms(served.widen(covered)); len(rest) > 0; {
@@ -107,6 +90,14 @@ func outside(covered []*backendv1.Rule, served families) (conditions []registrat
 	return conditions
 }
 
+// writtenInAnotherVersion holds for the requests that reach an entry for these versions only by conversion.
+func writtenInAnotherVersion(versions []string) registrationv1.MatchCondition {
+	// The two groups of Events have a version of the same name.
+	return registrationv1.MatchCondition{
+		Name: apis.Group + "/converted", Expression: "!(" + oneOf(celVersion, versions...) + ") || request.kind.group != request.requestKind.group",
+	}
+}
+
 func hasWildcard(rule *backendv1.Rule) bool {
 	return slices.ContainsFunc(rule.GetResources(), match.IsWildcard)
 }
@@ -119,7 +110,7 @@ func isExempt() string {
 		}
 	}
 	slices.Sort(names)
-	return "(" + oneOf(celGroup+` + "/" + `+celResource, names...) + ")"
+	return "(" + oneOf(celGroupPath, names...) + ")"
 }
 
 // terms returns expressions of which one holds if the rules cover a request.

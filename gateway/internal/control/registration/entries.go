@@ -2,6 +2,7 @@ package registration
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/control/kube"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
 	"github.com/admitgate/admitgate/internal/review"
 	"github.com/admitgate/admitgate/internal/rules"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
@@ -41,20 +43,47 @@ func (o *Options) Plan(backends []*backend.Backend, served *Resources) *Plan {
 	plan := &Plan{entries: map[phase][]entry{}, shared: map[phase][]string{}}
 	for _, p := range phases {
 		var shared []*backend.Backend
-		var dedicated []entry
 		for _, b := range backends {
-			switch {
-			case !b.Plays(p.role):
-			case b.Dedicated:
-				dedicated = append(dedicated, o.dedicatedEntry(p, b, served.families))
-			default:
+			if b.Plays(p.role) && !b.Dedicated {
 				shared = append(shared, b)
 				plan.shared[p] = append(plan.shared[p], b.Name())
 			}
 		}
-		plan.entries[p] = append(o.sharedEntries(p, shared, served.families), dedicated...)
+		plan.entries[p] = o.sharedEntries(p, shared, served.families)
 	}
+	early, late := dispatch.SplitMutators(backends)
+	plan.entries[mutating] = slices.Concat(o.ownEntries(mutating, early, served.families), plan.entries[mutating], o.ownEntries(mutating, late, served.families))
+	plan.entries[validating] = append(plan.entries[validating], o.ownEntries(validating, backends, served.families)...)
 	return plan
+}
+
+// ownEntries returns the entries that call a route of one backend alone.
+func (o *Options) ownEntries(p phase, backends []*backend.Backend, served families) (entries []entry) {
+	for _, b := range backends {
+		if b.Dedicated && b.Plays(p.role) {
+			entries = append(entries, o.dedicatedEntry(p, b, b.Name(), b.Rules, served))
+		}
+		if p == validating {
+			entries = append(entries, o.convertingEntries(b, served)...)
+		}
+	}
+	return entries
+}
+
+// convertingEntries have the apiserver call a validator once more, with the object
+// converted, for the rules that its other rules shadow. There is one for each list of versions.
+func (o *Options) convertingEntries(b *backend.Backend, served families) (entries []entry) {
+	byVersions := map[string][]*backendv1.Rule{}
+	for _, rule := range b.Shadowed {
+		key := kube.Digest(rule.GetApiVersions())[:8]
+		byVersions[key] = append(byVersions[key], rule)
+	}
+	for _, key := range slices.Sorted(maps.Keys(byVersions)) {
+		e := o.dedicatedEntry(validating, b, b.Name()+".converted-"+key, byVersions[key], served)
+		e.MatchConditions = append(e.MatchConditions, writtenInAnotherVersion(byVersions[key][0].GetApiVersions()))
+		entries = append(entries, e)
+	}
+	return entries
 }
 
 func (o *Options) sharedEntries(p phase, backends []*backend.Backend, served families) (entries []entry) {
@@ -66,17 +95,16 @@ func (o *Options) sharedEntries(p phase, backends []*backend.Backend, served fam
 	}
 	if len(open) > 0 {
 		ignore := o.entry(p, ignoreEntry, p.path, registrationv1.Ignore, rulesOf(open), timeout(p, open), served)
-		// What the Fail entry spares for an uninstall stays out too: this one runs the fail-closed backends as well.
+		// What the Fail entry spares for an uninstall or an upgrade stays out too: this one runs the fail-closed backends as well.
 		ignore.MatchConditions = append(ignore.MatchConditions, outside(closed, served)...)
 		entries = append(entries, ignore)
 	}
 	return entries
 }
 
-func (o *Options) dedicatedEntry(p phase, b *backend.Backend, served families) entry {
+func (o *Options) dedicatedEntry(p phase, b *backend.Backend, name string, covered []*backendv1.Rule, served families) entry {
 	spec := &b.Config.Spec
-	alone := []*backend.Backend{b}
-	e := o.entry(p, b.Name()+dedicatedSuffix, p.path+"/"+b.Name(), FailurePolicy(b), rulesOf(alone), timeout(p, alone), served)
+	e := o.entry(p, name+dedicatedSuffix, p.path+"/"+b.Name(), FailurePolicy(b), distinct(covered), timeout(p, []*backend.Backend{b}), served)
 	// The backend's conditions come first, so that a refusal counts them as its author does.
 	e.MatchConditions = slices.Concat(spec.MatchConditions, e.MatchConditions)
 	exempt := e.NamespaceSelector.MatchExpressions
@@ -100,13 +128,13 @@ func (o *Options) entry(p phase, name, path string, policy registrationv1.Failur
 		FailurePolicy: &policy, TimeoutSeconds: &seconds,
 		MatchPolicy: new(registrationv1.Equivalent), SideEffects: new(registrationv1.SideEffectClassNoneOnDryRun),
 		NamespaceSelector: &metav1.LabelSelector{}, ObjectSelector: &metav1.LabelSelector{},
-		MatchConditions: exemptions(covered, served),
+		MatchConditions: slices.Concat(exemptions(covered, served), booting(covered)),
 	}
 	for _, rule := range covered {
 		e.Rules = append(e.Rules, rules.ToAPI(rule))
 	}
-	if o.Owner != "" && policy == registrationv1.Fail {
-		e.MatchConditions = append(e.MatchConditions, uninstalling(covered, o.Owner)...)
+	if policy == registrationv1.Fail {
+		e.MatchConditions = append(e.MatchConditions, maintaining(covered, o.Owner)...)
 	}
 	if len(o.ExemptNamespaces) > 0 {
 		e.NamespaceSelector.MatchExpressions = []metav1.LabelSelectorRequirement{
@@ -127,18 +155,24 @@ func FailurePolicy(b *backend.Backend) registrationv1.FailurePolicyType {
 	return registrationv1.Ignore
 }
 
-// rulesOf drops duplicates and never merges: the apiserver refuses "*" beside another item.
-func rulesOf(backends []*backend.Backend) (all []*backendv1.Rule) {
-	seen := map[string]bool{}
+func rulesOf(backends []*backend.Backend) []*backendv1.Rule {
+	var all []*backendv1.Rule
 	for _, b := range backends {
-		for _, rule := range b.Rules {
-			if key := kube.Digest(rules.ToAPI(rule)); !seen[key] {
-				seen[key] = true
-				all = append(all, rule)
-			}
+		all = append(all, b.Rules...)
+	}
+	return distinct(all)
+}
+
+// distinct drops duplicates and never merges: the apiserver refuses "*" beside another item.
+func distinct(all []*backendv1.Rule) (kept []*backendv1.Rule) {
+	seen := map[string]bool{}
+	for _, rule := range all {
+		if key := kube.Digest(rules.ToAPI(rule)); !seen[key] {
+			seen[key] = true
+			kept = append(kept, rule)
 		}
 	}
-	return all
+	return kept
 }
 
 // timeout returns the seconds that mutators need in turn, or validators side by side.

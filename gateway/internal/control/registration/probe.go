@@ -40,6 +40,7 @@ func (o *Options) probeEntry(p phase, token string) entry {
 	e.NamespaceSelector.MatchExpressions = []metav1.LabelSelectorRequirement{
 		{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: []string{o.Namespace}},
 	}
+	e.MatchConditions = nil
 	e.ObjectSelector.MatchLabels = map[string]string{webhook.ProbeLabel(p.role): token}
 	return e
 }

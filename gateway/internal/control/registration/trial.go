@@ -22,17 +22,31 @@ var (
 // TrialKey is the same for backends that Try would give the same answer.
 func TrialKey(b *backend.Backend) string {
 	spec := &b.Config.Spec
-	return kube.Digest([]any{b.Rules, spec.MatchConditions, spec.NamespaceSelector, spec.ObjectSelector, spec.IncludeExempt})
+	return kube.Digest([]any{b.Roles, b.Rules, b.Shadowed, spec.MatchConditions, spec.NamespaceSelector, spec.ObjectSelector, spec.IncludeExempt})
 }
 
-// Try offers the apiserver a backend's entry, alone and as a dry run: one entry
-// that it refuses would stop the whole configuration.
+// Try offers the apiserver a backend's entries, alone and as dry runs: one that it
+// refuses would stop the whole configuration. A platform may refuse a mutating
+// entry that it takes as a validating one, so each kind is tried.
 func (r *Registration) Try(ctx context.Context, b *backend.Backend) error {
 	if err := fits(b.Rules); err != nil {
 		return fmt.Errorf("%w: %w", ErrEntryRefused, err)
 	}
-	p := validating // the two kinds refuse the same things
-	trial := &configuration{TypeMeta: p.typeMeta(), ObjectMeta: metav1.ObjectMeta{Name: r.Name + ".trial"}, Webhooks: []entry{r.dedicatedEntry(p, b, nil)}}
+	alone := *b
+	alone.Dedicated = true
+	for _, p := range phases {
+		if !b.Plays(p.role) {
+			continue
+		}
+		if err := r.try(ctx, p, r.ownEntries(p, []*backend.Backend{&alone}, nil)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Registration) try(ctx context.Context, p phase, entries []entry) error {
+	trial := &configuration{TypeMeta: p.typeMeta(), ObjectMeta: metav1.ObjectMeta{Name: r.Name + ".trial"}, Webhooks: entries}
 	_, err := r.configurations[p].Client.Create(ctx, toUnstructured(trial), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsInvalid(err) && status.ErrStatus.Details != nil {
 		var causes []string

@@ -14,6 +14,10 @@ import (
 // alert that ended before its group's next turn would never be sent as firing.
 const firesFor = 15 * time.Minute
 
+// alertNames differ by severity. The usual inhibit rule mutes an alert while a more
+// severe one of the same name fires in its namespace, however unrelated the two are.
+var alertNames = map[string]string{"critical": "AdmitgateFinding", "warning": "AdmitgateFindingWarning", "info": "AdmitgateFindingInfo"}
+
 // Alert is one finding in one request. Its JSON form is what a plain endpoint gets.
 type Alert struct {
 	Time    time.Time `json:"time"`
@@ -36,7 +40,7 @@ func alertmanagerBody(alerts []*Alert) any {
 	body := make([]map[string]any, len(alerts))
 	for i, a := range alerts {
 		labels := map[string]string{
-			"alertname": "AdmitgateFinding", "backend": a.Backend, "mode": string(a.Mode), "rule": a.Rule, "severity": a.Severity, "field": a.Field,
+			"alertname": alertNames[a.Severity], "backend": a.Backend, "mode": string(a.Mode), "rule": a.Rule, "severity": a.Severity, "field": a.Field,
 			"user": a.User, "operation": a.Operation, "group": a.Group, "resource": a.Resource, "namespace": a.Namespace, "name": a.Name,
 			"admitted": strconv.FormatBool(a.Admitted),
 		}

@@ -4,6 +4,7 @@ package tracing
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
@@ -32,7 +33,8 @@ type Tracer struct {
 }
 
 // Start exports to an OTLP gRPC collector. As for the apiserver, host:port alone means plaintext.
-func Start(endpoint string) (*Tracer, error) {
+// A fault in OpenTelemetry's variables is only a warning: telemetry never stops admission.
+func Start(endpoint string, log *slog.Logger) (*Tracer, error) {
 	if !strings.Contains(endpoint, "://") {
 		endpoint = "http://" + endpoint
 	}
@@ -43,11 +45,12 @@ func Start(endpoint string) (*Tracer, error) {
 	ctx := context.Background()
 	service, err := resource.New(ctx, resource.WithAttributes(attribute.String("service.name", "admitgate")), resource.WithHost(), resource.WithFromEnv())
 	if err != nil {
-		return nil, err
+		log.Warn("spans lack some of their resource attributes", "cause", err)
 	}
 	exporter, err := otlptracegrpc.New(ctx, otlptracegrpc.WithEndpointURL(endpoint))
 	if err != nil {
-		return nil, err
+		log.Warn("tracing is off", "cause", err)
+		return nil, nil
 	}
 	provider := sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter), sdktrace.WithResource(service))
 	return &Tracer{provider: provider, tracer: provider.Tracer("github.com/admitgate/admitgate")}, nil

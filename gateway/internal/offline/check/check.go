@@ -43,12 +43,25 @@ func Run(ctx context.Context, backends []*backend.Backend, simulation review.Sim
 	}
 	in := newInput(simulation)
 	dispatcher := dispatch.New(in)
-	dispatcher.SetBackends(backends)
+	dispatcher.SetBackends(asRegistered(backends))
 	report, err := in.decide(ctx, dispatcher, backends, documents)
 	if err == nil {
 		report.NoteExempt(match.DefaultExemptNamespaces)
 	}
 	return report, err
+}
+
+// asRegistered returns copies of the backends, with the mutators placed as a gateway that registers would place them.
+func asRegistered(backends []*backend.Backend) []*backend.Backend {
+	placed := make([]*backend.Backend, len(backends))
+	for i, b := range backends {
+		placed[i] = new(*b)
+	}
+	dispatch.KeepOrder(placed)
+	for _, b := range placed {
+		b.Shared = !b.Dedicated
+	}
+	return placed
 }
 
 // RunLive decides each document with the dispatcher, and so the cluster, of a running gateway.

@@ -15,6 +15,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/review"
+	"github.com/admitgate/admitgate/internal/rules"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
@@ -88,6 +89,8 @@ type Backend struct {
 	Rules   []*backendv1.Rule
 	Include review.Includes
 	Matcher *match.Matcher
+	// Shadowed are the rules of a validator that its other rules keep the apiserver from converting for.
+	Shadowed []*backendv1.Rule
 	// Writable is where a mutator may write; empty for anywhere.
 	Writable []jsondoc.Pointer
 
@@ -113,6 +116,10 @@ func New(c *apis.AdmissionBackend, description *backendv1.DescribeResponse, call
 		b.Rules = description.GetRules()
 	}
 	b.Matcher = match.New(spec, b.Rules)
+	// A webhook is called once for all its rules, as the apiserver would call it.
+	if spec.GRPC != nil && b.Plays(backendv1.Role_ROLE_VALIDATOR) {
+		b.Shadowed = rules.Shadowed(slices.Concat(overrides.GetRules(), description.GetRules()), b.Rules)
+	}
 
 	granted := review.IncludesOf(overrides.GetInclude()...)
 	asked := review.IncludesOf(description.GetInclude()...)
@@ -142,6 +149,12 @@ func (b *Backend) Known() bool {
 // Plays reports whether the backend has the role.
 func (b *Backend) Plays(role backendv1.Role) bool {
 	return slices.Contains(b.Roles, role)
+}
+
+// NeedsConversion reports whether only a wildcard lets a request in, in its version,
+// while the backend has a rule for that very resource in others.
+func (b *Backend) NeedsConversion(request *backendv1.Request) bool {
+	return len(b.Shadowed) > 0 && rules.MatchOnlyOtherVersions(match.Named(b.Shadowed), request)
 }
 
 // Compare gives the Backend order: lower order first, then by name.

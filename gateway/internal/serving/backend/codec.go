@@ -1,7 +1,8 @@
 package backend
 
 import (
-	"bytes"
+	"errors"
+	"slices"
 
 	"google.golang.org/grpc/encoding"
 	grpcproto "google.golang.org/grpc/encoding/proto"
@@ -16,7 +17,7 @@ import (
 // largeObjects is the size from which a request's objects are sent without a copy.
 const largeObjects = 32 << 10
 
-// codec is gRPC's own, but for large requests and broken replies.
+// codec is gRPC's own, but for large requests, and for large or broken replies.
 type codec struct{ encoding.CodecV2 }
 
 func newCodec() codec {
@@ -62,41 +63,28 @@ func marshalInPlace(message protoreflect.Message) (mem.BufferSlice, error) {
 	return append(parts, mem.SliceBuffer(wire)), err
 }
 
-// Unmarshal repairs invalid UTF-8 in a string, which some languages send for a
-// message cut in mid-character. Refusing it would turn a denial into a failure,
-// and so perhaps into an allow.
+// Unmarshal shortens a large reply, and repairs invalid UTF-8 in a string, which
+// some languages send for a message cut in mid-character. Refusing either would
+// turn a denial into a failure, and so perhaps into an allow.
 func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
-	err := c.CodecV2.Unmarshal(data, v)
-	if message, ok := v.(proto.Message); err != nil && ok {
-		return proto.Unmarshal(repair(data.Materialize(), message.ProtoReflect().Descriptor()), message)
+	if data.Len() <= smallReply && c.CodecV2.Unmarshal(data, v) == nil {
+		return nil
 	}
-	return err
-}
-
-// repair returns an encoded message with valid UTF-8 in every string. It
-// leaves any other fault for the decoder to report.
-func repair(wire []byte, message protoreflect.MessageDescriptor) []byte {
-	var out []byte
-	for len(wire) > 0 {
-		number, wireType, size := protowire.ConsumeField(wire)
-		if size < 0 {
-			return append(out, wire...)
-		}
-		encoded := wire[:size]
-		wire = wire[size:]
-		field := message.Fields().ByNumber(number)
-		if field == nil || wireType != protowire.BytesType {
-			out = append(out, encoded...)
-			continue
-		}
-		_, _, tagSize := protowire.ConsumeTag(encoded)
-		value, _ := protowire.ConsumeBytes(encoded[tagSize:])
-		if field.Kind() == protoreflect.StringKind {
-			value = bytes.ToValidUTF8(value, []byte("\uFFFD"))
-		} else if field.Message() != nil {
-			value = repair(value, field.Message())
-		}
-		out = protowire.AppendBytes(append(out, encoded[:tagSize]...), value)
+	message := v.(proto.Message)
+	_, description := v.(*backendv1.DescribeResponse)
+	listLimit := maxListBytes
+	if description {
+		listLimit = maxDescriptionBytes
 	}
-	return out
+	reader := data.Reader()
+	defer reader.Close()
+	s := newShortener(reader, listLimit)
+	wire, err := s.message(message.ProtoReflect().Descriptor(), data.Len(), false)
+	if err != nil {
+		return err
+	}
+	if description && slices.ContainsFunc(s.cut, func(field protoreflect.FieldDescriptor) bool { return field.Name() != "examples" }) {
+		return errors.New("the description has too many rules")
+	}
+	return proto.Unmarshal(wire, message)
 }

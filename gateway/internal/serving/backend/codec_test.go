@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/admitgate/admitgate/internal/harness"
+	"github.com/admitgate/admitgate/internal/reply"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
@@ -44,5 +47,32 @@ func TestALargeRequestIsSentWithoutACopy(t *testing.T) {
 		return part.Len() > 0 && &part.ReadOnlyData()[0] == &sent.Request.Object[0]
 	}) {
 		t.Error("the object was copied")
+	}
+}
+
+func TestALargeReplyIsShortenedAndKeepsItsVerdict(t *testing.T) {
+	long := strings.Repeat("é", 1<<20)
+	causes := slices.Repeat([]*backendv1.StatusCause{{Field: "f"}}, 100_000)
+	wire, _ := proto.Marshal(&backendv1.MutateResponse{Patch: make([]byte, reply.MaxPatchBytes+100), Verdict: &backendv1.Verdict{
+		Warnings: slices.Repeat([]string{long[:1001*2]}, 1000), AuditAnnotations: map[string]string{"k": long},
+		Result: &backendv1.Verdict_Deny{Deny: &backendv1.Deny{Message: "no" + long, Code: 422, Details: &backendv1.StatusDetails{Causes: causes, RetryAfterSeconds: 3}}},
+	}})
+	got := &backendv1.MutateResponse{}
+	harness.Check(t, newCodec().Unmarshal(mem.BufferSlice{mem.SliceBuffer(wire[:7]), mem.SliceBuffer(wire[7:])}, got))
+	deny := got.GetVerdict().GetDeny()
+	if !strings.HasPrefix(deny.GetMessage(), "noé") || deny.GetCode() != 422 || deny.GetDetails().GetRetryAfterSeconds() != 3 ||
+		len(got.GetVerdict().GetWarnings()) == 0 || proto.Size(got.GetVerdict()) > 1<<20 || reply.CheckPatchSize(got.GetPatch()) == nil {
+		t.Errorf("got %d bytes: %.300v", proto.Size(got.GetVerdict()), got.GetVerdict())
+	}
+}
+
+func TestADescriptionLosesNoRuleSilently(t *testing.T) {
+	for rules, fits := range map[int]bool{20_000: true, 1_000_000: false} {
+		wire, _ := proto.Marshal(&backendv1.DescribeResponse{Roles: []backendv1.Role{1, 2}, Rules: slices.Repeat([]*backendv1.Rule{{Operations: []backendv1.Operation{1}}}, rules)})
+		got := &backendv1.DescribeResponse{}
+		err := newCodec().Unmarshal(mem.BufferSlice{mem.SliceBuffer(wire)}, got)
+		if (err == nil) != fits || fits && proto.Size(got) != len(wire) {
+			t.Errorf("%d rules: got %d, %v", rules, len(got.GetRules()), err)
+		}
 	}
 }

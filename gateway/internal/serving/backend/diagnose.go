@@ -11,6 +11,8 @@ import (
 	"net/url"
 	"os"
 	"syscall"
+
+	"github.com/admitgate/admitgate/gateway/internal/apis"
 )
 
 // http2Greeting is a client's preface and an empty SETTINGS frame. A server
@@ -70,10 +72,15 @@ func speaksTLS(ctx context.Context, address string) bool {
 }
 
 func connect(ctx context.Context, address string, tlsConfig *tls.Config) (net.Conn, error) {
-	if tlsConfig == nil {
-		return new(net.Dialer).DialContext(ctx, "tcp", address)
+	network := "tcp"
+	if path := apis.SocketPath(address); path != "" {
+		network = "unix"
+		address = path
 	}
-	return (&tls.Dialer{Config: tlsConfig}).DialContext(ctx, "tcp", address)
+	if tlsConfig == nil {
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}
+	return (&tls.Dialer{Config: tlsConfig}).DialContext(ctx, network, address)
 }
 
 func hostPort(target *url.URL) string {
@@ -94,7 +101,7 @@ func explain(address string, err error) error {
 	}
 	operation, _ := errors.AsType[*net.OpError](err)
 	switch {
-	case errors.Is(err, syscall.ECONNREFUSED):
+	case errors.Is(err, syscall.ECONNREFUSED), errors.Is(err, syscall.ENOENT):
 		return fmt.Errorf("nothing listens at %s", address)
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
 		return fmt.Errorf("%s does not answer", address)

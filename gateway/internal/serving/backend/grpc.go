@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strconv"
 	"time"
 
 	"google.golang.org/grpc"
@@ -16,18 +17,19 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	"github.com/admitgate/admitgate/internal/reply"
+	"github.com/admitgate/admitgate/internal/review"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
 const (
-	// maxMessageBytes is the contract's limit.
-	maxMessageBytes = 128 << 20
+	maxDescriptionBytes = 8 << 20
 	// A fixed window spares each call the ping with which gRPC measures the line.
 	windowBytes = 4 << 20
 )
@@ -41,24 +43,30 @@ var pings = keepalive.ClientParameters{Time: 6 * time.Minute, Timeout: 5 * time.
 type grpcConnection struct {
 	conn      *grpc.ClientConn
 	diagnosis diagnosis
+	room      *ReplyRoom
 	changes   chan struct{}
 }
 
 // grpcClient calls a backend with one set of params.
 type grpcClient struct {
 	conn   *grpc.ClientConn
+	room   *ReplyRoom
 	params []byte
 	// pinnedRoles is empty unless the backend need not describe itself.
 	pinnedRoles []backendv1.Role
 }
 
 // DialGRPC connects in the background. For plaintext, tlsConfig is nil.
-func DialGRPC(address string, tlsConfig *tls.Config, options ...grpc.DialOption) (Connection, error) {
+func DialGRPC(address string, tlsConfig *tls.Config, room *ReplyRoom, options ...grpc.DialOption) (Connection, error) {
 	transport := insecure.NewCredentials()
 	if tlsConfig != nil {
 		transport = credentials.NewTLS(tlsConfig)
 	}
-	conn, err := grpc.NewClient(resolverScheme+":///"+address, append([]grpc.DialOption{
+	target := resolverScheme + ":///" + address
+	if apis.SocketPath(address) != "" {
+		target = address
+	}
+	conn, err := grpc.NewClient(target, append([]grpc.DialOption{
 		grpc.WithTransportCredentials(transport),
 		grpc.WithNoProxy(),
 		grpc.WithIdleTimeout(0),
@@ -72,12 +80,12 @@ func DialGRPC(address string, tlsConfig *tls.Config, options ...grpc.DialOption)
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
 			MinConnectTimeout: 5 * time.Second,
 		}),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageBytes), grpc.ForceCodecV2(newCodec())),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(smallReply), grpc.ForceCodecV2(newCodec())),
 	}, options...)...)
 	if err != nil {
 		return nil, err
 	}
-	c := &grpcConnection{conn: conn, diagnosis: newDiagnosis(address, tlsConfig), changes: make(chan struct{}, 1)}
+	c := &grpcConnection{conn: conn, diagnosis: newDiagnosis(address, tlsConfig), room: room, changes: make(chan struct{}, 1)}
 	go c.watch()
 	return c, nil
 }
@@ -112,7 +120,7 @@ func (c *grpcConnection) Check(ctx context.Context) error {
 }
 
 func (c *grpcConnection) Client(spec *apis.Spec) Client {
-	client := &grpcClient{conn: c.conn, params: spec.ParamsJSON()}
+	client := &grpcClient{conn: c.conn, room: c.room, params: spec.ParamsJSON()}
 	if spec.Pinned() {
 		client.pinnedRoles = spec.Overrides().GetRoles()
 	}
@@ -120,7 +128,7 @@ func (c *grpcConnection) Client(spec *apis.Spec) Client {
 }
 
 func (c *grpcClient) Describe(ctx context.Context) (*backendv1.DescribeResponse, error) {
-	description, err := backendv1.NewBackendServiceClient(c.conn).Describe(ctx, &backendv1.DescribeRequest{Params: c.params})
+	description, err := backendv1.NewBackendServiceClient(c.conn).Describe(ctx, &backendv1.DescribeRequest{Params: c.params}, grpc.MaxCallRecvMsgSize(maxDescriptionBytes))
 	switch s := status.Convert(err); {
 	case s.Code() == codes.Unimplemented && len(c.pinnedRoles) > 0:
 		return nil, c.checkServices(ctx)
@@ -165,13 +173,48 @@ func (c *grpcClient) Call(ctx context.Context, role backendv1.Role, request *bac
 	return reply, failure
 }
 
+// call asks again if the reply is larger than there was room for. gRPC tells a
+// reply's size only by refusing it, and it may be a denial, which must arrive.
 func (c *grpcClient) call(ctx context.Context, role backendv1.Role, request *backendv1.Request) (Reply, *verdict.Failure) {
-	if role == backendv1.Role_ROLE_MUTATOR {
-		response, err := backendv1.NewMutatorServiceClient(c.conn).Mutate(ctx, &backendv1.MutateRequest{Request: request, Params: c.params})
-		return Reply{Verdict: response.GetVerdict(), Patch: response.GetPatch()}, grpcFailure(ctx, err)
+	if size := len(request.GetObject()) + len(request.GetOldObject()); size >= largeObjects {
+		ctx = metadata.AppendToOutgoingContext(ctx, review.SizeHeader, strconv.Itoa(size))
 	}
-	response, err := backendv1.NewValidatorServiceClient(c.conn).Validate(ctx, &backendv1.ValidateRequest{Request: request, Params: c.params})
-	return Reply{Verdict: response.GetVerdict()}, grpcFailure(ctx, err)
+	limit := c.room.takeUsual()
+	reply, err := c.invoke(ctx, role, request, limit)
+	c.room.releaseUsual(limit)
+	size := refusedSize(err, limit)
+	if size > maxReplyBytes {
+		return Reply{}, &verdict.Failure{Cause: verdict.IllegalReply, Reason: fmt.Sprintf("the reply is larger than %d MiB", maxReplyBytes>>20)}
+	}
+	if size > 0 {
+		limit = size + size/16 // the second need not be just like the first
+		if failure := c.room.withLarge(ctx, limit, func() { reply, err = c.invoke(ctx, role, request, limit) }); failure != nil {
+			return Reply{}, failure
+		}
+	}
+	return reply, grpcFailure(ctx, err)
+}
+
+func (c *grpcClient) invoke(ctx context.Context, role backendv1.Role, request *backendv1.Request, limit int) (Reply, error) {
+	if role == backendv1.Role_ROLE_MUTATOR {
+		response, err := backendv1.NewMutatorServiceClient(c.conn).Mutate(ctx, &backendv1.MutateRequest{Request: request, Params: c.params}, grpc.MaxCallRecvMsgSize(limit))
+		return Reply{Verdict: response.GetVerdict(), Patch: response.GetPatch()}, err
+	}
+	response, err := backendv1.NewValidatorServiceClient(c.conn).Validate(ctx, &backendv1.ValidateRequest{Request: request, Params: c.params}, grpc.MaxCallRecvMsgSize(limit))
+	return Reply{Verdict: response.GetVerdict()}, err
+}
+
+// refusedSize returns the size of a reply that gRPC has refused for this limit, and otherwise 0.
+func refusedSize(err error, limit int) int {
+	if status.Code(err) != codes.ResourceExhausted {
+		return 0
+	}
+	var size, against int
+	_, _ = fmt.Sscanf(status.Convert(err).Message(), "grpc: received message larger than max (%d vs. %d)", &size, &against)
+	if against != limit {
+		return 0
+	}
+	return size
 }
 
 func grpcFailure(ctx context.Context, err error) *verdict.Failure {

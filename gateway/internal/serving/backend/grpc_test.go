@@ -39,7 +39,7 @@ func callerOf(t *testing.T, up func() bool, validate func() error) func(dryRun b
 	backendv1.RegisterValidatorServiceServer(server, validator{validate: validate})
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
-	client, err := DialGRPC("127.0.0.1:9000", nil, grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+	client, err := DialGRPC("127.0.0.1:9000", nil, NewReplyRoom(), grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
 		if !up() {
 			return nil, net.ErrClosed
 		}
@@ -92,7 +92,7 @@ func TestOnlyADryRunIsRepeatedOnceItHasBegun(t *testing.T) {
 }
 
 func pinnedClient(t *testing.T, address string) Client {
-	connection, err := DialGRPC(address, nil)
+	connection, err := DialGRPC(address, nil, NewReplyRoom())
 	harness.Check(t, err)
 	t.Cleanup(connection.Close)
 	return connection.Client(&apis.Spec{Roles: []apis.Role{apis.Validator}, Rules: make([]registrationv1.RuleWithOperations, 1)})
@@ -127,7 +127,7 @@ func TestAWebhookIsSoughtOnlyWhileThereIsDoubt(t *testing.T) {
 		w.WriteHeader(int(code.Load()))
 	}))
 	defer server.Close()
-	connection := DialWebhook(&apis.Webhook{URL: server.URL}, server.Client().Transport.(*http.Transport).TLSClientConfig)
+	connection := DialWebhook(&apis.Webhook{URL: server.URL}, trusting(server), NewReplyRoom())
 	defer connection.Close()
 	client := connection.Client(nil)
 	describe := func(answer int, missing bool, wantPosts int64) {

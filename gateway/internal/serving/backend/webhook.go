@@ -4,16 +4,19 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/propagation"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
@@ -21,16 +24,22 @@ import (
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
-// maxQuoteBytes is how much is read of a reply that is an HTTP error.
-const maxQuoteBytes = 2048
+const (
+	// maxQuoteBytes is how much is read of a reply that is an HTTP error.
+	maxQuoteBytes = 2048
+	// These are the apiserver's limits for one call.
+	maxRedirects, maxRetries = 10, 10
+)
 
-// maxWebhookReply has room for a webhook that sends the largest review back with its response.
-const maxWebhookReply = 128 << 20
+var errRedirect = errors.New("it redirects too often, or away from HTTPS")
 
 // webhookClient calls an admission webhook as the apiserver does. A webhook has no params, so it is its own connection.
 type webhookClient struct {
-	target    *url.URL
-	version   string
+	target  *url.URL
+	version string
+	room    *ReplyRoom
+	// tlsFor returns a configuration that accepts only that host, by the Backend's CAs.
+	tlsFor    func(host string) *tls.Config
 	transport *http.Transport
 	// found is set while the last HTTP status says that a webhook is behind the URL.
 	found atomic.Bool
@@ -39,16 +48,18 @@ type webhookClient struct {
 }
 
 // DialWebhook returns the connection to a webhook.
-func DialWebhook(webhook *apis.Webhook, tlsConfig *tls.Config) Connection {
-	c := &webhookClient{target: webhook.Target(), version: review.V1}
+func DialWebhook(webhook *apis.Webhook, tlsFor func(host string) *tls.Config, room *ReplyRoom) Connection {
+	c := &webhookClient{target: webhook.Target(), version: review.V1, room: room, tlsFor: tlsFor}
 	if versions := webhook.AdmissionReviewVersions; len(versions) > 0 {
 		c.version = "admission.k8s.io/" + versions[0]
 	}
-	// A bare transport follows no redirect and uses no proxy. It speaks HTTP/1.1,
-	// whose many connections spread over the replicas behind a Service.
+	// It speaks HTTP/1.1, whose many connections spread over the replicas behind a Service.
 	c.transport = &http.Transport{
-		TLSClientConfig: tlsConfig, TLSHandshakeTimeout: 10 * time.Second, DisableCompression: true,
+		TLSClientConfig: tlsFor(c.target.Hostname()), TLSHandshakeTimeout: 10 * time.Second, DisableCompression: true,
 		MaxIdleConnsPerHost: 100, IdleConnTimeout: 90 * time.Second, MaxResponseHeaderBytes: 1 << 20,
+	}
+	if webhook.Service == nil { // a proxy could not find a Service
+		c.transport.Proxy = utilnet.NewProxierWithNoProxyCIDR(http.ProxyFromEnvironment)
 	}
 	return c
 }
@@ -59,7 +70,17 @@ func (c *webhookClient) Close() { c.transport.CloseIdleConnections() }
 
 func (c *webhookClient) Client(*apis.Spec) Client { return c }
 
+// Check shakes hands. Behind a proxy only a request can do that.
 func (c *webhookClient) Check(ctx context.Context) error {
+	if c.transport.Proxy != nil {
+		if proxy, _ := c.transport.Proxy(&http.Request{URL: c.target}); proxy != nil {
+			response, err := c.post(ctx, nil)
+			if err != nil {
+				return fmt.Errorf("through the proxy %s: %w", proxy.Host, explain(hostPort(c.target), err))
+			}
+			return response.Body.Close()
+		}
+	}
 	conn, err := connect(ctx, hostPort(c.target), c.transport.TLSClientConfig)
 	if err != nil {
 		return explain(hostPort(c.target), err)
@@ -77,8 +98,11 @@ func (c *webhookClient) Describe(ctx context.Context) (*backendv1.DescribeRespon
 	if c.found.Swap(true) {
 		return nil, nil
 	}
-	if _, failure := c.post(ctx, nil); failure != nil && !c.found.Load() {
-		return nil, fmt.Errorf("%w: %s", ErrNoWebhook, failure.Reason)
+	if response, err := c.post(ctx, nil); err == nil {
+		_ = response.Body.Close()
+		if !c.found.Load() {
+			return nil, fmt.Errorf("%w: HTTP status %d", ErrNoWebhook, response.StatusCode)
+		}
 	}
 	return nil, nil
 }
@@ -87,55 +111,94 @@ func (c *webhookClient) Describe(ctx context.Context) (*backendv1.DescribeRespon
 var withoutWebhook = []int{http.StatusNotFound, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout}
 
 func (c *webhookClient) Call(ctx context.Context, role backendv1.Role, request *backendv1.Request) (Reply, *verdict.Failure) {
-	body, failure := c.post(ctx, encodeReview(c.version, request))
-	var reply Reply
-	if failure == nil {
-		var err error
-		if reply, err = decodeReview(ctx, c.version, role, request, body); err == nil {
-			return reply, nil
-		}
-		failure = &verdict.Failure{Cause: verdict.IllegalReply, Reason: err.Error()}
-	}
-	if interrupted := Interrupted(ctx); interrupted != nil {
+	reply, failure := c.call(ctx, role, request)
+	if interrupted := Interrupted(ctx); failure != nil && failure.Cause != verdict.Overloaded && interrupted != nil {
 		return Reply{}, interrupted
 	}
-	return Reply{}, failure
+	return reply, failure
 }
 
-func (c *webhookClient) post(ctx context.Context, body []byte) ([]byte, *verdict.Failure) {
-	unavailable := func(err error) *verdict.Failure {
-		return &verdict.Failure{Cause: verdict.Unavailable, Reason: explain(hostPort(c.target), err).Error()}
+func (c *webhookClient) call(ctx context.Context, role backendv1.Role, request *backendv1.Request) (Reply, *verdict.Failure) {
+	body := encodeReview(c.version, request)
+	response, err := c.post(ctx, body)
+	for retries := 0; err == nil && retries < maxRetries && awaitRetry(ctx, response); retries++ {
+		_ = response.Body.Close()
+		response, err = c.post(ctx, body)
 	}
+	if err != nil {
+		return Reply{}, c.unavailable(err)
+	}
+	defer response.Body.Close()
+	// These are the codes that client-go takes for success.
+	if response.StatusCode < http.StatusOK || response.StatusCode > http.StatusPartialContent {
+		quote, _ := io.ReadAll(io.LimitReader(response.Body, maxQuoteBytes))
+		return Reply{}, &verdict.Failure{Cause: verdict.BackendError, Reason: fmt.Sprint("HTTP status ", response.StatusCode), Quote: string(quote)}
+	}
+	return c.readReply(ctx, response, len(body), func(answer []byte) (Reply, *verdict.Failure) {
+		reply, err := decodeReview(ctx, c.version, role, request, answer)
+		if err != nil {
+			return salvage(answer, &verdict.Failure{Cause: verdict.IllegalReply, Reason: err.Error()}, false)
+		}
+		return reply, nil
+	})
+}
+
+// awaitRetry waits for as long as a response asks, if it does and the call has that long.
+func awaitRetry(ctx context.Context, response *http.Response) bool {
+	seconds, err := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
+	if err != nil || response.StatusCode != http.StatusTooManyRequests && response.StatusCode < http.StatusInternalServerError {
+		return false
+	}
+	wait := time.Duration(seconds) * time.Second
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= wait {
+		return false
+	}
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(wait):
+		return true
+	}
+}
+
+func (c *webhookClient) unavailable(err error) *verdict.Failure {
+	if errors.Is(err, errRedirect) {
+		return &verdict.Failure{Cause: verdict.BackendError, Reason: errRedirect.Error()}
+	}
+	return &verdict.Failure{Cause: verdict.Unavailable, Reason: explain(hostPort(c.target), err).Error()}
+}
+
+func (c *webhookClient) post(ctx context.Context, body []byte) (*http.Response, error) {
 	target := *c.target
 	if deadline, ok := ctx.Deadline(); ok {
 		target.RawQuery = fmt.Sprintf("timeout=%ds", (time.Until(deadline)+time.Second-1)/time.Second)
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, target.String(), bytes.NewReader(body))
 	if err != nil {
-		return nil, unavailable(err)
+		return nil, err
 	}
 	request.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"application/json, */*"}, "User-Agent": {"admitgate"}}
 	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(request.Header))
-	response, err := c.transport.RoundTrip(request)
-	if err != nil {
-		return nil, unavailable(err)
-	}
-	defer response.Body.Close()
-	c.found.Store(!slices.Contains(withoutWebhook, response.StatusCode))
-
-	// These are the codes that client-go takes for success.
-	if response.StatusCode < http.StatusOK || response.StatusCode > http.StatusPartialContent {
-		quote, _ := io.ReadAll(io.LimitReader(response.Body, maxQuoteBytes))
-		return nil, &verdict.Failure{Cause: verdict.BackendError, Reason: fmt.Sprint("HTTP status ", response.StatusCode), Quote: string(quote)}
-	}
-	var answer []byte
-	if response.ContentLength <= maxWebhookReply {
-		if answer, err = io.ReadAll(io.LimitReader(response.Body, maxWebhookReply+1)); err != nil {
-			return nil, unavailable(err)
+	client := http.Client{Transport: c, CheckRedirect: func(next *http.Request, via []*http.Request) error {
+		if next.URL.Scheme != "https" || len(via) >= maxRedirects {
+			return errRedirect
 		}
+		return nil
+	}}
+	response, err := client.Do(request)
+	if err == nil {
+		c.found.Store(!slices.Contains(withoutWebhook, response.StatusCode))
 	}
-	if max(response.ContentLength, int64(len(answer))) > maxWebhookReply {
-		return nil, &verdict.Failure{Cause: verdict.IllegalReply, Reason: fmt.Sprintf("the reply is larger than %d MiB", maxWebhookReply>>20)}
+	return response, err
+}
+
+// RoundTrip holds a host that a redirect names to a certificate of its own.
+func (c *webhookClient) RoundTrip(request *http.Request) (*http.Response, error) {
+	transport := c.transport
+	if host := request.URL.Hostname(); host != c.target.Hostname() {
+		transport = transport.Clone()
+		transport.TLSClientConfig = c.tlsFor(host)
+		transport.DisableKeepAlives = true
 	}
-	return answer, nil
+	return transport.RoundTrip(request)
 }

@@ -12,14 +12,17 @@ import (
 	"github.com/admitgate/admitgate/internal/reply"
 )
 
-// maxLaxCopied bounds what the operations of one patch copy, taken together.
-const maxLaxCopied = 32 << 20
+// maxLaxCopied bounds what the operations of one patch copy and move, which the strict patch spells out.
+const maxLaxCopied = 3 << 20
 
 // strictPatch returns the RFC 6902 patch that does to object what the apiserver
 // would do with a webhook's patch. Its library, evanphx/json-patch v4, takes an
 // absent member or value for null and counts negative indexes from the end, and
 // webhooks rely on that.
 func strictPatch(ctx context.Context, object, patch []byte) ([]byte, error) {
+	if err := reply.CheckPatchSize(patch); err != nil {
+		return nil, err
+	}
 	document, err := jsondoc.ParseOptional(object)
 	if err != nil || document == nil {
 		return patch, err
@@ -34,7 +37,7 @@ func strictPatch(ctx context.Context, object, patch []byte) ([]byte, error) {
 		return nil, fmt.Errorf("%w: it is not a JSON array", reply.ErrBadPatch)
 	}
 	null, _ := jsondoc.Parse([]byte("null"))
-	t := &translation{document: document, null: null}
+	t := &translation{editor: jsondoc.NewEditor(document), null: null}
 	for i, item := range list.Items() {
 		if err := cmp.Or(ctx.Err(), t.translate(item)); err != nil {
 			return nil, fmt.Errorf("%w: operation %d", reply.ErrBadPatch, i)
@@ -45,19 +48,24 @@ func strictPatch(ctx context.Context, object, patch []byte) ([]byte, error) {
 
 // translation is a strict patch in the making, and the document as it leaves it.
 type translation struct {
-	document, null *jsondoc.Value
-	patch          jsondoc.Patch
-	copied         int
+	editor *jsondoc.Editor
+	null   *jsondoc.Value
+	patch  jsondoc.Patch
+	copied int
 }
 
 func (t *translation) translate(item *jsondoc.Value) error {
-	op, path, value := jsondoc.Op(item.Get("op").Text()), item.Get("path"), cmp.Or(item.Get("value"), t.null)
+	op := jsondoc.Op(item.Get("op").Text())
+	path := item.Get("path")
+	value := cmp.Or(item.Get("value"), t.null)
 	if op == jsondoc.Move || op == jsondoc.Copy {
 		from, absent, err := t.resolve(item.Get("from"), false)
-		if value = t.document.Get(from...); absent {
+		value = t.editor.Root().Get(from...).Detach()
+		if absent {
 			value = t.null
 		}
-		if t.copied += len(value.Bytes()); err != nil || value == nil || t.copied > maxLaxCopied {
+		t.copied += len(value.Bytes())
+		if err != nil || value == nil || t.copied > maxLaxCopied {
 			return reply.ErrBadPatch
 		}
 		if op == jsondoc.Move {
@@ -83,10 +91,9 @@ func (t *translation) translate(item *jsondoc.Value) error {
 	return t.apply(jsondoc.Operation{Op: op, Path: pointer, Value: value})
 }
 
-func (t *translation) apply(o jsondoc.Operation) (err error) {
+func (t *translation) apply(o jsondoc.Operation) error {
 	t.patch = append(t.patch, o)
-	t.document, err = t.document.Apply(jsondoc.Patch{o})
-	return err
+	return t.editor.Apply(o)
 }
 
 // resolve returns a path with plain indexes, and whether it names an absent
@@ -97,7 +104,7 @@ func (t *translation) resolve(path *jsondoc.Value, insert bool) (pointer jsondoc
 		return nil, false, reply.ErrBadPatch
 	}
 	pointer = segments[1:]
-	value := t.document
+	value := t.editor.Root()
 	for i, segment := range pointer {
 		pointer[i] = strings.ReplaceAll(strings.ReplaceAll(segment, "~1", "/"), "~0", "~")
 		if index, err := strconv.Atoi(segment); err == nil && value.Kind() == jsondoc.Array {

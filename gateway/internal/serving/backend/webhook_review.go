@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubejson "sigs.k8s.io/json"
 
+	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/review"
 	"github.com/admitgate/admitgate/internal/rules"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
@@ -83,7 +84,16 @@ func decodeReview(ctx context.Context, version string, role backendv1.Role, requ
 		Response        *admissionv1.AdmissionResponse `json:"response"`
 	}
 	err := kubejson.UnmarshalCaseSensitivePreserveInts(body, &answer)
-	r, strict, mutator := answer.Response, version == review.V1, role == backendv1.Role_ROLE_MUTATOR
+	r := answer.Response
+	strict := version == review.V1
+	mutator := role == backendv1.Role_ROLE_MUTATOR
+	// The text "true" decodes as no value, and is a failure.
+	if r != nil && !r.Allowed && (string(r.UID) == request.GetUid() || !strict) && (err == nil || jsondoc.Salvage(body, jsondoc.Pointer{"response", "allowed"}) != "true") {
+		// It stands with all that could be read, where the apiserver would take it for a failure.
+		return Reply{Verdict: &backendv1.Verdict{
+			Result: &backendv1.Verdict_Deny{Deny: denialOf(r.Result)}, Warnings: r.Warnings, AuditAnnotations: r.AuditAnnotations,
+		}}, nil
+	}
 	switch {
 	case err != nil:
 		return Reply{}, errors.New("the reply is not an AdmissionReview in JSON")
@@ -96,11 +106,6 @@ func decodeReview(ctx context.Context, version string, role backendv1.Role, requ
 	}
 
 	reply := Reply{Verdict: &backendv1.Verdict{Warnings: r.Warnings, AuditAnnotations: r.AuditAnnotations}}
-	// Where the apiserver would take a denial with a patch for a failure, it stands here.
-	if !r.Allowed {
-		reply.Verdict.Result = &backendv1.Verdict_Deny{Deny: denialOf(r.Result)}
-		return reply, nil
-	}
 	reply.Verdict.Result = &backendv1.Verdict_Allow{Allow: &backendv1.Allow{}}
 	switch patched, typed := len(r.Patch) > 0, r.PatchType != nil; {
 	case strict && !mutator && (patched || typed):

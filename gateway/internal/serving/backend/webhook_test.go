@@ -2,6 +2,7 @@ package backend
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -78,9 +80,16 @@ func TestWebhookReplies(t *testing.T) {
 		"another version":       {role: validator, body: strings.Replace(v1(`"allowed":true`), "/v1", "/v1beta1", 1), want: "illegal_reply: the reply is not"},
 		"no response":           {role: validator, body: `{}`, want: "illegal_reply: the reply has no response"},
 		"not JSON":              {role: validator, body: `hush`, want: "illegal_reply: the reply is not"},
-		"too large":             {role: validator, length: "999999999", want: "illegal_reply: the reply is larger"},
+		"a mistyped denial":     {role: validator, body: v1(`"allowed":false,"warnings":"careful","status":{"message":"no","code":"403"}`), want: "deny 400 no"},
+		"a denial as text":      {role: validator, body: v1(`"allowed":"false"`), want: "deny 400"},
+		"an allow as text":      {role: validator, body: v1(`"allowed":"true"`), want: "illegal_reply"},
+		"a mistyped allow":      {role: validator, body: v1(`"allowed":true,"warnings":"careful"`), want: "illegal_reply"},
+		"a denial with no uid":  {role: validator, body: `{"response":{"allowed":false,"status":{"message":"no"}}}`, want: "deny 400 no"},
+		"a denial that is cut":  {role: validator, length: "999", body: `{"response":{"allowed":false,"status":{"mess`, want: "deny 400 denied"},
+		"too large an allow":    {role: validator, body: v1(`"allowed":true,"x":"` + strings.Repeat("x", maxResponseBytes+1000) + `"`), want: "illegal_reply: the response is larger"},
+		"too many causes":       {role: validator, body: v1(`"status":{"message":"no","details":{"causes":[` + strings.Repeat("{},", 30000) + `{}]}}`), want: "deny 400 no"},
 		"HTTP error":            {role: validator, code: 500, body: "hush", want: "error: HTTP status 500: hush"},
-		"redirect":              {role: validator, code: 307, want: "error: HTTP status 307"},
+		"redirect":              {role: validator, code: 307, want: "redirects too often"},
 		"v1beta1 is unchecked":  {role: mutator, version: "v1beta1", body: `{"response":{"allowed":true,` + add + `}}`, want: `"path":"/a"`},
 		"v1beta1 without patch": {role: validator, version: "v1beta1", body: `{"response":{"allowed":true,` + add + `}}`, want: "allow [] ;"},
 	} {
@@ -93,14 +102,15 @@ func TestWebhookReplies(t *testing.T) {
 			if parent := r.Header.Get("Traceparent"); !strings.HasPrefix(parent, "00-ab00") {
 				t.Errorf("%s: traceparent is %q", name, parent)
 			}
-			if w.Header().Set("Location", "/elsewhere"); c.length != "" {
+			w.Header().Set("Location", r.URL.String())
+			if c.length != "" {
 				w.Header().Set("Content-Length", c.length)
 			}
 			w.WriteHeader(max(c.code, http.StatusOK))
 			_, _ = io.WriteString(w, c.body)
 		}))
 		client := DialWebhook(&apis.Webhook{URL: server.URL + "/hook", AdmissionReviewVersions: strings.Fields(c.version)},
-			server.Client().Transport.(*http.Transport).TLSClientConfig)
+			trusting(server), NewReplyRoom())
 		span := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{0xab}, SpanID: trace.SpanID{1}})
 		ctx, cancel := context.WithTimeout(trace.ContextWithSpanContext(t.Context(), span), time.Minute)
 		reply, failure := client.Client(nil).Call(ctx, c.role, &backendv1.Request{Uid: "u", Object: []byte(`{}`)})
@@ -119,6 +129,42 @@ func TestWebhookReplies(t *testing.T) {
 		}
 		if !strings.Contains(got, c.want) || failure != nil && strings.Contains(failure.Error(), "hush") {
 			t.Errorf("%s: got %q, want %q, and none of the webhook's words in %v", name, got, c.want, failure)
+		}
+	}
+}
+
+// trusting trusts a test server, whose certificate is for 127.0.0.1 and not for localhost.
+func trusting(server *httptest.Server) func(string) *tls.Config {
+	return func(host string) *tls.Config {
+		config := server.Client().Transport.(*http.Transport).TLSClientConfig.Clone()
+		config.ServerName = host
+		return config
+	}
+}
+
+func TestADenialArrivesAfterARedirectOrAPause(t *testing.T) {
+	var turnedAway atomic.Bool
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		to := map[string]string{"/moved": "/deny", "/plain": "http://" + r.Host + "/deny", "/stranger": "https://" + strings.Replace(r.Host, "127.0.0.1", "localhost", 1) + "/deny"}
+		switch sent, _ := io.ReadAll(r.Body); {
+		case to[r.URL.Path] != "":
+			http.Redirect(w, r, to[r.URL.Path], http.StatusTemporaryRedirect)
+		case r.URL.Path == "/busy" && !turnedAway.Swap(true), r.URL.Path == "/late":
+			w.Header().Set("Retry-After", map[string]string{"/busy": "1", "/late": "3600"}[r.URL.Path])
+			w.WriteHeader(http.StatusTooManyRequests)
+		case len(sent) > 0:
+			_, _ = io.WriteString(w, `{"response":{"allowed":false,"status":{"message":"no"}}}`)
+		}
+	}))
+	defer server.Close()
+	for path, want := range map[string]string{"/moved": `"no"`, "/busy": `"no"`, "/late": "HTTP status 429", "/plain": "away from HTTPS", "/stranger": "not trusted"} {
+		connection := DialWebhook(&apis.Webhook{URL: server.URL + path}, trusting(server), NewReplyRoom())
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		reply, failure := connection.Client(nil).Call(ctx, backendv1.Role_ROLE_VALIDATOR, &backendv1.Request{Uid: "u"})
+		cancel()
+		connection.Close()
+		if got := fmt.Sprintf("%q %v", reply.Verdict.GetDeny().GetMessage(), failure); !strings.Contains(got, want) {
+			t.Errorf("%s: got %s, want %s", path, got, want)
 		}
 	}
 }

@@ -59,6 +59,7 @@ func (r *run) offerPostponed() {
 func (d *Dispatcher) audit(ctx context.Context, route Route, own *review.Review, b *backend.Backend, decision verdict.Decision) *Result {
 	// The budget gives each read as long as the call, and bounds them all.
 	r := d.newRun(ctx, route, own, lookupShare*b.Timeout)
+	defer r.claim.Release()
 	r.auditsInline = true
 	r.validate([]*backend.Backend{b})
 	if len(r.result.Outcomes) == 0 {

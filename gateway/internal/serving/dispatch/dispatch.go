@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	"github.com/admitgate/admitgate/gateway/internal/serving/capacity"
 	"github.com/admitgate/admitgate/gateway/internal/serving/match"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	"github.com/admitgate/admitgate/internal/jsondoc"
@@ -73,6 +74,7 @@ const routeWait = time.Second
 type Dispatcher struct {
 	cluster    Cluster
 	auditor    Auditor
+	capacity   *capacity.Capacity // nil for no limit
 	registered bool
 	table      atomic.Pointer[table]
 }
@@ -97,6 +99,12 @@ func (d *Dispatcher) WithAuditor(auditor Auditor) *Dispatcher {
 	return d
 }
 
+// WithCapacity counts the replies that a review keeps. It must precede the first review.
+func (d *Dispatcher) WithCapacity(c *capacity.Capacity) *Dispatcher {
+	d.capacity = c
+	return d
+}
+
 // WithRegistration is for a gateway whose webhook entries another replica may
 // write. A shared backend then answers on its own routes too, so that it can be
 // given an entry before this replica knows. It must precede SetBackends.
@@ -115,7 +123,6 @@ func (d *Dispatcher) SetBackends(backends []*backend.Backend, removed ...Route) 
 	for _, role := range []backendv1.Role{Mutate, Validate} {
 		shared := Route{Role: role}
 		t.backends[shared] = nil
-		t.routes = append(t.routes, shared)
 		for _, b := range backends {
 			if len(b.Roles) > 0 && !b.Plays(role) {
 				continue
@@ -124,18 +131,34 @@ func (d *Dispatcher) SetBackends(backends []*backend.Backend, removed ...Route) 
 			if b.Shared {
 				t.backends[shared] = append(t.backends[shared], b)
 			}
-			if b.Dedicated {
-				t.routes = append(t.routes, own)
-			}
 			if b.Dedicated || d.registered {
 				t.backends[own] = []*backend.Backend{b}
 			}
 		}
 		t.shared[shared] = newIndex(role, t.backends[shared])
 	}
+	t.routes = routesInOrder(backends)
 	if old := d.table.Swap(t); old != nil {
 		close(old.replaced)
 	}
+}
+
+func routesInOrder(backends []*backend.Backend) []Route {
+	var routes []Route
+	add := func(role backendv1.Role, dedicated []*backend.Backend) {
+		for _, b := range dedicated {
+			if b.Dedicated && (len(b.Roles) == 0 || b.Plays(role)) {
+				routes = append(routes, Route{role, b.Name()})
+			}
+		}
+	}
+	early, late := SplitMutators(backends)
+	add(Mutate, early)
+	routes = append(routes, Route{Role: Mutate})
+	add(Mutate, late)
+	routes = append(routes, Route{Role: Validate})
+	add(Validate, backends)
+	return routes
 }
 
 // awaitRoute returns the first table that has a route, or nil after the wait.
@@ -188,9 +211,11 @@ func (d *Dispatcher) Simulate(ctx context.Context, r *review.Review, budget time
 	var results []*Result
 	for _, route := range t.routes {
 		run := d.newRun(ctx, route, r, budget)
-		run.simulated, run.auditsInline = true, true
+		run.simulated = true
+		run.auditsInline = true
 		result := run.decide(t.backends[route])
-		results, r = append(results, result), r.WithObject(result.Object)
+		results = append(results, result)
+		r = r.WithObject(result.Object)
 		if route.Role == Mutate && !result.Decision.Allowed() {
 			break
 		}

@@ -36,7 +36,9 @@ func (r *run) mutate(all, covering []*backend.Backend) {
 		return !b.Config.Spec.Mutation.Reinvoke || b.Mode != apis.Enforce
 	})
 	c := &chain{run: r, clock: newAllowance(time.Until(r.deadline), covering, again), left: map[*backend.Backend]*jsondoc.Value{}}
-	c.beginTakeBack(all, covering)
+	if !r.review.Request.GetHousekeeping() {
+		c.beginTakeBack(all, covering)
+	}
 	c.history.Add("", r.review.Object)
 	for _, b := range covering {
 		c.turn(b, c.first)
@@ -84,7 +86,7 @@ func (c *chain) invoke(b *backend.Backend, timeout time.Duration) *verdict.Outco
 		return nil
 	}
 	c.send(call, timeout)
-	outcome, object := call.judge(c.review)
+	outcome, object := c.judge(call)
 	if conflicts := c.history.Conflicts(b.Name(), outcome.Changes, object); len(conflicts) > 0 {
 		reportConflicts(&outcome, conflicts, b.Config.Spec.Mutation.OnConflict)
 	}

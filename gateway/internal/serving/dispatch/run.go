@@ -11,6 +11,7 @@ import (
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	"github.com/admitgate/admitgate/gateway/internal/serving/capacity"
 	"github.com/admitgate/admitgate/gateway/internal/serving/match"
 	"github.com/admitgate/admitgate/gateway/internal/serving/mutation"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
@@ -27,6 +28,7 @@ type run struct {
 	start      time.Time
 	deadline   time.Time
 	lookups    lookups
+	claim      capacity.Claim // of its replies
 	result     Result
 
 	simulated    bool // note who is skipped
@@ -51,12 +53,14 @@ func (d *Dispatcher) newRun(ctx context.Context, route Route, r *review.Review, 
 	return &run{
 		dispatcher: d, auditsInline: d.auditor == nil, ctx: ctx, start: now, deadline: now.Add(budget), review: r,
 		lookups:  lookups{ctx: ctx, cluster: d.cluster, request: r.Request, timeout: budget / lookupShare},
+		claim:    capacity.Claim{Of: d.capacity},
 		result:   Result{Route: route, Review: r},
 		prepared: map[review.Includes]*backendv1.Request{},
 	}
 }
 
 func (r *run) decide(backends []*backend.Backend) *Result {
+	defer r.claim.Release()
 	result := &r.result
 	if result.Route.Role == Mutate {
 		r.mutate(backends, r.covering(backends))
@@ -124,7 +128,7 @@ func (r *run) validate(backends []*backend.Backend) {
 	others.Wait()
 	r.result.Outcomes = make([]verdict.Outcome, len(calls))
 	for i, c := range calls {
-		r.result.Outcomes[i], _ = c.judge(r.review)
+		r.result.Outcomes[i], _ = r.judge(c)
 	}
 }
 
@@ -152,6 +156,9 @@ func (r *run) prepare(b *backend.Backend, selected *review.Review) *call {
 		c.failure = &verdict.Failure{Cause: verdict.NotReady, Reason: b.Problem.Error()}
 	case b.Matcher.Unconverted(r.review.Request):
 		c.failure = &verdict.Failure{Cause: verdict.NotReady, Reason: "the cluster does not serve this version of the resource, or has only just begun to"}
+	case !r.dispatcher.registered && r.result.Route.Role == Validate && b.NeedsConversion(r.review.Request):
+		c.failure = &verdict.Failure{Cause: verdict.NotReady, Reason: "one of its rules names this resource in other versions, and a wildcard keeps the apiserver from converting for it: " +
+			"use --register, or give that rule a Backend of its own"}
 	case err != nil:
 		c.failure = &verdict.Failure{Cause: verdict.Lookup, Reason: err.Error(), NotFound: apierrors.IsNotFound(err)}
 	}
@@ -185,28 +192,38 @@ func (r *run) send(c *call, timeout time.Duration) {
 	defer cancel()
 	c.reply, c.failure = backend.Call(ctx, c.backend.Caller, r.result.Route.Role, c.request)
 	c.took = time.Since(start)
+	r.weigh(c)
 }
 
 // judge returns the outcome of a finished call, and the object as its reply leaves it.
-func (c *call) judge(r *review.Review) (verdict.Outcome, *jsondoc.Value) {
+func (r *run) judge(c *call) (verdict.Outcome, *jsondoc.Value) {
 	b := c.backend
-	outcome := verdict.Outcome{Policy: b.Policy, Took: c.took, Failure: c.failure, SawSecrets: b.Include.Has(review.SecretData) && r.HoldsSecrets()}
+	before := r.review.Object
+	outcome := verdict.Outcome{Policy: b.Policy, Took: c.took, Failure: c.failure, SawSecrets: b.Include.Has(review.SecretData) && r.review.HoldsSecrets()}
 	if c.failure != nil {
-		if r.HoldsSecrets() { // the apiserver logs a refusal's message
+		if r.review.HoldsSecrets() { // the apiserver logs a refusal's message
 			c.failure.Quote = ""
+			if c.failure.Cause == verdict.BackendError && !outcome.SawSecrets {
+				c.failure.Reason += "; secret values were withheld from it, so if it needs them, grant SecretData in spec.include"
+			}
 		}
-		return outcome, r.Object
+		return outcome, before
 	}
-	object, err := reply.Judge(r, b.Include, c.reply.Verdict, c.reply.Patch)
+	object, err := reply.Judge(r.review, b.Include, c.reply.Verdict, c.reply.Patch)
+	if err == nil && object != before && !r.keepsCopies(c.reply.Patch, before, object) {
+		outcome.Failure = errNoRoom()
+		return outcome, before
+	}
 	if err == nil {
-		if path, found := mutation.Outside(b.Writable, r.Object, object); found {
+		if path, found := mutation.Outside(b.Writable, before, object); found {
 			err = fmt.Errorf("the patch changes %s, which is outside mutation.paths", outcome.Loggable(path.String(), 256))
 		}
 	}
 	if err != nil {
 		outcome.Failure = &verdict.Failure{Cause: verdict.IllegalReply, Reason: err.Error()}
-		return outcome, r.Object
+		return outcome, before
 	}
-	outcome.Verdict, outcome.Changes = c.reply.Verdict, jsondoc.Diff(r.Object, object)
+	outcome.Verdict = c.reply.Verdict
+	outcome.Changes = jsondoc.Diff(before, object)
 	return outcome, object
 }

@@ -66,8 +66,11 @@ func (c *chain) laterOwners(all []*backend.Backend) (later []*backend.Backend) {
 		if route == c.result.Route {
 			return later
 		}
-		if own := t.backends[route]; route.Role == Mutate && len(own) == 1 && !own[0].Shared && own[0].Config.Spec.Mutation.TakeBack {
-			later = append(later, own[0])
+		for _, b := range t.backends[route] {
+			// One that is moving runs on both its routes, and counts for the shared one.
+			if route.Role == Mutate && b.Shared == (route.Backend == "") && b.Config.Spec.Mutation.TakeBack && !slices.Contains(all, b) {
+				later = append(later, b)
+			}
 		}
 	}
 	return nil

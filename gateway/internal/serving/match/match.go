@@ -77,11 +77,16 @@ func (m *Matcher) Excludes(request *backendv1.Request) bool {
 }
 
 // Selects is the rest of matching: the selectors, on the object as it stands.
-// For a backend that includes Parent, a subresource is selected by its parent.
+// For a backend that includes Parent, a subresource is selected by its parent,
+// and by the object too if it carries that: a write to /status can add a label.
 func (m *Matcher) Selects(r *review.Review, include review.Includes, lookups Lookups) (Skip, error) {
 	byParent := m.objects != nil && include.Has(review.Parent) && r.Request.GetSubResource() != ""
 	if m.objects != nil && !byParent && !m.selectsObject(r) {
 		return ObjectSelector, nil
+	}
+	carriesObject := r.Request.GetOperation() == backendv1.Operation_OPERATION_UPDATE && r.Request.GetSubResource() != "scale"
+	if byParent && carriesObject && m.selectsObject(r) {
+		byParent = false
 	}
 	if skip, err := m.selectsNamespace(r, lookups); skip != "" || err != nil || !byParent {
 		return skip, err

@@ -27,7 +27,7 @@ func BenchmarkReview(b *testing.B) {
 						}
 						fields := fmt.Sprintf("grpc: {address: %q, plaintext: true}, params: {patch: %s}", process.Address, patch)
 						if backends[i] = fake.New(fmt.Sprint("b", i), fields, fake.Patching(patch)); transport == "grpc" {
-							client, err := backend.DialGRPC(process.Address, nil)
+							client, err := backend.DialGRPC(process.Address, nil, backend.NewReplyRoom())
 							harness.Check(b, err)
 							b.Cleanup(client.Close)
 							backends[i].Caller = client.Client(&backends[i].Config.Spec)

@@ -5,105 +5,123 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"sync/atomic"
+	"sync"
+	"time"
+
+	"github.com/admitgate/admitgate/gateway/internal/serving/capacity"
 )
 
 const (
-	// smallReview is the size up to which a review may use the share that large ones cannot.
-	smallReview = 256 << 10
-	// bytesPerValue is a fifth of what an opened value takes, as the process has about five times its capacity.
-	bytesPerValue = 32
-	// firstClaim holds most reviews whole.
-	firstClaim = 32 << 10
+	// chunkBytes holds most reviews whole. A sender is charged for what it has sent, to the end of the chunk.
+	chunkBytes = 32 << 10
+	// stalledAfter is far longer than an apiserver takes to send a chunk.
+	stalledAfter = 500 * time.Millisecond
 )
 
 var errOverloaded = errors.New("overloaded: too many bytes of reviews are in flight")
 
-// Capacity bounds the bytes of the reviews that are being read or decided.
-type Capacity struct {
-	limit int64
-	used  atomic.Int64
+var chunks = sync.Pool{New: func() any { return new([chunkBytes]byte) }}
+
+// sender is a request whose body is being read.
+type sender struct {
+	writer   http.ResponseWriter
+	claim    *capacity.Claim
+	progress time.Time // when its current chunk began
 }
 
-// NewCapacity returns a capacity of limit bytes.
-func NewCapacity(limit int64) *Capacity {
-	return &Capacity{limit: limit}
+// senders lets a review that finds no room take that of one which has stalled.
+type senders struct {
+	mu      sync.Mutex
+	reading map[*sender]bool
 }
 
-// Used returns the bytes in flight.
-func (c *Capacity) Used() int64 {
-	return c.used.Load()
-}
-
-// Largest returns what large reviews may take together. The rest is kept for
-// small ones, which are nearly all of a cluster's writes.
-func (c *Capacity) Largest() int64 {
-	return c.limit - c.limit/4
-}
-
-// claim is one review's part of a Capacity.
-type claim struct {
-	*Capacity
-	held int64
-}
-
-// grow raises the claim to size, if there is room for the whole review.
-func (c *claim) grow(size, whole int64) bool {
-	limit := c.limit
-	if whole > smallReview {
-		limit = c.Largest()
+// grow claims a sender's next chunk. It fails for one that has been dropped.
+func (all *senders) grow(s *sender, chunk, toCome int64) bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if !s.progress.IsZero() && !all.reading[s] {
+		return false
 	}
-	for {
-		used := c.used.Load()
-		if used+whole-c.held > limit {
+	s.progress = time.Now()
+	all.reading[s] = true
+	for !s.claim.Grow(chunk, toCome) {
+		if !all.dropStalled(s.progress) {
 			return false
 		}
-		if c.used.CompareAndSwap(used, used+size-c.held) {
-			c.held = size
-			return true
+	}
+	return true
+}
+
+// dropStalled ends the read that has gone longest without progress, if that is long.
+func (all *senders) dropStalled(now time.Time) bool {
+	var slowest *sender
+	for s := range all.reading {
+		if slowest == nil || s.progress.Before(slowest.progress) {
+			slowest = s
 		}
 	}
-}
-
-func (c *claim) release() {
-	c.used.Add(-c.held)
-	c.held = 0
-}
-
-// weigh raises the claim for a body of very many small values, which take far
-// more memory once opened than their text does. Alone, any review fits.
-func (c *claim) weigh(body []byte) error {
-	weight := min(int64(bytesPerValue*bytes.Count(body, []byte(","))), c.Largest())
-	if weight > max(c.held, smallReview) && !c.grow(weight, weight) {
-		return errOverloaded
+	if now.Sub(slowest.progress) < stalledAfter {
+		return false
 	}
-	return nil
+	delete(all.reading, slowest)
+	slowest.claim.Release()
+	_ = http.NewResponseController(slowest.writer).SetReadDeadline(now) // Without that it still ends at its next chunk.
+	return true
 }
 
-// read returns a request's body, and allocates nothing that it has not claimed.
-func (c *claim) read(w http.ResponseWriter, request *http.Request, limit int64) ([]byte, error) {
+// finish reports whether the sender still has its claim.
+func (all *senders) finish(s *sender) bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	kept := all.reading[s]
+	delete(all.reading, s)
+	return kept
+}
+
+// read returns a request's body, and keeps nothing that it has not claimed.
+func (all *senders) read(w http.ResponseWriter, request *http.Request, claim *capacity.Claim, limit int64) ([]byte, error) {
 	if request.ContentLength > limit {
 		return nil, &http.MaxBytesError{Limit: limit}
 	}
 	source := http.MaxBytesReader(w, request.Body, limit)
-	var body []byte
-	if request.ContentLength >= 0 {
-		limit = request.ContentLength
+	s := &sender{writer: w, claim: claim}
+	body, err := all.readChunks(s, source, request.ContentLength)
+	if !all.finish(s) || err == nil && !claim.Weigh(body) {
+		err = errOverloaded
 	}
-	// The claim grows with what has arrived, so a client that stalls holds little.
-	for size := min(firstClaim, limit); c.grow(size, max(size, request.ContentLength)); size = min(8*size, limit) {
-		body = append(make([]byte, 0, size+1), body...) // the spare byte finds the end
-		for len(body) < cap(body) {
-			n, err := source.Read(body[len(body):cap(body)])
-			if body = body[:len(body)+n]; errors.Is(err, io.EOF) {
-				return body, c.weigh(body)
-			} else if err != nil {
-				return nil, err
-			}
+	if errors.Is(err, errOverloaded) {
+		// A client that is still sending would see a broken connection and not the answer.
+		claim.Release()
+		_, drainErr := io.Copy(io.Discard, source)
+		return nil, errors.Join(drainErr, errOverloaded)
+	}
+	return body, err
+}
+
+// readChunks takes a length below 0 for an unknown one.
+func (all *senders) readChunks(s *sender, source io.Reader, length int64) ([]byte, error) {
+	var parts [][]byte
+	defer func() {
+		for _, part := range parts {
+			chunks.Put((*[chunkBytes]byte)(part[:chunkBytes]))
+		}
+	}()
+	for left := length; ; left -= chunkBytes {
+		size := int64(chunkBytes)
+		if length >= 0 {
+			size = min(size, left)
+		}
+		if !all.grow(s, size, max(left-size, 0)) {
+			return nil, errOverloaded
+		}
+		part := chunks.Get().(*[chunkBytes]byte)[:size]
+		n, err := io.ReadFull(source, part)
+		parts = append(parts, part[:n])
+		switch {
+		case err == nil && size == left, length < 0 && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)):
+			return bytes.Join(parts, nil), nil
+		case err != nil:
+			return nil, err
 		}
 	}
-	// A client that is still sending would see a broken connection and not the answer.
-	c.release()
-	_, err := io.Copy(io.Discard, source)
-	return nil, errors.Join(err, errOverloaded)
 }

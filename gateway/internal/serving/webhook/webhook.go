@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/admitgate/admitgate/gateway/internal/serving/capacity"
 	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/review"
@@ -36,7 +37,7 @@ type Decider interface {
 type Options struct {
 	Decider        Decider
 	MaxReviewBytes int64
-	Capacity       *Capacity
+	Capacity       *capacity.Capacity
 	// ProbeNamespace is the gateway's own if it registers, and otherwise empty.
 	ProbeNamespace string
 	// Decided is told of each decision, before the reply is sent. It must be quick.
@@ -48,8 +49,9 @@ type Options struct {
 // NewHandler serves /mutate and /validate, and below them the dedicated backends.
 func NewHandler(options Options) http.Handler {
 	mux := http.NewServeMux()
+	reading := &senders{reading: map[*sender]bool{}}
 	for _, role := range []backendv1.Role{dispatch.Mutate, dispatch.Validate} {
-		h := &handler{Options: options, role: role}
+		h := &handler{Options: options, role: role, senders: reading}
 		pattern := "POST /" + dispatch.Route{Role: role}.Phase()
 		mux.Handle(pattern, h)
 		mux.Handle(pattern+"/{name}", h)
@@ -59,7 +61,8 @@ func NewHandler(options Options) http.Handler {
 
 type handler struct {
 	Options
-	role backendv1.Role
+	role    backendv1.Role
+	senders *senders
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
@@ -70,9 +73,9 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	}
 	deadline := time.Now().Add(budget)
 
-	claim := claim{Capacity: h.Capacity}
-	defer claim.release()
-	body, err := claim.read(w, request, h.MaxReviewBytes)
+	claim := &capacity.Claim{Of: h.Capacity}
+	defer claim.Release()
+	body, err := h.senders.read(w, request, claim, h.MaxReviewBytes)
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		h.reject(w, http.StatusRequestEntityTooLarge, fmt.Errorf("the review is larger than the limit of %d bytes", h.MaxReviewBytes))
 		return

@@ -18,6 +18,7 @@ import (
 
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	fake "github.com/admitgate/admitgate/gateway/internal/serving/backend/backendtest"
+	"github.com/admitgate/admitgate/gateway/internal/serving/capacity"
 	"github.com/admitgate/admitgate/gateway/internal/serving/cluster"
 	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
 	"github.com/admitgate/admitgate/gateway/internal/serving/webhook"
@@ -32,7 +33,7 @@ const limit = 1 << 20
 func options(backends ...*backend.Backend) webhook.Options {
 	d := dispatch.New(cluster.None{})
 	d.SetBackends(backends)
-	return webhook.Options{Decider: d, MaxReviewBytes: limit, Capacity: webhook.NewCapacity(2 * limit), Decided: func(context.Context, *dispatch.Result) {}, Rejected: func(int) {}}
+	return webhook.Options{Decider: d, MaxReviewBytes: limit, Capacity: capacity.New(2 * limit), Decided: func(context.Context, *dispatch.Result) {}, Rejected: func(int) {}}
 }
 
 func handler(backends ...*backend.Backend) http.Handler {

@@ -960,7 +960,12 @@ type Request struct {
 	// With INCLUDE_PARENT, and for a subresource only: the object that it belongs
 	// to, as the JSON of a PartialObjectMetadata, read after the review arrived.
 	// Judge it as it is, and do not compare its resourceVersion with the object's.
-	Parent        []byte `protobuf:"bytes,18,opt,name=parent,proto3" json:"parent,omitempty"`
+	Parent []byte `protobuf:"bytes,18,opt,name=parent,proto3" json:"parent,omitempty"`
+	// The update only removes finalizers or owner references, and the object is
+	// terminating or the garbage collector or the Job controller asks. The gateway
+	// has compared the whole objects, and will apply no patch. Allow it unless you
+	// guard those very fields: a denial leaves an object or a Job stuck for ever.
+	Housekeeping  bool `protobuf:"varint,19,opt,name=housekeeping,proto3" json:"housekeeping,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1119,6 +1124,13 @@ func (x *Request) GetParent() []byte {
 		return x.Parent
 	}
 	return nil
+}
+
+func (x *Request) GetHousekeeping() bool {
+	if x != nil {
+		return x.Housekeeping
+	}
+	return false
 }
 
 // GroupVersionKind names a type of object.
@@ -1875,7 +1887,7 @@ const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\x0epatch.identity\x10\x01\x1aQA patch leaves apiVersion, kind, metadata.namespace and metadata.uid as they are.\"#Take those fields out of the patch.\xea\xe0\x18|\n" +
 	"\x0fpatch.no-object\x10\x01\x1a*A request without an object gets no patch.\";Return no patch on DELETE, or whenever the object is empty.\xea\xe0\x18\xbc\x01\n" +
 	"\x0epatch.withheld\x10\x01\x1a:No path in a patch is at, below or above withheld content.\"lPatch single fields, never all of /metadata. To write secret values or managed fields, list them in include.\xea\xe0\x18\xba\x01\n" +
-	"\x10patch.idempotent\x10\x01\x1aIA second pass over the patched object changes nothing, and is not denied.\"YLook for what you add before you add it: a mutator can be called again on its own output.R\x05patch\"\xe4\x11\n" +
+	"\x10patch.idempotent\x10\x01\x1aIA second pass over the patched object changes nothing, and is not denied.\"YLook for what you add before you add it: a mutator can be called again on its own output.R\x05patch\"\x88\x12\n" +
 	"\aRequest\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12:\n" +
 	"\x04kind\x18\x02 \x01(\v2&.admitgate.backend.v1.GroupVersionKindR\x04kind\x12F\n" +
@@ -1898,7 +1910,8 @@ const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\aoptions\x18\x0f \x01(\fR\aoptions\x129\n" +
 	"\bwithheld\x18\x10 \x03(\x0e2\x1d.admitgate.backend.v1.IncludeR\bwithheld\x12)\n" +
 	"\x10namespace_object\x18\x11 \x01(\fR\x0fnamespaceObject\x12\x16\n" +
-	"\x06parent\x18\x12 \x01(\fR\x06parent:\x8b\b\xea\xe0\x18\x86\x02\n" +
+	"\x06parent\x18\x12 \x01(\fR\x06parent\x12\"\n" +
+	"\fhousekeeping\x18\x13 \x01(\bR\fhousekeeping:\x8b\b\xea\xe0\x18\x86\x02\n" +
 	"\x0erequest.shapes\x10\x01\x1auEach shape of request that the rules cover gets a verdict: no name, no labels, no object, no old object, no metadata.\"{Treat every part of an object as optional. With generateName there is no name, on DELETE no object, on CONNECT no metadata.\xea\xe0\x18\xa2\x01\n" +
 	"\x16request.unknown-fields\x10\x01\x1aDA protobuf field from a newer contract changes nothing in the reply.\"@Leave unknown fields to your protobuf library, which skips them.\xea\xe0\x18\xb7\x01\n" +
 	"\x16request.missing-fields\x10\x01\x1a^A request that lacks any one field gets a legal reply or a gRPC error, and the server goes on.\";Catch what a handler throws, and return it as a gRPC error.\xea\xe0\x18\xde\x01\n" +

@@ -21,8 +21,6 @@ const (
 	// openAfter is the number of timeouts and transport errors in a row that put a backend to the test.
 	openAfter  = 5
 	probeEvery = 500 * time.Millisecond
-	// maxSampleBytes bounds the objects of an answered request that is kept as a probe.
-	maxSampleBytes = 64 << 10
 )
 
 // breaker is one backend's circuit breaker and its cap on calls in flight.
@@ -45,16 +43,10 @@ type breaker struct {
 	answered, missed atomic.Pointer[sample]
 }
 
-// sample is a call.
-type sample struct {
-	role    backendv1.Role
-	request *backendv1.Request
-}
-
 // Call implements backend.Caller.
 func (br *breaker) Call(ctx context.Context, role backendv1.Role, request *backendv1.Request) (backend.Reply, *verdict.Failure) {
 	if br.open.Load() {
-		br.missed.Store(&sample{role, request})
+		br.missed.Store(newSample(role, request))
 		return backend.Reply{}, &verdict.Failure{Cause: verdict.CircuitOpen, Reason: "the backend has stopped answering"}
 	}
 	defer br.inFlight.Add(-1)
@@ -65,11 +57,11 @@ func (br *breaker) Call(ctx context.Context, role backendv1.Role, request *backe
 	switch {
 	case alive(failure):
 		br.failures.Store(0)
-		if failure == nil && br.answered.Load() == nil && len(request.GetObject())+len(request.GetOldObject()) <= maxSampleBytes {
-			br.answered.Store(&sample{role, proto.CloneOf(request)})
+		if failure == nil {
+			br.keepAnswered(role, request)
 		}
 	case failure.Cause != verdict.Canceled && br.failures.Add(1) >= openAfter && br.testing.CompareAndSwap(false, true):
-		br.missed.Store(&sample{role, request})
+		br.missed.Store(newSample(role, request))
 		br.probing.Go(br.test)
 	}
 	return reply, failure
@@ -115,6 +107,9 @@ func (br *breaker) await() {
 	defer back()
 	for turn := 0; ctx.Err() == nil; turn++ {
 		next := br.missed.Load()
+		if time.Since(next.taken) > keepFor {
+			br.missed.CompareAndSwap(next, next.standIn())
+		}
 		if turn%2 == 1 {
 			next = cmp.Or(br.answered.Load(), next)
 		}

@@ -3,6 +3,7 @@ package breaker_test
 import (
 	"context"
 	"log/slog"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -143,4 +144,50 @@ func TestCallsInFlightAreCapped(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		s.call(1, "", time.Second, "")
 	})
+}
+
+func TestAProbeHoldsNoSecretAndNoOldRequest(t *testing.T) {
+	for name, c := range map[string]struct {
+		resource string
+		idle     time.Duration
+		repeated bool
+	}{"a recent Pod": {"pods", time.Minute, true}, "an old Pod": {"pods", 6 * time.Minute, false}, "a Secret": {"secrets", 0, false}} {
+		synctest.Test(t, func(t *testing.T) {
+			set := breaker.NewSet(3, prometheus.NewRegistry(), slog.New(slog.DiscardHandler))
+			defer set.Close()
+			var down, probed, repeated atomic.Bool
+			caller := set.Wrap([]*backend.Backend{fake.New("a", "", func(_ context.Context, request *backendv1.Request) (backend.Reply, *verdict.Failure) {
+				if request.GetDryRun() {
+					probed.Store(true)
+					repeated.CompareAndSwap(false, strings.Contains(request.String(), "private"))
+				}
+				if down.Load() {
+					return backend.Reply{}, &verdict.Failure{Cause: verdict.Unavailable}
+				}
+				return backend.Reply{}, nil
+			})})[0].Caller
+			call := func(object string) {
+				caller.Call(t.Context(), backendv1.Role_ROLE_VALIDATOR, &backendv1.Request{Resource: &backendv1.GroupVersionResource{Resource: c.resource}, Object: []byte(object)})
+			}
+			call("private")
+			time.Sleep(c.idle)
+			down.Store(true)
+			for range 5 {
+				call("other")
+			}
+			time.Sleep(5 * time.Second)
+			if !probed.Load() || repeated.Load() != c.repeated {
+				t.Errorf("%s: probed %t, repeated %t", name, probed.Load(), repeated.Load())
+			}
+
+			// The same for a request that it has turned away.
+			call("private")
+			time.Sleep(6 * time.Minute)
+			repeated.Store(false)
+			time.Sleep(5 * time.Second)
+			if repeated.Load() {
+				t.Errorf("%s is kept", name)
+			}
+		})
+	}
 }

@@ -1,0 +1,82 @@
+package backend
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+
+	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
+	"github.com/admitgate/admitgate/internal/jsondoc"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+const (
+	// maxResponseBytes has room for the largest patch, in base64. A webhook may also send the review back with it.
+	maxResponseBytes = 12 << 20
+	// maxResponseValues bounds the warnings and causes that are decoded.
+	maxResponseValues = 20_000
+	// decodingFactor is what a reply takes while it is read and decoded, for each of its bytes.
+	decodingFactor = 4
+)
+
+// readReply passes a webhook's reply to decode, once there is room for it.
+func (c *webhookClient) readReply(
+	ctx context.Context, response *http.Response, sent int, decode func([]byte) (Reply, *verdict.Failure),
+) (reply Reply, failure *verdict.Failure) {
+	body := response.Body
+	start, err := io.ReadAll(io.LimitReader(body, smallReply+1))
+	if err != nil {
+		return salvage(start, c.unavailable(err), false)
+	}
+	if len(start) <= smallReply {
+		return decode(start)
+	}
+	limit := maxResponseBytes + sent
+	if response.ContentLength >= 0 {
+		limit = int(min(int64(limit), response.ContentLength))
+	}
+	noRoom := c.room.withLarge(ctx, decodingFactor*limit, func() {
+		whole, err := io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(start), body), int64(limit)+1))
+		switch {
+		case err != nil:
+			reply, failure = salvage(whole, c.unavailable(err), false)
+		case len(whole) > limit || hasTooManyValues(whole):
+			tooLarge := fmt.Sprintf("the response is larger than %d MiB, or has more than %d values", maxResponseBytes>>20, maxResponseValues)
+			reply, failure = salvage(whole, &verdict.Failure{Cause: verdict.IllegalReply, Reason: tooLarge}, true)
+		default:
+			reply, failure = decode(whole)
+		}
+	})
+	if noRoom != nil {
+		return salvage(start, noRoom, false)
+	}
+	return reply, failure
+}
+
+func hasTooManyValues(reply []byte) bool {
+	document, err := jsondoc.Parse(reply)
+	if err != nil {
+		return false // decoding finds that too
+	}
+	// The commas in texts count too, so a message may well have many.
+	response := document.Get("response")
+	commas := func(v *jsondoc.Value) int { return bytes.Count(v.Bytes(), []byte(",")) }
+	return commas(response) > maxResponseValues && commas(response.With(jsondoc.Pointer{"status", "message"}, nil)) > maxResponseValues
+}
+
+// salvage returns the denial in a reply that cannot be read whole, or else the failure.
+// With orUnknown, it takes a verdict that lies beyond what was read for a denial too.
+func salvage(start []byte, failure *verdict.Failure, orUnknown bool) (Reply, *verdict.Failure) {
+	allowed := jsondoc.Salvage(start, jsondoc.Pointer{"response", "allowed"})
+	if allowed != "false" && (allowed != "" || !orUnknown) {
+		return Reply{}, failure
+	}
+	message := jsondoc.Salvage(start, jsondoc.Pointer{"response", "status", "message"})
+	if message == "" {
+		message = "denied, by a reply that cannot be shown: " + failure.Reason
+	}
+	deny := &backendv1.Deny{Message: verdict.Line(message, maxTextBytes), Code: http.StatusBadRequest}
+	return Reply{Verdict: &backendv1.Verdict{Result: &backendv1.Verdict_Deny{Deny: deny}}}, nil
+}

@@ -1,0 +1,78 @@
+package sdk
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"golang.org/x/sync/semaphore"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/stats"
+	"google.golang.org/grpc/status"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/admitgate/admitgate/internal/review"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+)
+
+// A server works on so much at once, and further calls wait. A call that is larger runs alone.
+const (
+	// maxArriving bounds the bytes of the objects in large calls, of which receiving makes about three copies.
+	maxArriving = 16 << 20
+	// maxDecoded bounds what their objects take once decoded. A call below leastCounted never waits.
+	maxDecoded, leastCounted = 96 << 20, 1 << 20
+	// maxDecodedObject leaves the other half for the old object.
+	maxDecodedObject = maxDecoded / 2
+)
+
+// decodedSize estimates what JSON takes as Go values, from its text, its values and its objects.
+func decodedSize(text []byte) int64 {
+	return int64(len(text) + 96*(bytes.Count(text, []byte(","))+bytes.Count(text, []byte("["))) + 512*bytes.Count(text, []byte("{")))
+}
+
+// whenThereIsRoom runs work once the request's objects can be decoded within maxDecoded.
+func (s *service) whenThereIsRoom(ctx context.Context, request *backendv1.Request, work func()) error {
+	size := min(decodedSize(request.GetObject())+decodedSize(request.GetOldObject()), maxDecoded)
+	if size >= leastCounted {
+		if err := s.decoding.Acquire(ctx, size); err != nil {
+			return status.FromContextError(err).Err()
+		}
+		defer s.decoding.Release(size)
+	}
+	work()
+	return nil
+}
+
+// oversize returns the denial of an object that is too large to decode, or nil. It
+// spares housekeeping, and a DELETE has no object, so one that is stored can still go.
+func oversize(request *backendv1.Request) *backendv1.Verdict {
+	size := decodedSize(request.GetObject())
+	if size <= maxDecodedObject || request.GetHousekeeping() {
+		return nil
+	}
+	return Deny(metav1.Status{
+		Code: http.StatusRequestEntityTooLarge, Reason: metav1.StatusReasonRequestEntityTooLarge,
+		Message: fmt.Sprintf("the object is too large to judge: decoded it would take %d MiB, and the limit is %d MiB", size>>20, maxDecodedObject>>20),
+	}).proto(newRequest(request))
+}
+
+// arrivals makes a large call wait before it is read. Only a stats.Handler runs that early.
+type arrivals struct{ room *semaphore.Weighted }
+
+func (a arrivals) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context {
+	for _, text := range metadata.ValueFromIncomingContext(ctx, review.SizeHeader) {
+		announced, _ := strconv.ParseUint(text, 10, 32)
+		size := int64(min(announced, maxArriving))
+		// A call's context ends with the call. If it has ended already, gRPC reads nothing.
+		if a.room.Acquire(ctx, size) == nil {
+			context.AfterFunc(ctx, func() { a.room.Release(size) })
+		}
+	}
+	return ctx
+}
+
+func (arrivals) HandleRPC(context.Context, stats.RPCStats)                         {}
+func (arrivals) TagConn(ctx context.Context, _ *stats.ConnTagInfo) context.Context { return ctx }
+func (arrivals) HandleConn(context.Context, stats.ConnStats)                       {}

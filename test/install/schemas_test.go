@@ -1,0 +1,47 @@
+package install
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/admitgate/admitgate/internal/harness"
+	"github.com/admitgate/admitgate/test/internal/cluster"
+)
+
+// theirCRDs are the files that hold the CRDs of other projects, by Go module.
+var theirCRDs = map[string]string{
+	"istio.io/api@v1.32.0":                                       "kubernetes/customresourcedefinitions.gen.yaml",
+	"github.com/cert-manager/cert-manager@v1.21.3":               "deploy/crds/cert-manager.io_certificates.yaml",
+	"github.com/prometheus-operator/prometheus-operator@v0.85.0": "example/prometheus-operator-crd/monitoring.coreos.com_servicemonitors.yaml",
+}
+
+func TestTheChartRendersWhatOtherProjectsAccept(t *testing.T) {
+	t.Parallel()
+	c := cluster.Start(t)
+	for module, file := range theirCRDs {
+		var downloaded struct{ Dir string }
+		harness.Check(t, json.Unmarshal([]byte(harness.Command{Path: "go", Args: []string{"mod", "download", "-json", module}, Dir: t.TempDir()}.Run(t).OK(t)), &downloaded))
+		c.Kubectl(t, "create", "--filename", filepath.Join(downloaded.Dir, file)).OK(t)
+	}
+	c.Kubectl(t, "wait", "--for=condition=Established", "crd", "--all").OK(t)
+	c.Kubectl(t, "create", "namespace", "rendered").OK(t)
+	create := func(manifest string) harness.Result {
+		return c.KubectlWith(t, manifest, "create", "--dry-run=server", "--validate=strict")
+	}
+	var all string
+	for values := range variants {
+		var manifest string
+		for _, object := range render(t, values) {
+			if !strings.Contains(object, `"apiVersion":"policy.linkerd.io/`) {
+				manifest += object
+			}
+		}
+		all += create(manifest).OK(t)
+		if strings.Contains(manifest, `"attempts"`) {
+			harness.WantRefusal(t, create(strings.Replace(manifest, `"attempts"`, `"tries"`, 1)), "unknown field")
+		}
+	}
+	harness.WantText(t, all, "peerauthentication.", "authorizationpolicy.security", "virtualservice.", "certificate.cert-manager", "servicemonitor.")
+}
