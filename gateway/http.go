@@ -84,10 +84,10 @@ func (s *server) serveMetrics() error {
 }
 
 func (s *server) serveAPI() error {
-	if s.APIListen == "" {
+	if s.Observe.APIListen == "" {
 		return nil
 	}
-	listener, err := s.listen("api", s.APIListen)
+	listener, err := s.listen("api", s.Observe.APIListen)
 	if err != nil {
 		return err
 	}

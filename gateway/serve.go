@@ -42,9 +42,9 @@ func DefaultExemptNamespaces() []string {
 
 // ServeOptions are the flags of admitgate serve.
 type ServeOptions struct {
+	Backends      string
 	Listen        string
 	MetricsListen string
-	APIListen     string
 	Kubeconfig    string
 	ShutdownDelay time.Duration
 
@@ -82,7 +82,7 @@ func Serve(ctx context.Context, options ServeOptions, logs io.Writer) error {
 	if s.client, err = kube.Connect(s.Kubeconfig); err != nil {
 		return err
 	}
-	if s.mode, err = s.Cluster.Mode(s.client != nil); err != nil {
+	if s.mode, err = s.Cluster.Mode(s.Backends != "", s.client != nil); err != nil {
 		return err
 	}
 	if s.admission, err = s.newAdmission(ctx); err != nil {
@@ -114,7 +114,7 @@ func (s *server) setUpController(certificates *certs.Serving, address net.Addr) 
 		return err
 	}
 	s.controller, err = control.New(&s.Cluster, control.Parts{
-		Mode: s.mode, Client: s.client, Address: address.String(), Dial: dialer.Dial, Certificates: certificates,
+		Mode: s.mode, Files: s.Backends, Client: s.client, Address: address.String(), Dial: dialer.Dial, Certificates: certificates,
 		Publish: s.admission.publish, Reloaded: s.observer.Metrics.Reloaded, Log: s.log,
 	})
 	if err != nil {

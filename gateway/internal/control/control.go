@@ -25,6 +25,8 @@ import (
 // Parts are what a Controller works with.
 type Parts struct {
 	Mode Mode
+	// Files is the path of the Backends, in the modes that do not read them from the cluster.
+	Files string
 	// Client is nil in the mode Standalone.
 	Client *kube.Client
 	// Address is the one that the webhook server listens on.
@@ -60,7 +62,7 @@ func New(o *Options, parts Parts) (*Controller, error) {
 		inputs.Source = c.backends
 		duties.Backends = c.backends
 	} else {
-		files, err := c.loadFiles(o.Backends, loop.Wake)
+		files, err := c.loadFiles(parts.Files, loop.Wake)
 		if err != nil {
 			return nil, err
 		}

@@ -17,9 +17,8 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/control/registration"
 )
 
-// Options say where the Backends are, what the gateway is called in a cluster, and what it writes there.
+// Options say which Backends are served, what the gateway is called in a cluster, and what it writes there.
 type Options struct {
-	Backends         string
 	BackendSelector  string
 	Namespace        string
 	Register         bool
@@ -36,17 +35,19 @@ type Options struct {
 }
 
 // Mode refuses flags that cannot work, and returns the mode that they ask for.
-func (o *Options) Mode(hasCluster bool) (Mode, error) {
+func (o *Options) Mode(hasFiles, hasCluster bool) (Mode, error) {
 	switch {
-	case !hasCluster && o.Backends == "":
+	case !hasCluster && !hasFiles:
 		return 0, errors.New("--backends is required without a cluster (--kubeconfig)")
 	case !hasCluster && o.Register:
 		return 0, errors.New("--register needs a cluster (--kubeconfig)")
+	case hasFiles && o.BackendSelector != "":
+		return 0, errors.New("--backend-selector selects among the cluster's Backends, and cannot go with --backends")
 	case !hasCluster:
 		return Standalone, o.validate()
-	case o.Backends != "" && o.Register:
+	case hasFiles && o.Register:
 		return RegisteredFiles, o.validate()
-	case o.Backends != "":
+	case hasFiles:
 		return Files, o.validate()
 	case o.Register:
 		return RegisteredCluster, o.validate()
@@ -64,8 +65,6 @@ func (o *Options) validate() error {
 		return errors.New("--register-url must be https://HOST[:PORT][/PATH]")
 	case selectorErr != nil:
 		return fmt.Errorf("--backend-selector: %w", selectorErr)
-	case o.BackendSelector != "" && o.Backends != "":
-		return errors.New("--backend-selector selects among the cluster's Backends, and cannot go with --backends")
 	}
 	problems := map[string][]string{
 		"namespace":         validation.IsDNS1123Label(o.Namespace),

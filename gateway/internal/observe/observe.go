@@ -44,6 +44,7 @@ type Options struct {
 	AlertURLs        []string
 	DecisionLog      string
 	OTLPEndpoint     string
+	APIListen        string
 }
 
 // Observer takes each event to the log, the metrics, the alerts and the traces.
