@@ -94,12 +94,16 @@ func Serve(ctx context.Context, options ServeOptions, logs io.Writer) error {
 	if err != nil {
 		return err
 	}
+	dialer, err := dial.New(s.Dial, s.client, s.Cluster.Namespace, s.log)
+	if err != nil {
+		return err
+	}
 	listener, err := s.listen("webhook", s.Listen)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	if err := s.setUpController(certificates, listener.Addr()); err != nil {
+	if err := s.setUpController(certificates, dialer, listener.Addr()); err != nil {
 		return err
 	}
 	if err := errors.Join(s.serveMetrics(), s.serveAPI()); err != nil {
@@ -108,11 +112,7 @@ func Serve(ctx context.Context, options ServeOptions, logs io.Writer) error {
 	return s.run(ctx, s.serveWebhooks(listener, certificates.TLS))
 }
 
-func (s *server) setUpController(certificates *certs.Serving, address net.Addr) error {
-	dialer, err := dial.New(s.Dial, s.client, s.Cluster.Namespace, s.log)
-	if err != nil {
-		return err
-	}
+func (s *server) setUpController(certificates *certs.Serving, dialer *dial.Dialer, address net.Addr) (err error) {
 	s.controller, err = control.New(&s.Cluster, control.Parts{
 		Mode: s.mode, Files: s.Backends, Client: s.client, Address: address.String(), Dial: dialer.Dial, Certificates: certificates,
 		Publish: s.admission.publish, Reloaded: s.observer.Metrics.Reloaded, Log: s.log,

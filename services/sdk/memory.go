@@ -33,8 +33,12 @@ func decodedSize(text []byte) int64 {
 }
 
 // whenThereIsRoom runs work once the request's objects can be decoded within maxDecoded.
-func (s *service) whenThereIsRoom(ctx context.Context, request *backendv1.Request, work func()) error {
-	size := min(decodedSize(request.GetObject())+decodedSize(request.GetOldObject()), maxDecoded)
+func (s *service) whenThereIsRoom(ctx context.Context, role backendv1.Role, request *backendv1.Request, work func()) error {
+	size := decodedSize(request.GetObject()) + decodedSize(request.GetOldObject())
+	if role == backendv1.Role_ROLE_MUTATOR {
+		size *= 2 // The object is encoded again, to find the patch.
+	}
+	size = min(size, maxDecoded)
 	if size >= leastCounted {
 		if err := s.decoding.Acquire(ctx, size); err != nil {
 			return status.FromContextError(err).Err()

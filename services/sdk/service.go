@@ -62,7 +62,7 @@ func (s *service) review(ctx context.Context, role backendv1.Role, request *back
 			return denial, nil, nil
 		}
 	}
-	noRoom := s.whenThereIsRoom(ctx, request, func() { verdict, patch, err = b.review(ctx, role, request) })
+	noRoom := s.whenThereIsRoom(ctx, role, request, func() { verdict, patch, err = b.review(ctx, role, request) })
 	return verdict, patch, cmp.Or(noRoom, err)
 }
 

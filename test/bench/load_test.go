@@ -32,8 +32,10 @@ type setUp struct {
 	client *http.Client
 	posts  []post           // one operation is all of them in turn
 	pids   map[string][]int // by kind of process
-	// gateway, if set, has its memory measured.
+	// gateway, if set, has its allocations measured, and the server its memory.
 	gateway *harness.Gateway
+	// before, if set, is the first step of each operation.
+	before func() error
 }
 
 // sample is one round of one set-up.
@@ -72,6 +74,20 @@ func (s *setUp) send(p post, reply *bytes.Buffer) error {
 	return nil
 }
 
+func (s *setUp) operate(reply *bytes.Buffer) error {
+	if s.before != nil {
+		if err := s.before(); err != nil {
+			return err
+		}
+	}
+	for _, p := range s.posts {
+		if err := s.send(p, reply); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // load has each client send operations back to back, at least one, and returns their milliseconds.
 func (s *setUp) load(clients int, length time.Duration) ([]float64, error) {
 	end, took := time.Now().Add(length), make([][]float64, clients)
@@ -80,10 +96,8 @@ func (s *setUp) load(clients int, length time.Duration) ([]float64, error) {
 		all.Go(func() error {
 			var reply bytes.Buffer
 			for start := time.Now(); took[i] == nil || start.Before(end); start = time.Now() {
-				for _, p := range s.posts {
-					if err := s.send(p, &reply); err != nil {
-						return err
-					}
+				if err := s.operate(&reply); err != nil {
+					return err
 				}
 				took[i] = append(took[i], time.Since(start).Seconds()*1e3)
 			}
@@ -122,7 +136,7 @@ func (b *bench) sample(s *setUp, clients int) sample {
 	}
 	if s.gateway != nil {
 		result.allocated = (s.gateway.Metric(b, allocations) - allocated) / count / (1 << 10)
-		result.peak = float64(harness.PeakMemory(b, s.gateway.PID())) / (1 << 20)
+		result.peak = float64(harness.PeakMemory(b, s.pids["server"][0])) / (1 << 20)
 	}
 	return result
 }

@@ -38,6 +38,7 @@ var groups = []group{
 	{"unmatched", (*bench).unmatchedBackends},
 	{"object", (*bench).largeObject},
 	{"patch", (*bench).longPatch},
+	{"growth", (*bench).growth},
 	{"memory", (*bench).residentMemory},
 	{"audit", (*bench).hungAudit},
 	{"changes", (*bench).changesInALargeCluster},

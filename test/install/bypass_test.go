@@ -70,7 +70,8 @@ func TestADedicatedMutatorKeepsItsPlaceInTheOrder(t *testing.T) {
 		t.Helper()
 		got := r.KubectlWith(t, "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, finalizers: [example.com/user]}}",
 			"create", "--dry-run=server", "--output=jsonpath={.metadata.finalizers[*]}").OK(t)
-		if got = strings.ReplaceAll(got, "example.com/", ""); got != want {
+		got = strings.ReplaceAll(got, "example.com/", "")
+		if got != want {
 			t.Errorf("the order is %q, want %q", got, want)
 		}
 	}

@@ -244,7 +244,8 @@ func TestGeneratedRulesReachEachBackendOnceThroughTheRightEntry(t *testing.T) {
 		harness.Eventually(t, func() error { return errors.Join(compareAudit(t, want), compareCalls(r, backends, calls)) })
 		r.kubectl("delete", "admissionbackends", "--all", "--wait=false")
 	}
-	if t.Logf("calls through each kind of entry: %v", through); len(through) != 4 {
+	t.Logf("calls through each kind of entry: %v", through)
+	if len(through) != 4 {
 		t.Error("the generated rules leave a kind of entry untried")
 	}
 }

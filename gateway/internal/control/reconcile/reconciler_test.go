@@ -37,7 +37,8 @@ func (w *world) Changes() <-chan struct{}         { return nil }
 func (w *world) Close()                           { w.open.Add(-1) }
 func (w *world) Client(*apis.Spec) backend.Client { return client{world: w} }
 func (w *world) Check(context.Context) error {
-	if w.checks.Add(1); w.down.Load() {
+	w.checks.Add(1)
+	if w.down.Load() {
 		return errDown
 	}
 	return nil

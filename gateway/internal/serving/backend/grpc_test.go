@@ -85,7 +85,8 @@ func TestOnlyADryRunIsRepeatedOnceItHasBegun(t *testing.T) {
 	var calls atomic.Int64
 	call := callerOf(t, always, func() error { calls.Add(1); return status.Error(codes.Unavailable, "going") })
 	for dryRun, want := range map[bool]int64{false: 1, true: 2} {
-		if calls.Store(0); call(dryRun) == nil || calls.Load() != want {
+		calls.Store(0)
+		if call(dryRun) == nil || calls.Load() != want {
 			t.Errorf("dry run %v: %d calls", dryRun, calls.Load())
 		}
 	}
