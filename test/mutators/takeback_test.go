@@ -143,7 +143,7 @@ func (w *world) testDedicated(t *testing.T) {
 		harness.Eventually(t, func() error {
 			registration, err := w.client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(t.Context(), "admitgate", metav1.GetOptions{})
 			harness.Check(t, err)
-			if len(registration.Webhooks) != 2 {
+			if len(registration.Webhooks) != 3 { // with the probe's
 				return fmt.Errorf("there are %d entries", len(registration.Webhooks))
 			}
 			return harness.Lacks(w.KubectlWith(t, deployment("probe", "mt: 'on'", ""), "create", "--dry-run=server",

@@ -32,7 +32,7 @@ func TestTheAPI(t *testing.T) {
 	t.Run("curl", func(t *testing.T) {
 		list := curl(t, "", base+"/v1/backends")
 		harness.WantText(t, list, `"name":"add"`, `"roles":["Mutator"]`, `"apiGroups":[""]`, `"resources":["pods"],"operations":["CREATE"]`,
-			`"objectSelector":"tier=db"`, `"ready":false,"problem":"`, `"lastError":{"cause":"error","reason":"gRPC status Internal"`, "\n200")
+			`"objectSelector":"tier=db"`, `"ready":false,"problem":"`, `"lastError":{"cause":"error","reason":"gRPC status Internal; secret values were withheld`, "\n200")
 		if strings.Contains(list, "quoted") {
 			t.Errorf("a backend's error text is in %s", list)
 		}

@@ -78,7 +78,7 @@ func TestABlockedLogAndACleanExit(t *testing.T) {
 	defer stop()
 	// Nobody reads the log after its last address.
 	addresses := map[string]string{}
-	for lines := json.NewDecoder(pipe); addresses["webhook"] == ""; {
+	for lines := json.NewDecoder(pipe); addresses["webhook"] == "" || addresses["metrics"] == "" || addresses["api"] == ""; {
 		var entry harness.Entry
 		harness.Check(t, lines.Decode(&entry))
 		addresses[entry.Text("server")] = entry.Text("address")

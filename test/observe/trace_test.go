@@ -97,7 +97,7 @@ func TestAWrongVariableOfOpenTelemetryIsAWarning(t *testing.T) {
 		Backends: harness.StartScripted(t).Manifest("judge", patient), Args: []string{"--otlp-endpoint", "127.0.0.1:1"},
 		Env: []string{"OTEL_RESOURCE_ATTRIBUTES=team", "OTEL_TRACES_SAMPLER=sometimes", "OTEL_EXPORTER_OTLP_TIMEOUT=soon", "OTEL_EXPORTER_OTLP_CERTIFICATE=/absent"},
 	})
-	harness.WantText(t, g.WaitLog(t, "spans lack some of their resource attributes").Text("cause"), "team")
+	harness.WantText(t, g.WaitLog(t, "cannot read all of OTEL_RESOURCE_ATTRIBUTES").Text("cause"), "missing value")
 	if !g.Review(t, "/validate", harness.Captured(t, "pod-create")).Allowed {
 		t.Error("refused")
 	}

@@ -45,7 +45,7 @@ func Start(endpoint string, log *slog.Logger) (*Tracer, error) {
 	ctx := context.Background()
 	service, err := resource.New(ctx, resource.WithAttributes(attribute.String("service.name", "admitgate")), resource.WithHost(), resource.WithFromEnv())
 	if err != nil {
-		log.Warn("spans lack some of their resource attributes", "cause", err)
+		log.Warn("cannot read all of OTEL_RESOURCE_ATTRIBUTES", "cause", err)
 	}
 	exporter, err := otlptracegrpc.New(ctx, otlptracegrpc.WithEndpointURL(endpoint))
 	if err != nil {
