@@ -670,7 +670,7 @@ spec:
               conditions:
                 description: |-
                   conditions are Ready and Registered, Reconciling or Stalled while it is not
-                  ready, and the warnings UnservedRules and LockOutRisk.
+                  ready, and the warnings UnservedRules, UncalledRules and LockOutRisk.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -48,7 +48,7 @@ func (p *prober) step(ctx context.Context) time.Duration {
 	if before.unreachable == nil && after.unreachable != nil {
 		p.Log.Error("the probe fails", "cause", err)
 	}
-	if before.confirmed != after.confirmed || before.unreachable != after.unreachable || before.unconfirmed != after.unconfirmed {
+	if before.confirmed != after.confirmed || !errors.Is(before.unreachable, after.unreachable) || !errors.Is(before.unconfirmed, after.unconfirmed) {
 		p.statuses.Wake()
 	}
 	switch {

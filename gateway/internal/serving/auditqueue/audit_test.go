@@ -48,7 +48,7 @@ func run(t *testing.T, limits auditqueue.Limits, backends []*backend.Backend, te
 		registry := prometheus.NewRegistry()
 		r := &rig{T: t, registry: registry, Metrics: metrics.New(registry), body: harness.Captured(t, "pod-create")}
 		r.Auditor = auditqueue.New(limits, r, slog.New(slog.NewTextHandler(&r.log, nil)))
-		r.Metrics.SetBackends(backends, nil)
+		r.SetBackends(backends, nil)
 		r.dispatcher = dispatch.New(cluster.None{}).WithAuditor(r.Auditor)
 		r.dispatcher.SetBackends(backends)
 		r.Auditor.SetBackends(len(backends))
@@ -197,7 +197,7 @@ func TestACallThatOutlivesItsBackendLeavesNoSeries(t *testing.T) {
 	run(t, defaults, []*backend.Backend{fake.New("hung", "mode: Audit", fake.Hanging)}, func(r *rig) {
 		r.review(dispatch.Validate)
 		r.expect("hung", 1, 0, 0, 0, 1)
-		r.Metrics.SetBackends(nil, nil)
+		r.SetBackends(nil, nil)
 		r.stop(time.Minute)
 		r.Metrics.Decided(r.results[0])
 		families, err := r.registry.Gather()

@@ -141,6 +141,8 @@ func TestAWebhookIsSoughtOnlyWhileThereIsDoubt(t *testing.T) {
 	describe(http.StatusNotFound, true, 1)
 	describe(http.StatusBadRequest, false, 2)
 	describe(http.StatusServiceUnavailable, false, 2)
-	client.Call(t.Context(), backendv1.Role_ROLE_VALIDATOR, &backendv1.Request{})
+	if _, failure := client.Call(t.Context(), backendv1.Role_ROLE_VALIDATOR, &backendv1.Request{}); failure == nil {
+		t.Error("a 503 is no failure")
+	}
 	describe(http.StatusServiceUnavailable, true, 4)
 }

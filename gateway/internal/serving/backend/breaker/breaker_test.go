@@ -167,7 +167,7 @@ func TestAProbeHoldsNoSecretAndNoOldRequest(t *testing.T) {
 				return backend.Reply{}, nil
 			})})[0].Caller
 			call := func(object string) {
-				caller.Call(t.Context(), backendv1.Role_ROLE_VALIDATOR, &backendv1.Request{Resource: &backendv1.GroupVersionResource{Resource: c.resource}, Object: []byte(object)})
+				_, _ = caller.Call(t.Context(), backendv1.Role_ROLE_VALIDATOR, &backendv1.Request{Resource: &backendv1.GroupVersionResource{Resource: c.resource}, Object: []byte(object)})
 			}
 			call("private")
 			time.Sleep(c.idle)
