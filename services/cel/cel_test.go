@@ -213,7 +213,7 @@ func TestOnlyTheRemovalOfFinalizersIsLetGo(t *testing.T) {
 
 func TestAWithheldValueFailsWhatReadsIt(t *testing.T) {
 	client := backendv1.NewValidatorServiceClient(harness.Serve(t, New()))
-	secret := []byte(`{"metadata": {"labels": {"a": ""}, "annotations": {"kubectl.kubernetes.io/last-applied-configuration": ""}}, "data": {"k": "", "l": ""}}`)
+	secret := []byte(`{"metadata": {"labels": {"a": ""}, "annotations": {"a": "", "b": "", "c": "", "kubectl.kubernetes.io/last-applied-configuration": ""}}, "data": {"k": "", "l": ""}}`)
 	for expression, reads := range map[string]bool{
 		"object.data == oldObject.data": true, "object == oldObject": true, "{'k': '', 'l': ''} == object.data": true, "'' == object.data.k": true,
 		"size(object.data.k) == 0": true, "object.data.all(k, object.data[k] == oldObject.data[k])": true, "object.data.all(k, v, v == '')": true,
@@ -222,6 +222,7 @@ func TestAWithheldValueFailsWhatReadsIt(t *testing.T) {
 
 		"has(object.data.k) && !has(object.data.m)": false, "'k' in object.data && !('m' in object.data)": false, "size(object.data) == 2": false,
 		"object.data.all(k, k in oldObject.data)": false, "object.metadata.labels == oldObject.metadata.labels": false,
+		"object.metadata.annotations.all(k, k in oldObject.metadata.annotations)": false, "object.metadata.annotations.a == ''": false,
 		"object.metadata.labels.a == ''": false, "object.?data.orValue({}).exists(k, k == 'l')": false,
 	} {
 		for _, withheld := range [][]backendv1.Include{{backendv1.Include_INCLUDE_SECRET_DATA}, nil} {

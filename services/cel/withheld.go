@@ -56,8 +56,13 @@ func (a watchingAdapter) NativeToValue(value any) ref.Val {
 	return a.Adapter.NativeToValue(value)
 }
 
-// holdsWithheld looks at one value, which is enough for the maps in which all are.
+// holdsWithheld takes constant time: a map holds one under a known key, or nothing else.
 func holdsWithheld(fields map[string]any) bool {
+	for _, key := range []string{corev1.LastAppliedConfigAnnotation, "token"} {
+		if _, is := fields[key].(*withheld); is {
+			return true
+		}
+	}
 	for _, value := range fields {
 		_, is := value.(*withheld)
 		return is

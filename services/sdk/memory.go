@@ -1,7 +1,6 @@
 package sdk
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"net/http"
@@ -29,7 +28,22 @@ const (
 
 // decodedSize estimates what JSON takes as Go values, from its text, its values and its objects.
 func decodedSize(text []byte) int64 {
-	return int64(len(text) + 96*(bytes.Count(text, []byte(","))+bytes.Count(text, []byte("["))) + 512*bytes.Count(text, []byte("{")))
+	size := int64(len(text))
+	inString := false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			inString = !inString
+		case inString:
+		case c == ',', c == '[':
+			size += 96
+		case c == '{':
+			size += 512
+		}
+	}
+	return size
 }
 
 // whenThereIsRoom runs work once the request's objects can be decoded within maxDecoded.

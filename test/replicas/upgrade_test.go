@@ -152,3 +152,35 @@ func TestAnUpgradeAndTheWayBackLoseNothing(t *testing.T) {
 		harness.Check(t, r.touch(variable, metav1.PatchOptions{}))
 	}
 }
+
+// The release answers 404 on a route of a backend that it holds for shared.
+func TestEntriesThatTheReleaseCannotServeWaitForItsLastReplica(t *testing.T) {
+	t.Parallel()
+	old := buildReleased(t)
+	r := newRig(t, release.Chart(t))
+	leader := r.StartInPod(r.AddPod("new"), harness.GatewayOptions{})
+	leader.AwaitLead(t)
+	follower := r.StartInPod(r.AddPod("old"), harness.GatewayOptions{Program: old.gateway})
+	r.Route(leader, follower)
+	for order, dedicated := range []bool{false, true, false} {
+		r.Apply(r.backend.Manifest(fmt.Sprint("mutator-", order), "timeout: 20s", fmt.Sprint("order: ", order), fmt.Sprint("dedicated: ", dedicated), "params: {patch: [], "+configMaps+"}"))
+	}
+	r.Apply(r.backend.Manifest("versions", "timeout: 20s", `params: {rules: [
+  {apiGroups: [autoscaling], apiVersions: [v2], resources: [horizontalpodautoscalers], operations: [CREATE]},
+  {apiGroups: [autoscaling], apiVersions: ["*"], resources: ["*"], operations: [CREATE]}]}`))
+	entries := func() string {
+		return r.Kubectl(t, "get", "mutatingwebhookconfiguration,validatingwebhookconfiguration", "admitgate", "--ignore-not-found",
+			`--output=jsonpath={.items[*].webhooks[*].name} {.items[*].metadata.annotations}`).OK(t)
+	}
+	harness.Eventually(t, func() error { return harness.Lacks(entries(), "mutator-1.admitgate.io", "mutator-2", "versions") })
+	if got := entries(); strings.Contains(got, "mutator-2.admitgate.io") || strings.Contains(got, "converted") {
+		t.Fatalf("the entries are %s", got)
+	}
+	r.Await("versions", "ReplicaBehind")
+
+	r.Route(leader)
+	follower.Stop(t)
+	r.Await("mutator-2", "InForce")
+	r.Await("versions", "InForce")
+	harness.WantText(t, entries(), "mutator-2.admitgate.io", "versions.converted-")
+}

@@ -36,6 +36,10 @@ func (c *Cluster) KubectlWith(t harness.T, manifest string, args ...string) harn
 	t.Helper()
 	command := c.Command("kubectl", append(args, "-f", "-")...)
 	command.Stdin = manifest
+	// An older kubectl takes YAML that starts with a brace for JSON.
+	if start := strings.TrimSpace(manifest); strings.HasPrefix(start, "{") && !strings.HasPrefix(start, `{"`) {
+		command.Stdin = "---\n" + manifest
+	}
 	return command.Run(t)
 }
 

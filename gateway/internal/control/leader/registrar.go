@@ -95,13 +95,13 @@ func (r *registrar) record(ctx context.Context, plan entryPlan, outcome registra
 // entryPlan is the backends of a snapshot as they can be registered now.
 type entryPlan struct {
 	backends []*backend.Backend
-	// shared says of each one's fingerprint whether it gets no entry of its own. It lacks those that are suspended.
+	// shared says of each one's fingerprint whether it gets no entry of its own. It lacks those that are suspended, or wait for an entry.
 	shared map[string]bool
 	// waits is set if a replica that lags makes the plan differ from the snapshot.
 	waits bool
 }
 
-// planEntries waits for no replica, but for two changes that one which lags would get wrong.
+// planEntries waits for no replica, but for three changes that one which lags would get wrong.
 func planEntries(s *reconcile.Snapshot, registered *registration.Registered, list func() (replica.Replicas, error)) entryPlan {
 	list = sync.OnceValues(list)
 	plan := entryPlan{shared: map[string]bool{}}
@@ -124,6 +124,19 @@ func planEntries(s *reconcile.Snapshot, registered *registration.Registered, lis
 				plan.waits = true
 				b = new(*b)
 				b.Dedicated = true
+			}
+		}
+		// The first release holds such a backend for shared, and answers 404 on its own route.
+		moves := s.Routing.OrderConflicts[b.Name()] != "" && !registered.HasOwnEntries(b)
+		converts := !b.Dedicated && len(b.Shadowed) > 0 && !registered.Converting.Has(b.Name())
+		if moves || converts {
+			if replicas, err := list(); !apierrors.IsForbidden(err) && (err != nil || replicas.AnyWithoutLease()) {
+				plan.waits = true
+				b = new(*b)
+				b.Dedicated = false
+				b.Shadowed = nil
+				plan.backends = append(plan.backends, b)
+				continue
 			}
 		}
 		plan.backends = append(plan.backends, b)

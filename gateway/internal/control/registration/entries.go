@@ -70,6 +70,8 @@ func (o *Options) ownEntries(p phase, backends []*backend.Backend, served famili
 	return entries
 }
 
+const convertingInfix = ".converted-"
+
 // convertingEntries have the apiserver call a validator once more, with the object
 // converted, for the rules that its other rules shadow. There is one for each list of versions.
 func (o *Options) convertingEntries(b *backend.Backend, served families) (entries []entry) {
@@ -79,7 +81,7 @@ func (o *Options) convertingEntries(b *backend.Backend, served families) (entrie
 		byVersions[key] = append(byVersions[key], rule)
 	}
 	for _, key := range slices.Sorted(maps.Keys(byVersions)) {
-		e := o.dedicatedEntry(validating, b, b.Name()+".converted-"+key, byVersions[key], served)
+		e := o.dedicatedEntry(validating, b, b.Name()+convertingInfix+key, byVersions[key], served)
 		e.MatchConditions = append(e.MatchConditions, writtenInAnotherVersion(byVersions[key][0].GetApiVersions()))
 		entries = append(entries, e)
 	}

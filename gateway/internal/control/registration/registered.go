@@ -36,6 +36,8 @@ var ErrSuspended = errors.New("a webhook configuration has the annotation " + br
 type Registered struct {
 	// Shared and Dedicated hold a backend's name and role for each place where the apiserver expects it.
 	Shared, Dedicated sets.Set[dispatch.Route]
+	// Converting holds the validators that have an entry for which the apiserver converts.
+	Converting sets.Set[string]
 	// Suspended are the phases whose glass is broken.
 	Suspended []backendv1.Role
 	// Foreign is set, and nothing else, if the configurations belong to another installation.
@@ -91,7 +93,7 @@ func RoutesOf(b *backend.Backend) []dispatch.Route {
 }
 
 func (o *Options) interpret(live map[phase]*configuration) *Registered {
-	r := &Registered{Shared: sets.New[dispatch.Route](), Dedicated: sets.New[dispatch.Route](), Foreign: o.foreign(live)}
+	r := &Registered{Shared: sets.New[dispatch.Route](), Dedicated: sets.New[dispatch.Route](), Converting: sets.New[string](), Foreign: o.foreign(live)}
 	if r.Foreign != nil {
 		return r
 	}
@@ -109,6 +111,9 @@ func (o *Options) interpret(live map[phase]*configuration) *Registered {
 		for _, e := range c.Webhooks {
 			if name, ours := strings.CutSuffix(e.Name, dedicatedSuffix); ours && !strings.Contains(name, ".") {
 				r.Dedicated.Insert(dispatch.Route{Role: p.role, Backend: name})
+			}
+			if name, _, converts := strings.Cut(e.Name, convertingInfix); converts {
+				r.Converting.Insert(name)
 			}
 		}
 	}

@@ -88,6 +88,11 @@ func (all Replicas) AllShare(name string) bool {
 	return !slices.ContainsFunc(all, func(r Replica) bool { return r.Report == nil || !r.Report.Shares(name) })
 }
 
+// AnyWithoutLease reports whether some replica may be of the first release, which writes none.
+func (all Replicas) AnyWithoutLease() bool {
+	return slices.ContainsFunc(all, func(r Replica) bool { return r.Report == nil && !r.Active })
+}
+
 // AnyEnforces reports whether some replica that gets calls is known to let a backend refuse requests.
 func (all Replicas) AnyEnforces(name string) bool {
 	return slices.ContainsFunc(all, func(r Replica) bool { return !r.Unrouted && r.Report != nil && r.Report.Enforces(name) })

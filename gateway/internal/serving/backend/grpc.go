@@ -182,12 +182,11 @@ func (c *grpcClient) call(ctx context.Context, role backendv1.Role, request *bac
 	limit := c.room.takeUsual()
 	reply, err := c.invoke(ctx, role, request, limit)
 	c.room.releaseUsual(limit)
-	size := refusedSize(err, limit)
-	if size > maxReplyBytes {
-		return Reply{}, &verdict.Failure{Cause: verdict.IllegalReply, Reason: fmt.Sprintf("the reply is larger than %d MiB", maxReplyBytes>>20)}
-	}
-	if size > 0 {
-		limit = size + size/16 // the second need not be just like the first
+	for size := refusedSize(err, limit); size > 0; size = refusedSize(err, limit) {
+		if size > maxReplyBytes {
+			return Reply{}, &verdict.Failure{Cause: verdict.IllegalReply, Reason: fmt.Sprintf("the reply is larger than %d MiB", maxReplyBytes>>20)}
+		}
+		limit = min(size+size/16, maxReplyBytes) // the next need not be just like the last
 		if failure := c.room.withLarge(ctx, limit, func() { reply, err = c.invoke(ctx, role, request, limit) }); failure != nil {
 			return Reply{}, failure
 		}
@@ -209,9 +208,14 @@ func refusedSize(err error, limit int) int {
 	if status.Code(err) != codes.ResourceExhausted {
 		return 0
 	}
+	message := status.Convert(err).Message()
+	// Of a compressed reply it tells no size, so this is a guess.
+	if message == fmt.Sprint("grpc: received message after decompression larger than max ", limit) {
+		return max(min(8*limit, maxReplyBytes), limit+1)
+	}
 	var size, against int
-	_, _ = fmt.Sscanf(status.Convert(err).Message(), "grpc: received message larger than max (%d vs. %d)", &size, &against)
-	if against != limit {
+	_, _ = fmt.Sscanf(message, "grpc: received message larger than max (%d vs. %d)", &size, &against)
+	if against != limit || size <= limit {
 		return 0
 	}
 	return size

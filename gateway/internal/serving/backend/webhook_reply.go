@@ -14,7 +14,7 @@ import (
 
 const (
 	// maxResponseBytes has room for the largest patch, in base64. A webhook may also send the review back with it.
-	maxResponseBytes = 12 << 20
+	maxResponseBytes, likelyResponseBytes = 12 << 20, 256 << 10
 	// maxResponseValues bounds the warnings and causes that are decoded.
 	maxResponseValues = 20_000
 	// decodingFactor is what a reply takes while it is read and decoded, for each of its bytes.
@@ -25,34 +25,45 @@ const (
 func (c *webhookClient) readReply(
 	ctx context.Context, response *http.Response, sent int, decode func([]byte) (Reply, *verdict.Failure),
 ) (reply Reply, failure *verdict.Failure) {
-	body := response.Body
-	start, err := io.ReadAll(io.LimitReader(body, smallReply+1))
+	start, err := io.ReadAll(io.LimitReader(response.Body, smallReply+1))
 	if err != nil {
 		return salvage(start, c.unavailable(err), false)
 	}
 	if len(start) <= smallReply {
 		return decode(start)
 	}
-	limit := maxResponseBytes + sent
+	most := maxResponseBytes + sent
+	// One of unknown length first gets the room that is likely to do, so as not to queue behind huge ones.
+	limits := []int{likelyResponseBytes + sent, most}
 	if response.ContentLength >= 0 {
-		limit = int(min(int64(limit), response.ContentLength))
+		limits = []int{int(min(int64(most), response.ContentLength))}
 	}
-	noRoom := c.room.withLarge(ctx, decodingFactor*limit, func() {
-		whole, err := io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(start), body), int64(limit)+1))
-		switch {
-		case err != nil:
-			reply, failure = salvage(whole, c.unavailable(err), false)
-		case len(whole) > limit || hasTooManyValues(whole):
-			tooLarge := fmt.Sprintf("the response is larger than %d MiB, or has more than %d values", maxResponseBytes>>20, maxResponseValues)
-			reply, failure = salvage(whole, &verdict.Failure{Cause: verdict.IllegalReply, Reason: tooLarge}, true)
-		default:
-			reply, failure = decode(whole)
+	for _, limit := range limits {
+		noRoom := c.room.withLarge(ctx, decodingFactor*limit, func() {
+			start, err = io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(start), response.Body), int64(limit)+1))
+			switch {
+			case err != nil:
+				reply, failure = salvage(start, c.unavailable(err), false)
+			case len(start) > limit || hasTooManyValues(start):
+				reply, failure = salvage(start, errTooLarge(), true)
+			default:
+				reply, failure = decode(start)
+			}
+		})
+		if noRoom != nil {
+			return salvage(start, noRoom, false)
 		}
-	})
-	if noRoom != nil {
-		return salvage(start, noRoom, false)
+		if len(start) <= limit {
+			break
+		}
 	}
 	return reply, failure
+}
+
+func errTooLarge() *verdict.Failure {
+	return &verdict.Failure{
+		Cause: verdict.IllegalReply, Reason: fmt.Sprintf("the response is larger than %d MiB, or has more than %d values", maxResponseBytes>>20, maxResponseValues),
+	}
 }
 
 func hasTooManyValues(reply []byte) bool {
