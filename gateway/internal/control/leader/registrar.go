@@ -104,6 +104,11 @@ type entryPlan struct {
 // planEntries waits for no replica, but for three changes that one which lags would get wrong.
 func planEntries(s *reconcile.Snapshot, registered *registration.Registered, list func() (replica.Replicas, error)) entryPlan {
 	list = sync.OnceValues(list)
+	// Without the right to list there will never be an answer, and a change would wait for ever.
+	mustWait := func(lagging func(replica.Replicas) bool) bool {
+		replicas, err := list()
+		return !apierrors.IsForbidden(err) && (err != nil || lagging(replicas))
+	}
 	plan := entryPlan{shared: map[string]bool{}}
 	for i := range s.States {
 		b := s.States[i].InForce
@@ -118,26 +123,22 @@ func planEntries(s *reconcile.Snapshot, registered *registration.Registered, lis
 			}
 		}
 		// It would not run a backend that has left its own entry for a shared one.
-		if !b.Dedicated && registered.Dedicated.HasAny(registration.RoutesOf(b)...) {
-			// Without the right to list there will never be an answer, and the backend would be called twice for ever.
-			if replicas, err := list(); !apierrors.IsForbidden(err) && (err != nil || !replicas.AllShare(b.Name())) {
-				plan.waits = true
-				b = new(*b)
-				b.Dedicated = true
-			}
+		returns := !b.Dedicated && registered.Dedicated.HasAny(registration.RoutesOf(b)...)
+		if returns && mustWait(func(replicas replica.Replicas) bool { return !replicas.AllShare(b.Name()) }) {
+			plan.waits = true
+			b = new(*b)
+			b.Dedicated = true
 		}
 		// The first release holds such a backend for shared, and answers 404 on its own route.
 		moves := s.Routing.OrderConflicts[b.Name()] != "" && !registered.HasOwnEntries(b)
 		converts := !b.Dedicated && len(b.Shadowed) > 0 && !registered.Converting.Has(b.Name())
-		if moves || converts {
-			if replicas, err := list(); !apierrors.IsForbidden(err) && (err != nil || replicas.AnyWithoutLease()) {
-				plan.waits = true
-				b = new(*b)
-				b.Dedicated = false
-				b.Shadowed = nil
-				plan.backends = append(plan.backends, b)
-				continue
-			}
+		if (moves || converts) && mustWait(replica.Replicas.AnyWithoutLease) {
+			plan.waits = true
+			b = new(*b)
+			b.Dedicated = false
+			b.Shadowed = nil
+			plan.backends = append(plan.backends, b)
+			continue
 		}
 		plan.backends = append(plan.backends, b)
 		if !registered.Suspends(b) {

@@ -17,7 +17,7 @@ func SplitMutators(backends []*backend.Backend) (early, late []*backend.Backend)
 	for _, b := range backends {
 		switch {
 		case !b.Dedicated || len(b.Roles) > 0 && !b.Plays(Mutate):
-		case first >= 0 && b.Config.Spec.Order < backends[first].Config.Spec.Order:
+		case first >= 0 && isEarly(b, backends[first]):
 			early = append(early, b)
 		default:
 			late = append(late, b)
