@@ -468,9 +468,23 @@ type DescribeResponse struct {
 	// or empty. It is shown to the operator, and is the only field that may change
 	// while the params do not. The Backend is in force but not ready, and an edit
 	// that leads to these params waits.
-	Problem       string `protobuf:"bytes,7,opt,name=problem,proto3" json:"problem,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Problem string `protobuf:"bytes,7,opt,name=problem,proto3" json:"problem,omitempty"`
+	// It serves StreamService, and answers StreamRequest.calls.
+	SharedCalls bool `protobuf:"varint,8,opt,name=shared_calls,json=sharedCalls,proto3" json:"shared_calls,omitempty"`
+	// For how many milliseconds the gateway may reuse an answer; 0 for never. With it, the
+	// backend promises that its answer with these params depends only on its view, the
+	// namespace, the resource and the operation, and that a call has no side effect.
+	// See Request.anonymous.
+	ReuseMillis int64 `protobuf:"varint,9,opt,name=reuse_millis,json=reuseMillis,proto3" json:"reuse_millis,omitempty"`
+	// What keeps the backend from promising that, such as a rule that reads the user.
+	// It is shown to the operator, and may be empty.
+	WhyNotReusable string `protobuf:"bytes,10,opt,name=why_not_reusable,json=whyNotReusable,proto3" json:"why_not_reusable,omitempty"`
+	// For a backend with both roles: the requests that it validates, if `rules` has more
+	// for the sake of its mutator. The gateway decides by these which subresources the
+	// validator follows.
+	ValidatorRules []*Rule `protobuf:"bytes,11,rep,name=validator_rules,json=validatorRules,proto3" json:"validator_rules,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *DescribeResponse) Reset() {
@@ -550,6 +564,34 @@ func (x *DescribeResponse) GetProblem() string {
 		return x.Problem
 	}
 	return ""
+}
+
+func (x *DescribeResponse) GetSharedCalls() bool {
+	if x != nil {
+		return x.SharedCalls
+	}
+	return false
+}
+
+func (x *DescribeResponse) GetReuseMillis() int64 {
+	if x != nil {
+		return x.ReuseMillis
+	}
+	return 0
+}
+
+func (x *DescribeResponse) GetWhyNotReusable() string {
+	if x != nil {
+		return x.WhyNotReusable
+	}
+	return ""
+}
+
+func (x *DescribeResponse) GetValidatorRules() []*Rule {
+	if x != nil {
+		return x.ValidatorRules
+	}
+	return nil
 }
 
 // Example is a request, and what comes of it once the backend has played each
@@ -972,7 +1014,8 @@ func (x *MutateResponse) GetPatch() []byte {
 	return nil
 }
 
-// StreamRequest is one call on a stream.
+// StreamRequest is one call on a stream. Or it is a shared call, which has only `calls`
+// and `requests`.
 type StreamRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Whether it stands for Mutate or for Validate.
@@ -984,7 +1027,12 @@ type StreamRequest struct {
 	// How long the gateway waits for the reply; 0 for no limit.
 	TimeoutMicros int64 `protobuf:"varint,4,opt,name=timeout_micros,json=timeoutMicros,proto3" json:"timeout_micros,omitempty"`
 	// What a unary call has in its metadata, such as traceparent.
-	Metadata      map[string]string `protobuf:"bytes,5,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Metadata map[string]string `protobuf:"bytes,5,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The calls of several validators about one review. A call that is slow or fails
+	// must not hold up or fail another.
+	Calls []*SharedCall `protobuf:"bytes,6,rep,name=calls,proto3" json:"calls,omitempty"`
+	// What `calls` judge. Calls that get the same request share one entry.
+	Requests      []*Request `protobuf:"bytes,7,rep,name=requests,proto3" json:"requests,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1054,7 +1102,168 @@ func (x *StreamRequest) GetMetadata() map[string]string {
 	return nil
 }
 
-// StreamResponse is the reply to a StreamRequest.
+func (x *StreamRequest) GetCalls() []*SharedCall {
+	if x != nil {
+		return x.Calls
+	}
+	return nil
+}
+
+func (x *StreamRequest) GetRequests() []*Request {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
+}
+
+// SharedCall is one validator's part of a shared call. It stands for a call of Validate.
+type SharedCall struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The index of its request in StreamRequest.requests. It must be given no other.
+	Request uint32 `protobuf:"varint,1,opt,name=request,proto3" json:"request,omitempty"`
+	// As in DescribeRequest.
+	Params []byte `protobuf:"bytes,2,opt,name=params,proto3" json:"params,omitempty"`
+	// How long the gateway waits for its answer; 0 for no limit.
+	TimeoutMicros int64 `protobuf:"varint,3,opt,name=timeout_micros,json=timeoutMicros,proto3" json:"timeout_micros,omitempty"`
+	// What a unary call has in its metadata, such as traceparent.
+	Metadata      map[string]string `protobuf:"bytes,4,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SharedCall) Reset() {
+	*x = SharedCall{}
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SharedCall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SharedCall) ProtoMessage() {}
+
+func (x *SharedCall) ProtoReflect() protoreflect.Message {
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SharedCall.ProtoReflect.Descriptor instead.
+func (*SharedCall) Descriptor() ([]byte, []int) {
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *SharedCall) GetRequest() uint32 {
+	if x != nil {
+		return x.Request
+	}
+	return 0
+}
+
+func (x *SharedCall) GetParams() []byte {
+	if x != nil {
+		return x.Params
+	}
+	return nil
+}
+
+func (x *SharedCall) GetTimeoutMicros() int64 {
+	if x != nil {
+		return x.TimeoutMicros
+	}
+	return 0
+}
+
+func (x *SharedCall) GetMetadata() map[string]string {
+	if x != nil {
+		return x.Metadata
+	}
+	return nil
+}
+
+// SharedAnswer is the reply to a SharedCall.
+type SharedAnswer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The index of its call in StreamRequest.calls.
+	Call uint32 `protobuf:"varint,1,opt,name=call,proto3" json:"call,omitempty"`
+	// The uid of that call's request. With any other, the call fails.
+	Uid string `protobuf:"bytes,2,opt,name=uid,proto3" json:"uid,omitempty"`
+	// Required, unless there is an error.
+	Verdict *Verdict `protobuf:"bytes,3,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	// The call has failed.
+	Error         *CallError `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SharedAnswer) Reset() {
+	*x = SharedAnswer{}
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SharedAnswer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SharedAnswer) ProtoMessage() {}
+
+func (x *SharedAnswer) ProtoReflect() protoreflect.Message {
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SharedAnswer.ProtoReflect.Descriptor instead.
+func (*SharedAnswer) Descriptor() ([]byte, []int) {
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *SharedAnswer) GetCall() uint32 {
+	if x != nil {
+		return x.Call
+	}
+	return 0
+}
+
+func (x *SharedAnswer) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *SharedAnswer) GetVerdict() *Verdict {
+	if x != nil {
+		return x.Verdict
+	}
+	return nil
+}
+
+func (x *SharedAnswer) GetError() *CallError {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
+// StreamResponse is the reply to a StreamRequest. A shared call gets one or more of
+// these, which have only `answers`.
 type StreamResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Request.uid. With any other, the call fails.
@@ -1064,14 +1273,16 @@ type StreamResponse struct {
 	// As in MutateResponse.
 	Patch []byte `protobuf:"bytes,3,opt,name=patch,proto3" json:"patch,omitempty"`
 	// The call has failed.
-	Error         *CallError `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	Error *CallError `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	// The answers that are ready, in any order. Each call gets exactly one.
+	Answers       []*SharedAnswer `protobuf:"bytes,5,rep,name=answers,proto3" json:"answers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StreamResponse) Reset() {
 	*x = StreamResponse{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[9]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1083,7 +1294,7 @@ func (x *StreamResponse) String() string {
 func (*StreamResponse) ProtoMessage() {}
 
 func (x *StreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[9]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1096,7 +1307,7 @@ func (x *StreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamResponse.ProtoReflect.Descriptor instead.
 func (*StreamResponse) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{9}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *StreamResponse) GetUid() string {
@@ -1127,6 +1338,13 @@ func (x *StreamResponse) GetError() *CallError {
 	return nil
 }
 
+func (x *StreamResponse) GetAnswers() []*SharedAnswer {
+	if x != nil {
+		return x.Answers
+	}
+	return nil
+}
+
 // CallError is the gRPC status of a failed call. A unary call may put one among the
 // details of its status, for the sake of failed_rules.
 type CallError struct {
@@ -1143,7 +1361,7 @@ type CallError struct {
 
 func (x *CallError) Reset() {
 	*x = CallError{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[10]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1155,7 +1373,7 @@ func (x *CallError) String() string {
 func (*CallError) ProtoMessage() {}
 
 func (x *CallError) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[10]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1168,7 +1386,7 @@ func (x *CallError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallError.ProtoReflect.Descriptor instead.
 func (*CallError) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{10}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CallError) GetCode() int32 {
@@ -1253,13 +1471,17 @@ type Request struct {
 	// The operator has granted INCLUDE_CLUSTER, so the params are no team's. A
 	// backend that asks for that include must fail each call without this field.
 	ClusterGranted bool `protobuf:"varint,22,opt,name=cluster_granted,json=clusterGranted,proto3" json:"cluster_granted,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The gateway means to reuse the answer, so it has left out what differs between
+	// equal writes: the user, the options, and the object's name and uid unless they
+	// are read. `uid` is not the review's. Answer with Verdict.reusable.
+	Anonymous     bool `protobuf:"varint,23,opt,name=anonymous,proto3" json:"anonymous,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[11]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1271,7 +1493,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[11]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1284,7 +1506,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{11}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Request) GetUid() string {
@@ -1441,6 +1663,13 @@ func (x *Request) GetClusterGranted() bool {
 	return false
 }
 
+func (x *Request) GetAnonymous() bool {
+	if x != nil {
+		return x.Anonymous
+	}
+	return false
+}
+
 // GroupVersionKind names a type of object.
 type GroupVersionKind struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1456,7 +1685,7 @@ type GroupVersionKind struct {
 
 func (x *GroupVersionKind) Reset() {
 	*x = GroupVersionKind{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[12]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1468,7 +1697,7 @@ func (x *GroupVersionKind) String() string {
 func (*GroupVersionKind) ProtoMessage() {}
 
 func (x *GroupVersionKind) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[12]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1481,7 +1710,7 @@ func (x *GroupVersionKind) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupVersionKind.ProtoReflect.Descriptor instead.
 func (*GroupVersionKind) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{12}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *GroupVersionKind) GetGroup() string {
@@ -1520,7 +1749,7 @@ type GroupVersionResource struct {
 
 func (x *GroupVersionResource) Reset() {
 	*x = GroupVersionResource{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[13]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1532,7 +1761,7 @@ func (x *GroupVersionResource) String() string {
 func (*GroupVersionResource) ProtoMessage() {}
 
 func (x *GroupVersionResource) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[13]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1545,7 +1774,7 @@ func (x *GroupVersionResource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupVersionResource.ProtoReflect.Descriptor instead.
 func (*GroupVersionResource) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{13}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GroupVersionResource) GetGroup() string {
@@ -1586,7 +1815,7 @@ type UserInfo struct {
 
 func (x *UserInfo) Reset() {
 	*x = UserInfo{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[14]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1598,7 +1827,7 @@ func (x *UserInfo) String() string {
 func (*UserInfo) ProtoMessage() {}
 
 func (x *UserInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[14]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1611,7 +1840,7 @@ func (x *UserInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UserInfo.ProtoReflect.Descriptor instead.
 func (*UserInfo) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{14}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *UserInfo) GetUsername() string {
@@ -1653,7 +1882,7 @@ type ExtraValue struct {
 
 func (x *ExtraValue) Reset() {
 	*x = ExtraValue{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[15]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1665,7 +1894,7 @@ func (x *ExtraValue) String() string {
 func (*ExtraValue) ProtoMessage() {}
 
 func (x *ExtraValue) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[15]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1678,7 +1907,7 @@ func (x *ExtraValue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExtraValue.ProtoReflect.Descriptor instead.
 func (*ExtraValue) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{15}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ExtraValue) GetValues() []string {
@@ -1717,14 +1946,19 @@ type Verdict struct {
 	FindingsComplete bool `protobuf:"varint,7,opt,name=findings_complete,json=findingsComplete,proto3" json:"findings_complete,omitempty"`
 	// The names of the rules that could not be evaluated, as in Finding.rule. The
 	// gateway logs them, so they must hold nothing of the request.
-	FailedRules   []string `protobuf:"bytes,8,rep,name=failed_rules,json=failedRules,proto3" json:"failed_rules,omitempty"`
+	FailedRules []string `protobuf:"bytes,8,rep,name=failed_rules,json=failedRules,proto3" json:"failed_rules,omitempty"`
+	// In the reply to an anonymous request: this very process describes reuse_millis for
+	// these params. The description may have come from another replica or version. Without
+	// this, the gateway ignores the rest of the reply and calls again with the full request,
+	// unless the operator has set spec.reuseAnswers.
+	Reusable      bool `protobuf:"varint,9,opt,name=reusable,proto3" json:"reusable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[16]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1736,7 +1970,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[16]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1749,7 +1983,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{16}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Verdict) GetResult() isVerdict_Result {
@@ -1819,6 +2053,13 @@ func (x *Verdict) GetFailedRules() []string {
 	return nil
 }
 
+func (x *Verdict) GetReusable() bool {
+	if x != nil {
+		return x.Reusable
+	}
+	return false
+}
+
 type isVerdict_Result interface {
 	isVerdict_Result()
 }
@@ -1857,7 +2098,7 @@ type Finding struct {
 
 func (x *Finding) Reset() {
 	*x = Finding{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[17]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1869,7 +2110,7 @@ func (x *Finding) String() string {
 func (*Finding) ProtoMessage() {}
 
 func (x *Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[17]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1882,7 +2123,7 @@ func (x *Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finding.ProtoReflect.Descriptor instead.
 func (*Finding) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{17}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Finding) GetRule() string {
@@ -1929,7 +2170,7 @@ type Allow struct {
 
 func (x *Allow) Reset() {
 	*x = Allow{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[18]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1941,7 +2182,7 @@ func (x *Allow) String() string {
 func (*Allow) ProtoMessage() {}
 
 func (x *Allow) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[18]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1954,7 +2195,7 @@ func (x *Allow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Allow.ProtoReflect.Descriptor instead.
 func (*Allow) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{18}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{20}
 }
 
 // Deny refuses a request. Its fields reach the client as a Kubernetes Status.
@@ -1974,7 +2215,7 @@ type Deny struct {
 
 func (x *Deny) Reset() {
 	*x = Deny{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[19]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1986,7 +2227,7 @@ func (x *Deny) String() string {
 func (*Deny) ProtoMessage() {}
 
 func (x *Deny) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[19]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1999,7 +2240,7 @@ func (x *Deny) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deny.ProtoReflect.Descriptor instead.
 func (*Deny) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{19}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Deny) GetMessage() string {
@@ -2051,7 +2292,7 @@ type StatusDetails struct {
 
 func (x *StatusDetails) Reset() {
 	*x = StatusDetails{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[20]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2063,7 +2304,7 @@ func (x *StatusDetails) String() string {
 func (*StatusDetails) ProtoMessage() {}
 
 func (x *StatusDetails) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[20]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2076,7 +2317,7 @@ func (x *StatusDetails) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusDetails.ProtoReflect.Descriptor instead.
 func (*StatusDetails) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{20}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *StatusDetails) GetName() string {
@@ -2136,7 +2377,7 @@ type StatusCause struct {
 
 func (x *StatusCause) Reset() {
 	*x = StatusCause{}
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[21]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2148,7 +2389,7 @@ func (x *StatusCause) String() string {
 func (*StatusCause) ProtoMessage() {}
 
 func (x *StatusCause) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[21]
+	mi := &file_admitgate_backend_v1_backend_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2161,7 +2402,7 @@ func (x *StatusCause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusCause.ProtoReflect.Descriptor instead.
 func (*StatusCause) Descriptor() ([]byte, []int) {
-	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{21}
+	return file_admitgate_backend_v1_backend_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *StatusCause) GetReason() string {
@@ -2194,7 +2435,7 @@ const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\x06params\x18\x01 \x01(\fB\xf0\x02\xea\xe0\x18\xc5\x01\n" +
 	"\x0eparams.refused\x10\x01\x1aPDescribe refuses params that it cannot read with INVALID_ARGUMENT and a message.\"_Parse the params in Describe, even if you take none, and turn each fault into INVALID_ARGUMENT.\xea\xe0\x18\xa1\x01\n" +
 	"\x0eparams.unknown\x10\x02\x1a;Describe refuses params with a field that it does not know.\"PDecode params strictly, so that a misspelt field is not taken for an absent one.R\x06params\x12'\n" +
-	"\x0fcluster_granted\x18\x02 \x01(\bR\x0eclusterGranted\"\xa8\v\n" +
+	"\x0fcluster_granted\x18\x02 \x01(\bR\x0eclusterGranted\"\xdd\f\n" +
 	"\x10DescribeResponse\x12\xf9\x01\n" +
 	"\x05roles\x18\x01 \x03(\x0e2\x1a.admitgate.backend.v1.RoleB\xc6\x01\xea\xe0\x18\xc1\x01\n" +
 	"\x11describe.services\x10\x01\x1aRThe service of each described role is served, and no other role denies or patches.\"VRegister a service for each role that you list, and list each role that you implement.R\x05roles\x120\n" +
@@ -2206,7 +2447,12 @@ const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\x05reads\x18\x05 \x03(\tB\xcc\x01\xea\xe0\x18\xc7\x01\n" +
 	"\x0ereads.complete\x10\x01\x1aPA view gets the same answer as the whole object, unless the reply asks for more.\"aList every field that you look at in reads, also those that only a message or a rare branch uses.R\x05reads\x12\x1c\n" +
 	"\tstreaming\x18\x06 \x01(\bR\tstreaming\x12\x18\n" +
-	"\aproblem\x18\a \x01(\tR\aproblem:\xef\x02\xea\xe0\x18\xd7\x01\n" +
+	"\aproblem\x18\a \x01(\tR\aproblem\x12!\n" +
+	"\fshared_calls\x18\b \x01(\bR\vsharedCalls\x12!\n" +
+	"\freuse_millis\x18\t \x01(\x03R\vreuseMillis\x12(\n" +
+	"\x10why_not_reusable\x18\n" +
+	" \x01(\tR\x0ewhyNotReusable\x12C\n" +
+	"\x0fvalidator_rules\x18\v \x03(\v2\x1a.admitgate.backend.v1.RuleR\x0evalidatorRules:\xef\x02\xea\xe0\x18\xd7\x01\n" +
 	"\x0edescribe.valid\x10\x01\x1amA description has at least one role and one rule, known enum values only, and no rule that could never match.\"TSet roles, and give each rule its groups, versions, plural resources and operations.\xea\xe0\x18\x8e\x01\n" +
 	"\x0fdescribe.stable\x10\x01\x1a*The same params give the same description.\"MBuild the description from the params alone, with its lists in a fixed order.\"\x9e\x02\n" +
 	"\aExample\x12\x12\n" +
@@ -2246,25 +2492,42 @@ const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\x0fpatch.no-object\x10\x01\x1a*A request without an object gets no patch.\";Return no patch on DELETE, or whenever the object is empty.\xea\xe0\x18\xbc\x01\n" +
 	"\x0epatch.withheld\x10\x01\x1a:No path in a patch is at, below or above withheld content.\"lPatch single fields, never all of /metadata. To write secret values or managed fields, list them in include.\xea\xe0\x18\xba\x01\n" +
 	"\x10patch.idempotent\x10\x01\x1aIA second pass over the patched object changes nothing, and is not denied.\"YLook for what you add before you add it: a mutator can be called again on its own output.\xea\xe0\x18\x8c\x02\n" +
-	"\vpatch.reads\x10\x01\x1a\x9e\x01A patch of a view only writes at or below the reads, appends to a list in the view, or creates a missing parent, and it has no from or test outside the reads.\"ZAdd what you write to reads. To insert into a list or remove from it, read the whole list.R\x05patch\"\xc3\x02\n" +
+	"\vpatch.reads\x10\x01\x1a\x9e\x01A patch of a view only writes at or below the reads, appends to a list in the view, or creates a missing parent, and it has no from or test outside the reads.\"ZAdd what you write to reads. To insert into a list or remove from it, read the whole list.R\x05patch\"\xb6\x03\n" +
 	"\rStreamRequest\x12.\n" +
 	"\x04role\x18\x01 \x01(\x0e2\x1a.admitgate.backend.v1.RoleR\x04role\x127\n" +
 	"\arequest\x18\x02 \x01(\v2\x1d.admitgate.backend.v1.RequestR\arequest\x12\x16\n" +
 	"\x06params\x18\x03 \x01(\fR\x06params\x12%\n" +
 	"\x0etimeout_micros\x18\x04 \x01(\x03R\rtimeoutMicros\x12M\n" +
-	"\bmetadata\x18\x05 \x03(\v21.admitgate.backend.v1.StreamRequest.MetadataEntryR\bmetadata\x1a;\n" +
+	"\bmetadata\x18\x05 \x03(\v21.admitgate.backend.v1.StreamRequest.MetadataEntryR\bmetadata\x126\n" +
+	"\x05calls\x18\x06 \x03(\v2 .admitgate.backend.v1.SharedCallR\x05calls\x129\n" +
+	"\brequests\x18\a \x03(\v2\x1d.admitgate.backend.v1.RequestR\brequests\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa8\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xee\x01\n" +
+	"\n" +
+	"SharedCall\x12\x18\n" +
+	"\arequest\x18\x01 \x01(\rR\arequest\x12\x16\n" +
+	"\x06params\x18\x02 \x01(\fR\x06params\x12%\n" +
+	"\x0etimeout_micros\x18\x03 \x01(\x03R\rtimeoutMicros\x12J\n" +
+	"\bmetadata\x18\x04 \x03(\v2..admitgate.backend.v1.SharedCall.MetadataEntryR\bmetadata\x1a;\n" +
+	"\rMetadataEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa4\x01\n" +
+	"\fSharedAnswer\x12\x12\n" +
+	"\x04call\x18\x01 \x01(\rR\x04call\x12\x10\n" +
+	"\x03uid\x18\x02 \x01(\tR\x03uid\x127\n" +
+	"\averdict\x18\x03 \x01(\v2\x1d.admitgate.backend.v1.VerdictR\averdict\x125\n" +
+	"\x05error\x18\x04 \x01(\v2\x1f.admitgate.backend.v1.CallErrorR\x05error\"\xe6\x01\n" +
 	"\x0eStreamResponse\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x127\n" +
 	"\averdict\x18\x02 \x01(\v2\x1d.admitgate.backend.v1.VerdictR\averdict\x12\x14\n" +
 	"\x05patch\x18\x03 \x01(\fR\x05patch\x125\n" +
-	"\x05error\x18\x04 \x01(\v2\x1f.admitgate.backend.v1.CallErrorR\x05error\"\\\n" +
+	"\x05error\x18\x04 \x01(\v2\x1f.admitgate.backend.v1.CallErrorR\x05error\x12<\n" +
+	"\aanswers\x18\x05 \x03(\v2\".admitgate.backend.v1.SharedAnswerR\aanswers\"\\\n" +
 	"\tCallError\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12!\n" +
-	"\ffailed_rules\x18\x03 \x03(\tR\vfailedRules\"\xbe\x15\n" +
+	"\ffailed_rules\x18\x03 \x03(\tR\vfailedRules\"\xdc\x15\n" +
 	"\aRequest\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12:\n" +
 	"\x04kind\x18\x02 \x01(\v2&.admitgate.backend.v1.GroupVersionKindR\x04kind\x12F\n" +
@@ -2292,7 +2555,8 @@ const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\fhousekeeping\x18\x13 \x01(\bR\fhousekeeping\x12\x12\n" +
 	"\x04view\x18\x14 \x03(\tR\x04view\x12-\n" +
 	"\x12kubernetes_version\x18\x15 \x01(\tR\x11kubernetesVersion\x12'\n" +
-	"\x0fcluster_granted\x18\x16 \x01(\bR\x0eclusterGranted:\x8b\b\xea\xe0\x18\x86\x02\n" +
+	"\x0fcluster_granted\x18\x16 \x01(\bR\x0eclusterGranted\x12\x1c\n" +
+	"\tanonymous\x18\x17 \x01(\bR\tanonymous:\x8b\b\xea\xe0\x18\x86\x02\n" +
 	"\x0erequest.shapes\x10\x01\x1auEach shape of request that the rules cover gets a verdict: no name, no labels, no object, no old object, no metadata.\"{Treat every part of an object as optional. With generateName there is no name, on DELETE no object, on CONNECT no metadata.\xea\xe0\x18\xa2\x01\n" +
 	"\x16request.unknown-fields\x10\x01\x1aDA protobuf field from a newer contract changes nothing in the reply.\"@Leave unknown fields to your protobuf library, which skips them.\xea\xe0\x18\xb7\x01\n" +
 	"\x16request.missing-fields\x10\x01\x1a^A request that lacks any one field gets a legal reply or a gRPC error, and the server goes on.\";Catch what a handler throws, and return it as a gRPC error.\xea\xe0\x18\xde\x01\n" +
@@ -2317,7 +2581,7 @@ const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2 .admitgate.backend.v1.ExtraValueR\x05value:\x028\x01\"$\n" +
 	"\n" +
 	"ExtraValue\x12\x16\n" +
-	"\x06values\x18\x01 \x03(\tR\x06values\"\x9c\x0f\n" +
+	"\x06values\x18\x01 \x03(\tR\x06values\"\xb8\x0f\n" +
 	"\aVerdict\x123\n" +
 	"\x05allow\x18\x01 \x01(\v2\x1b.admitgate.backend.v1.AllowH\x00R\x05allow\x120\n" +
 	"\x04deny\x18\x02 \x01(\v2\x1a.admitgate.backend.v1.DenyH\x00R\x04deny\x12\xa2\x01\n" +
@@ -2329,7 +2593,8 @@ const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\freads.stated\x10\x01\x1aCA backend that describes reads states them in each reply to a view.\"QSet Verdict.reads to the list that you describe. Never copy it from Request.view.\xea\xe0\x18\xb1\x01\n" +
 	"\freads.enough\x10\x02\x1aEA reply to the view that the backend describes does not ask for more.\"XDescribe all that you read and write: each reply that asks for more costs a second call.R\x05reads\x12+\n" +
 	"\x11findings_complete\x18\a \x01(\bR\x10findingsComplete\x12!\n" +
-	"\ffailed_rules\x18\b \x03(\tR\vfailedRules\x1aC\n" +
+	"\ffailed_rules\x18\b \x03(\tR\vfailedRules\x12\x1a\n" +
+	"\breusable\x18\t \x01(\bR\breusable\x1aC\n" +
 	"\x15AuditAnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\xcb\a\xea\xe0\x18\xb3\x01\n" +
@@ -2421,7 +2686,7 @@ func file_admitgate_backend_v1_backend_proto_rawDescGZIP() []byte {
 }
 
 var file_admitgate_backend_v1_backend_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_admitgate_backend_v1_backend_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_admitgate_backend_v1_backend_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_admitgate_backend_v1_backend_proto_goTypes = []any{
 	(Outcome)(0),                 // 0: admitgate.backend.v1.Outcome
 	(Role)(0),                    // 1: admitgate.backend.v1.Role
@@ -2438,69 +2703,79 @@ var file_admitgate_backend_v1_backend_proto_goTypes = []any{
 	(*MutateRequest)(nil),        // 12: admitgate.backend.v1.MutateRequest
 	(*MutateResponse)(nil),       // 13: admitgate.backend.v1.MutateResponse
 	(*StreamRequest)(nil),        // 14: admitgate.backend.v1.StreamRequest
-	(*StreamResponse)(nil),       // 15: admitgate.backend.v1.StreamResponse
-	(*CallError)(nil),            // 16: admitgate.backend.v1.CallError
-	(*Request)(nil),              // 17: admitgate.backend.v1.Request
-	(*GroupVersionKind)(nil),     // 18: admitgate.backend.v1.GroupVersionKind
-	(*GroupVersionResource)(nil), // 19: admitgate.backend.v1.GroupVersionResource
-	(*UserInfo)(nil),             // 20: admitgate.backend.v1.UserInfo
-	(*ExtraValue)(nil),           // 21: admitgate.backend.v1.ExtraValue
-	(*Verdict)(nil),              // 22: admitgate.backend.v1.Verdict
-	(*Finding)(nil),              // 23: admitgate.backend.v1.Finding
-	(*Allow)(nil),                // 24: admitgate.backend.v1.Allow
-	(*Deny)(nil),                 // 25: admitgate.backend.v1.Deny
-	(*StatusDetails)(nil),        // 26: admitgate.backend.v1.StatusDetails
-	(*StatusCause)(nil),          // 27: admitgate.backend.v1.StatusCause
-	nil,                          // 28: admitgate.backend.v1.StreamRequest.MetadataEntry
-	nil,                          // 29: admitgate.backend.v1.UserInfo.ExtraEntry
-	nil,                          // 30: admitgate.backend.v1.Verdict.AuditAnnotationsEntry
+	(*SharedCall)(nil),           // 15: admitgate.backend.v1.SharedCall
+	(*SharedAnswer)(nil),         // 16: admitgate.backend.v1.SharedAnswer
+	(*StreamResponse)(nil),       // 17: admitgate.backend.v1.StreamResponse
+	(*CallError)(nil),            // 18: admitgate.backend.v1.CallError
+	(*Request)(nil),              // 19: admitgate.backend.v1.Request
+	(*GroupVersionKind)(nil),     // 20: admitgate.backend.v1.GroupVersionKind
+	(*GroupVersionResource)(nil), // 21: admitgate.backend.v1.GroupVersionResource
+	(*UserInfo)(nil),             // 22: admitgate.backend.v1.UserInfo
+	(*ExtraValue)(nil),           // 23: admitgate.backend.v1.ExtraValue
+	(*Verdict)(nil),              // 24: admitgate.backend.v1.Verdict
+	(*Finding)(nil),              // 25: admitgate.backend.v1.Finding
+	(*Allow)(nil),                // 26: admitgate.backend.v1.Allow
+	(*Deny)(nil),                 // 27: admitgate.backend.v1.Deny
+	(*StatusDetails)(nil),        // 28: admitgate.backend.v1.StatusDetails
+	(*StatusCause)(nil),          // 29: admitgate.backend.v1.StatusCause
+	nil,                          // 30: admitgate.backend.v1.StreamRequest.MetadataEntry
+	nil,                          // 31: admitgate.backend.v1.SharedCall.MetadataEntry
+	nil,                          // 32: admitgate.backend.v1.UserInfo.ExtraEntry
+	nil,                          // 33: admitgate.backend.v1.Verdict.AuditAnnotationsEntry
 }
 var file_admitgate_backend_v1_backend_proto_depIdxs = []int32{
 	1,  // 0: admitgate.backend.v1.DescribeResponse.roles:type_name -> admitgate.backend.v1.Role
 	9,  // 1: admitgate.backend.v1.DescribeResponse.rules:type_name -> admitgate.backend.v1.Rule
 	4,  // 2: admitgate.backend.v1.DescribeResponse.include:type_name -> admitgate.backend.v1.Include
 	8,  // 3: admitgate.backend.v1.DescribeResponse.examples:type_name -> admitgate.backend.v1.Example
-	0,  // 4: admitgate.backend.v1.Example.outcome:type_name -> admitgate.backend.v1.Outcome
-	2,  // 5: admitgate.backend.v1.Rule.operations:type_name -> admitgate.backend.v1.Operation
-	3,  // 6: admitgate.backend.v1.Rule.scope:type_name -> admitgate.backend.v1.Scope
-	17, // 7: admitgate.backend.v1.ValidateRequest.request:type_name -> admitgate.backend.v1.Request
-	22, // 8: admitgate.backend.v1.ValidateResponse.verdict:type_name -> admitgate.backend.v1.Verdict
-	17, // 9: admitgate.backend.v1.MutateRequest.request:type_name -> admitgate.backend.v1.Request
-	22, // 10: admitgate.backend.v1.MutateResponse.verdict:type_name -> admitgate.backend.v1.Verdict
-	1,  // 11: admitgate.backend.v1.StreamRequest.role:type_name -> admitgate.backend.v1.Role
-	17, // 12: admitgate.backend.v1.StreamRequest.request:type_name -> admitgate.backend.v1.Request
-	28, // 13: admitgate.backend.v1.StreamRequest.metadata:type_name -> admitgate.backend.v1.StreamRequest.MetadataEntry
-	22, // 14: admitgate.backend.v1.StreamResponse.verdict:type_name -> admitgate.backend.v1.Verdict
-	16, // 15: admitgate.backend.v1.StreamResponse.error:type_name -> admitgate.backend.v1.CallError
-	18, // 16: admitgate.backend.v1.Request.kind:type_name -> admitgate.backend.v1.GroupVersionKind
-	19, // 17: admitgate.backend.v1.Request.resource:type_name -> admitgate.backend.v1.GroupVersionResource
-	18, // 18: admitgate.backend.v1.Request.request_kind:type_name -> admitgate.backend.v1.GroupVersionKind
-	19, // 19: admitgate.backend.v1.Request.request_resource:type_name -> admitgate.backend.v1.GroupVersionResource
-	2,  // 20: admitgate.backend.v1.Request.operation:type_name -> admitgate.backend.v1.Operation
-	20, // 21: admitgate.backend.v1.Request.user_info:type_name -> admitgate.backend.v1.UserInfo
-	4,  // 22: admitgate.backend.v1.Request.withheld:type_name -> admitgate.backend.v1.Include
-	29, // 23: admitgate.backend.v1.UserInfo.extra:type_name -> admitgate.backend.v1.UserInfo.ExtraEntry
-	24, // 24: admitgate.backend.v1.Verdict.allow:type_name -> admitgate.backend.v1.Allow
-	25, // 25: admitgate.backend.v1.Verdict.deny:type_name -> admitgate.backend.v1.Deny
-	30, // 26: admitgate.backend.v1.Verdict.audit_annotations:type_name -> admitgate.backend.v1.Verdict.AuditAnnotationsEntry
-	23, // 27: admitgate.backend.v1.Verdict.findings:type_name -> admitgate.backend.v1.Finding
-	5,  // 28: admitgate.backend.v1.Finding.severity:type_name -> admitgate.backend.v1.Severity
-	26, // 29: admitgate.backend.v1.Deny.details:type_name -> admitgate.backend.v1.StatusDetails
-	27, // 30: admitgate.backend.v1.StatusDetails.causes:type_name -> admitgate.backend.v1.StatusCause
-	21, // 31: admitgate.backend.v1.UserInfo.ExtraEntry.value:type_name -> admitgate.backend.v1.ExtraValue
-	6,  // 32: admitgate.backend.v1.BackendService.Describe:input_type -> admitgate.backend.v1.DescribeRequest
-	10, // 33: admitgate.backend.v1.ValidatorService.Validate:input_type -> admitgate.backend.v1.ValidateRequest
-	12, // 34: admitgate.backend.v1.MutatorService.Mutate:input_type -> admitgate.backend.v1.MutateRequest
-	14, // 35: admitgate.backend.v1.StreamService.Stream:input_type -> admitgate.backend.v1.StreamRequest
-	7,  // 36: admitgate.backend.v1.BackendService.Describe:output_type -> admitgate.backend.v1.DescribeResponse
-	11, // 37: admitgate.backend.v1.ValidatorService.Validate:output_type -> admitgate.backend.v1.ValidateResponse
-	13, // 38: admitgate.backend.v1.MutatorService.Mutate:output_type -> admitgate.backend.v1.MutateResponse
-	15, // 39: admitgate.backend.v1.StreamService.Stream:output_type -> admitgate.backend.v1.StreamResponse
-	36, // [36:40] is the sub-list for method output_type
-	32, // [32:36] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	9,  // 4: admitgate.backend.v1.DescribeResponse.validator_rules:type_name -> admitgate.backend.v1.Rule
+	0,  // 5: admitgate.backend.v1.Example.outcome:type_name -> admitgate.backend.v1.Outcome
+	2,  // 6: admitgate.backend.v1.Rule.operations:type_name -> admitgate.backend.v1.Operation
+	3,  // 7: admitgate.backend.v1.Rule.scope:type_name -> admitgate.backend.v1.Scope
+	19, // 8: admitgate.backend.v1.ValidateRequest.request:type_name -> admitgate.backend.v1.Request
+	24, // 9: admitgate.backend.v1.ValidateResponse.verdict:type_name -> admitgate.backend.v1.Verdict
+	19, // 10: admitgate.backend.v1.MutateRequest.request:type_name -> admitgate.backend.v1.Request
+	24, // 11: admitgate.backend.v1.MutateResponse.verdict:type_name -> admitgate.backend.v1.Verdict
+	1,  // 12: admitgate.backend.v1.StreamRequest.role:type_name -> admitgate.backend.v1.Role
+	19, // 13: admitgate.backend.v1.StreamRequest.request:type_name -> admitgate.backend.v1.Request
+	30, // 14: admitgate.backend.v1.StreamRequest.metadata:type_name -> admitgate.backend.v1.StreamRequest.MetadataEntry
+	15, // 15: admitgate.backend.v1.StreamRequest.calls:type_name -> admitgate.backend.v1.SharedCall
+	19, // 16: admitgate.backend.v1.StreamRequest.requests:type_name -> admitgate.backend.v1.Request
+	31, // 17: admitgate.backend.v1.SharedCall.metadata:type_name -> admitgate.backend.v1.SharedCall.MetadataEntry
+	24, // 18: admitgate.backend.v1.SharedAnswer.verdict:type_name -> admitgate.backend.v1.Verdict
+	18, // 19: admitgate.backend.v1.SharedAnswer.error:type_name -> admitgate.backend.v1.CallError
+	24, // 20: admitgate.backend.v1.StreamResponse.verdict:type_name -> admitgate.backend.v1.Verdict
+	18, // 21: admitgate.backend.v1.StreamResponse.error:type_name -> admitgate.backend.v1.CallError
+	16, // 22: admitgate.backend.v1.StreamResponse.answers:type_name -> admitgate.backend.v1.SharedAnswer
+	20, // 23: admitgate.backend.v1.Request.kind:type_name -> admitgate.backend.v1.GroupVersionKind
+	21, // 24: admitgate.backend.v1.Request.resource:type_name -> admitgate.backend.v1.GroupVersionResource
+	20, // 25: admitgate.backend.v1.Request.request_kind:type_name -> admitgate.backend.v1.GroupVersionKind
+	21, // 26: admitgate.backend.v1.Request.request_resource:type_name -> admitgate.backend.v1.GroupVersionResource
+	2,  // 27: admitgate.backend.v1.Request.operation:type_name -> admitgate.backend.v1.Operation
+	22, // 28: admitgate.backend.v1.Request.user_info:type_name -> admitgate.backend.v1.UserInfo
+	4,  // 29: admitgate.backend.v1.Request.withheld:type_name -> admitgate.backend.v1.Include
+	32, // 30: admitgate.backend.v1.UserInfo.extra:type_name -> admitgate.backend.v1.UserInfo.ExtraEntry
+	26, // 31: admitgate.backend.v1.Verdict.allow:type_name -> admitgate.backend.v1.Allow
+	27, // 32: admitgate.backend.v1.Verdict.deny:type_name -> admitgate.backend.v1.Deny
+	33, // 33: admitgate.backend.v1.Verdict.audit_annotations:type_name -> admitgate.backend.v1.Verdict.AuditAnnotationsEntry
+	25, // 34: admitgate.backend.v1.Verdict.findings:type_name -> admitgate.backend.v1.Finding
+	5,  // 35: admitgate.backend.v1.Finding.severity:type_name -> admitgate.backend.v1.Severity
+	28, // 36: admitgate.backend.v1.Deny.details:type_name -> admitgate.backend.v1.StatusDetails
+	29, // 37: admitgate.backend.v1.StatusDetails.causes:type_name -> admitgate.backend.v1.StatusCause
+	23, // 38: admitgate.backend.v1.UserInfo.ExtraEntry.value:type_name -> admitgate.backend.v1.ExtraValue
+	6,  // 39: admitgate.backend.v1.BackendService.Describe:input_type -> admitgate.backend.v1.DescribeRequest
+	10, // 40: admitgate.backend.v1.ValidatorService.Validate:input_type -> admitgate.backend.v1.ValidateRequest
+	12, // 41: admitgate.backend.v1.MutatorService.Mutate:input_type -> admitgate.backend.v1.MutateRequest
+	14, // 42: admitgate.backend.v1.StreamService.Stream:input_type -> admitgate.backend.v1.StreamRequest
+	7,  // 43: admitgate.backend.v1.BackendService.Describe:output_type -> admitgate.backend.v1.DescribeResponse
+	11, // 44: admitgate.backend.v1.ValidatorService.Validate:output_type -> admitgate.backend.v1.ValidateResponse
+	13, // 45: admitgate.backend.v1.MutatorService.Mutate:output_type -> admitgate.backend.v1.MutateResponse
+	17, // 46: admitgate.backend.v1.StreamService.Stream:output_type -> admitgate.backend.v1.StreamResponse
+	43, // [43:47] is the sub-list for method output_type
+	39, // [39:43] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_admitgate_backend_v1_backend_proto_init() }
@@ -2509,7 +2784,7 @@ func file_admitgate_backend_v1_backend_proto_init() {
 		return
 	}
 	file_admitgate_backend_v1_obligation_proto_init()
-	file_admitgate_backend_v1_backend_proto_msgTypes[16].OneofWrappers = []any{
+	file_admitgate_backend_v1_backend_proto_msgTypes[18].OneofWrappers = []any{
 		(*Verdict_Allow)(nil),
 		(*Verdict_Deny)(nil),
 	}
@@ -2519,7 +2794,7 @@ func file_admitgate_backend_v1_backend_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_admitgate_backend_v1_backend_proto_rawDesc), len(file_admitgate_backend_v1_backend_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   25,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   4,
 		},

@@ -378,11 +378,13 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// StreamService carries the calls of both roles over streams that stay open, which
-// costs less than a gRPC call for each. It is optional: see DescribeResponse.streaming.
+// StreamService carries many calls in one gRPC call, which costs less. It is optional.
+// With DescribeResponse.shared_calls, one message holds the calls of all the validators
+// that a review has on this server. With DescribeResponse.streaming, a stream can stay
+// open for the calls of later reviews.
 type StreamServiceClient interface {
-	// Stream answers calls, one at a time. The gateway cancels a stream whose call
-	// runs out of time, and replaces each stream after a few seconds. To shut down,
+	// Stream answers messages, one at a time. The gateway cancels a stream when it stops
+	// waiting for an answer, and replaces each stream after a few seconds. To shut down,
 	// end a stream with OK, but only if you have answered every call that you began:
 	// the gateway sends one that is left over again.
 	Stream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[StreamRequest, StreamResponse], error)
@@ -413,11 +415,13 @@ type StreamService_StreamClient = grpc.BidiStreamingClient[StreamRequest, Stream
 // All implementations must embed UnimplementedStreamServiceServer
 // for forward compatibility.
 //
-// StreamService carries the calls of both roles over streams that stay open, which
-// costs less than a gRPC call for each. It is optional: see DescribeResponse.streaming.
+// StreamService carries many calls in one gRPC call, which costs less. It is optional.
+// With DescribeResponse.shared_calls, one message holds the calls of all the validators
+// that a review has on this server. With DescribeResponse.streaming, a stream can stay
+// open for the calls of later reviews.
 type StreamServiceServer interface {
-	// Stream answers calls, one at a time. The gateway cancels a stream whose call
-	// runs out of time, and replaces each stream after a few seconds. To shut down,
+	// Stream answers messages, one at a time. The gateway cancels a stream when it stops
+	// waiting for an answer, and replaces each stream after a few seconds. To shut down,
 	// end a stream with OK, but only if you have answered every call that you began:
 	// the gateway sends one that is left over again.
 	Stream(grpc.BidiStreamingServer[StreamRequest, StreamResponse]) error

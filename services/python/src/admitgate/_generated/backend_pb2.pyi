@@ -85,7 +85,7 @@ class DescribeRequest(_message.Message):
     def __init__(self, params: _Optional[bytes] = ..., cluster_granted: _Optional[bool] = ...) -> None: ...
 
 class DescribeResponse(_message.Message):
-    __slots__ = ("roles", "rules", "include", "examples", "reads", "streaming", "problem")
+    __slots__ = ("roles", "rules", "include", "examples", "reads", "streaming", "problem", "shared_calls", "reuse_millis", "why_not_reusable", "validator_rules")
     ROLES_FIELD_NUMBER: _ClassVar[int]
     RULES_FIELD_NUMBER: _ClassVar[int]
     INCLUDE_FIELD_NUMBER: _ClassVar[int]
@@ -93,6 +93,10 @@ class DescribeResponse(_message.Message):
     READS_FIELD_NUMBER: _ClassVar[int]
     STREAMING_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    SHARED_CALLS_FIELD_NUMBER: _ClassVar[int]
+    REUSE_MILLIS_FIELD_NUMBER: _ClassVar[int]
+    WHY_NOT_REUSABLE_FIELD_NUMBER: _ClassVar[int]
+    VALIDATOR_RULES_FIELD_NUMBER: _ClassVar[int]
     roles: _containers.RepeatedScalarFieldContainer[Role]
     rules: _containers.RepeatedCompositeFieldContainer[Rule]
     include: _containers.RepeatedScalarFieldContainer[Include]
@@ -100,7 +104,11 @@ class DescribeResponse(_message.Message):
     reads: _containers.RepeatedScalarFieldContainer[str]
     streaming: bool
     problem: str
-    def __init__(self, roles: _Optional[_Iterable[_Union[Role, str]]] = ..., rules: _Optional[_Iterable[_Union[Rule, _Mapping]]] = ..., include: _Optional[_Iterable[_Union[Include, str]]] = ..., examples: _Optional[_Iterable[_Union[Example, _Mapping]]] = ..., reads: _Optional[_Iterable[str]] = ..., streaming: _Optional[bool] = ..., problem: _Optional[str] = ...) -> None: ...
+    shared_calls: bool
+    reuse_millis: int
+    why_not_reusable: str
+    validator_rules: _containers.RepeatedCompositeFieldContainer[Rule]
+    def __init__(self, roles: _Optional[_Iterable[_Union[Role, str]]] = ..., rules: _Optional[_Iterable[_Union[Rule, _Mapping]]] = ..., include: _Optional[_Iterable[_Union[Include, str]]] = ..., examples: _Optional[_Iterable[_Union[Example, _Mapping]]] = ..., reads: _Optional[_Iterable[str]] = ..., streaming: _Optional[bool] = ..., problem: _Optional[str] = ..., shared_calls: _Optional[bool] = ..., reuse_millis: _Optional[int] = ..., why_not_reusable: _Optional[str] = ..., validator_rules: _Optional[_Iterable[_Union[Rule, _Mapping]]] = ...) -> None: ...
 
 class Example(_message.Message):
     __slots__ = ("name", "manifest", "old_manifest", "namespace_object", "parent", "outcome", "result", "code", "message")
@@ -169,7 +177,7 @@ class MutateResponse(_message.Message):
     def __init__(self, verdict: _Optional[_Union[Verdict, _Mapping]] = ..., patch: _Optional[bytes] = ...) -> None: ...
 
 class StreamRequest(_message.Message):
-    __slots__ = ("role", "request", "params", "timeout_micros", "metadata")
+    __slots__ = ("role", "request", "params", "timeout_micros", "metadata", "calls", "requests")
     class MetadataEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -182,24 +190,61 @@ class StreamRequest(_message.Message):
     PARAMS_FIELD_NUMBER: _ClassVar[int]
     TIMEOUT_MICROS_FIELD_NUMBER: _ClassVar[int]
     METADATA_FIELD_NUMBER: _ClassVar[int]
+    CALLS_FIELD_NUMBER: _ClassVar[int]
+    REQUESTS_FIELD_NUMBER: _ClassVar[int]
     role: Role
     request: Request
     params: bytes
     timeout_micros: int
     metadata: _containers.ScalarMap[str, str]
-    def __init__(self, role: _Optional[_Union[Role, str]] = ..., request: _Optional[_Union[Request, _Mapping]] = ..., params: _Optional[bytes] = ..., timeout_micros: _Optional[int] = ..., metadata: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    calls: _containers.RepeatedCompositeFieldContainer[SharedCall]
+    requests: _containers.RepeatedCompositeFieldContainer[Request]
+    def __init__(self, role: _Optional[_Union[Role, str]] = ..., request: _Optional[_Union[Request, _Mapping]] = ..., params: _Optional[bytes] = ..., timeout_micros: _Optional[int] = ..., metadata: _Optional[_Mapping[str, str]] = ..., calls: _Optional[_Iterable[_Union[SharedCall, _Mapping]]] = ..., requests: _Optional[_Iterable[_Union[Request, _Mapping]]] = ...) -> None: ...
+
+class SharedCall(_message.Message):
+    __slots__ = ("request", "params", "timeout_micros", "metadata")
+    class MetadataEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    REQUEST_FIELD_NUMBER: _ClassVar[int]
+    PARAMS_FIELD_NUMBER: _ClassVar[int]
+    TIMEOUT_MICROS_FIELD_NUMBER: _ClassVar[int]
+    METADATA_FIELD_NUMBER: _ClassVar[int]
+    request: int
+    params: bytes
+    timeout_micros: int
+    metadata: _containers.ScalarMap[str, str]
+    def __init__(self, request: _Optional[int] = ..., params: _Optional[bytes] = ..., timeout_micros: _Optional[int] = ..., metadata: _Optional[_Mapping[str, str]] = ...) -> None: ...
+
+class SharedAnswer(_message.Message):
+    __slots__ = ("call", "uid", "verdict", "error")
+    CALL_FIELD_NUMBER: _ClassVar[int]
+    UID_FIELD_NUMBER: _ClassVar[int]
+    VERDICT_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    call: int
+    uid: str
+    verdict: Verdict
+    error: CallError
+    def __init__(self, call: _Optional[int] = ..., uid: _Optional[str] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., error: _Optional[_Union[CallError, _Mapping]] = ...) -> None: ...
 
 class StreamResponse(_message.Message):
-    __slots__ = ("uid", "verdict", "patch", "error")
+    __slots__ = ("uid", "verdict", "patch", "error", "answers")
     UID_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     PATCH_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
+    ANSWERS_FIELD_NUMBER: _ClassVar[int]
     uid: str
     verdict: Verdict
     patch: bytes
     error: CallError
-    def __init__(self, uid: _Optional[str] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., patch: _Optional[bytes] = ..., error: _Optional[_Union[CallError, _Mapping]] = ...) -> None: ...
+    answers: _containers.RepeatedCompositeFieldContainer[SharedAnswer]
+    def __init__(self, uid: _Optional[str] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., patch: _Optional[bytes] = ..., error: _Optional[_Union[CallError, _Mapping]] = ..., answers: _Optional[_Iterable[_Union[SharedAnswer, _Mapping]]] = ...) -> None: ...
 
 class CallError(_message.Message):
     __slots__ = ("code", "message", "failed_rules")
@@ -212,7 +257,7 @@ class CallError(_message.Message):
     def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ..., failed_rules: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Request(_message.Message):
-    __slots__ = ("uid", "kind", "resource", "sub_resource", "request_kind", "request_resource", "request_sub_resource", "name", "namespace", "operation", "user_info", "object", "old_object", "dry_run", "options", "withheld", "namespace_object", "parent", "housekeeping", "view", "kubernetes_version", "cluster_granted")
+    __slots__ = ("uid", "kind", "resource", "sub_resource", "request_kind", "request_resource", "request_sub_resource", "name", "namespace", "operation", "user_info", "object", "old_object", "dry_run", "options", "withheld", "namespace_object", "parent", "housekeeping", "view", "kubernetes_version", "cluster_granted", "anonymous")
     UID_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     RESOURCE_FIELD_NUMBER: _ClassVar[int]
@@ -235,6 +280,7 @@ class Request(_message.Message):
     VIEW_FIELD_NUMBER: _ClassVar[int]
     KUBERNETES_VERSION_FIELD_NUMBER: _ClassVar[int]
     CLUSTER_GRANTED_FIELD_NUMBER: _ClassVar[int]
+    ANONYMOUS_FIELD_NUMBER: _ClassVar[int]
     uid: str
     kind: GroupVersionKind
     resource: GroupVersionResource
@@ -257,7 +303,8 @@ class Request(_message.Message):
     view: _containers.RepeatedScalarFieldContainer[str]
     kubernetes_version: str
     cluster_granted: bool
-    def __init__(self, uid: _Optional[str] = ..., kind: _Optional[_Union[GroupVersionKind, _Mapping]] = ..., resource: _Optional[_Union[GroupVersionResource, _Mapping]] = ..., sub_resource: _Optional[str] = ..., request_kind: _Optional[_Union[GroupVersionKind, _Mapping]] = ..., request_resource: _Optional[_Union[GroupVersionResource, _Mapping]] = ..., request_sub_resource: _Optional[str] = ..., name: _Optional[str] = ..., namespace: _Optional[str] = ..., operation: _Optional[_Union[Operation, str]] = ..., user_info: _Optional[_Union[UserInfo, _Mapping]] = ..., object: _Optional[bytes] = ..., old_object: _Optional[bytes] = ..., dry_run: _Optional[bool] = ..., options: _Optional[bytes] = ..., withheld: _Optional[_Iterable[_Union[Include, str]]] = ..., namespace_object: _Optional[bytes] = ..., parent: _Optional[bytes] = ..., housekeeping: _Optional[bool] = ..., view: _Optional[_Iterable[str]] = ..., kubernetes_version: _Optional[str] = ..., cluster_granted: _Optional[bool] = ...) -> None: ...
+    anonymous: bool
+    def __init__(self, uid: _Optional[str] = ..., kind: _Optional[_Union[GroupVersionKind, _Mapping]] = ..., resource: _Optional[_Union[GroupVersionResource, _Mapping]] = ..., sub_resource: _Optional[str] = ..., request_kind: _Optional[_Union[GroupVersionKind, _Mapping]] = ..., request_resource: _Optional[_Union[GroupVersionResource, _Mapping]] = ..., request_sub_resource: _Optional[str] = ..., name: _Optional[str] = ..., namespace: _Optional[str] = ..., operation: _Optional[_Union[Operation, str]] = ..., user_info: _Optional[_Union[UserInfo, _Mapping]] = ..., object: _Optional[bytes] = ..., old_object: _Optional[bytes] = ..., dry_run: _Optional[bool] = ..., options: _Optional[bytes] = ..., withheld: _Optional[_Iterable[_Union[Include, str]]] = ..., namespace_object: _Optional[bytes] = ..., parent: _Optional[bytes] = ..., housekeeping: _Optional[bool] = ..., view: _Optional[_Iterable[str]] = ..., kubernetes_version: _Optional[str] = ..., cluster_granted: _Optional[bool] = ..., anonymous: _Optional[bool] = ...) -> None: ...
 
 class GroupVersionKind(_message.Message):
     __slots__ = ("group", "version", "kind")
@@ -305,7 +352,7 @@ class ExtraValue(_message.Message):
     def __init__(self, values: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Verdict(_message.Message):
-    __slots__ = ("allow", "deny", "warnings", "audit_annotations", "findings", "reads", "findings_complete", "failed_rules")
+    __slots__ = ("allow", "deny", "warnings", "audit_annotations", "findings", "reads", "findings_complete", "failed_rules", "reusable")
     class AuditAnnotationsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -321,6 +368,7 @@ class Verdict(_message.Message):
     READS_FIELD_NUMBER: _ClassVar[int]
     FINDINGS_COMPLETE_FIELD_NUMBER: _ClassVar[int]
     FAILED_RULES_FIELD_NUMBER: _ClassVar[int]
+    REUSABLE_FIELD_NUMBER: _ClassVar[int]
     allow: Allow
     deny: Deny
     warnings: _containers.RepeatedScalarFieldContainer[str]
@@ -329,7 +377,8 @@ class Verdict(_message.Message):
     reads: _containers.RepeatedScalarFieldContainer[str]
     findings_complete: bool
     failed_rules: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, allow: _Optional[_Union[Allow, _Mapping]] = ..., deny: _Optional[_Union[Deny, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., audit_annotations: _Optional[_Mapping[str, str]] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., reads: _Optional[_Iterable[str]] = ..., findings_complete: _Optional[bool] = ..., failed_rules: _Optional[_Iterable[str]] = ...) -> None: ...
+    reusable: bool
+    def __init__(self, allow: _Optional[_Union[Allow, _Mapping]] = ..., deny: _Optional[_Union[Deny, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., audit_annotations: _Optional[_Mapping[str, str]] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., reads: _Optional[_Iterable[str]] = ..., findings_complete: _Optional[bool] = ..., failed_rules: _Optional[_Iterable[str]] = ..., reusable: _Optional[bool] = ...) -> None: ...
 
 class Finding(_message.Message):
     __slots__ = ("rule", "severity", "message", "field", "reads")
