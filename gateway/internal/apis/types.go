@@ -30,6 +30,9 @@ const (
 	MaxTimeout     = 30 * time.Second
 )
 
+// MaxHelp is the most characters of spec.help.
+const MaxHelp = 256
+
 // AdmissionBackend joins a validator or mutator to the requests that it decides.
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,categories=admitgate
@@ -105,6 +108,10 @@ type Spec struct {
 	Timeout string `json:"timeout,omitempty"`
 	// mode says what the backend's answers count for. The default is Enforce.
 	Mode Mode `json:"mode,omitempty"`
+	// help is a link or a short line of text that tells a refused user what to do.
+	// It is added to the backend's denials, Events and reports.
+	// +kubebuilder:validation:MaxLength=256
+	Help string `json:"help,omitempty"`
 	// order places the backend among the others: lower first, then by name.
 	Order int32 `json:"order,omitempty"`
 	// include adds to the content that the backend asks for. SecretData, and Cluster,

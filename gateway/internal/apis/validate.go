@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -104,6 +105,9 @@ func (s *Spec) validatePolicy(path *field.Path) field.ErrorList {
 	if s.JudgesTemplates() && len(s.MatchConditions) > 0 {
 		errs = append(errs, field.Forbidden(path.Child("podTemplates"),
 			"cannot go with matchConditions, which would test the workload and not its Pod"))
+	}
+	if utf8.RuneCountInString(s.Help) > MaxHelp {
+		errs = append(errs, field.TooLongCharacters(path.Child("help"), s.Help, MaxHelp))
 	}
 	if s.IncludeExempt && s.FailsClosed() {
 		errs = append(errs, field.Forbidden(path.Child("includeExempt"),

@@ -223,6 +223,12 @@ spec:
                 x-kubernetes-validations:
                 - message: set plaintext or tls, not both
                   rule: '!(has(self.plaintext) && self.plaintext && has(self.tls))'
+              help:
+                description: |-
+                  help is a link or a short line of text that tells a refused user what to do.
+                  It is added to the backend's denials, Events and reports.
+                maxLength: 256
+                type: string
               include:
                 description: |-
                   include adds to the content that the backend asks for. SecretData, and Cluster,

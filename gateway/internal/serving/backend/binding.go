@@ -52,6 +52,7 @@ func (b *Backend) exceededBy(description *backendv1.DescribeResponse) error {
 func (b Backend) Under(offer *Backend, mode apis.Mode) *Backend {
 	b.Mode = offer.Mode
 	b.FailsClosed = offer.FailsClosed
+	b.Help = offer.Help
 	b.Placement = offer.Placement
 	b.Exceptions = offer.Exceptions
 	b.Matcher = b.Matcher.Within(offer.Matcher, b.Namespace)

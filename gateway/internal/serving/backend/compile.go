@@ -24,7 +24,10 @@ const needsGrant = review.SecretData | review.Cluster
 // New compiles a valid AdmissionBackend with its server's description, which may be nil.
 func New(config *apis.AdmissionBackend, description *backendv1.DescribeResponse, caller Caller) *Backend {
 	spec := &config.Spec
-	policy := verdict.Policy{Backend: config.Name, Mode: spec.EffectiveMode(), FailsClosed: spec.FailsClosed()}
+	policy := verdict.Policy{
+		Backend: config.Name, Mode: spec.EffectiveMode(), FailsClosed: spec.FailsClosed(),
+		Help: verdict.Line(spec.Help, apis.MaxHelp),
+	}
 	dedicated := spec.IsDedicated()
 	writable := spec.Mutation.Pointers()
 	b := &Backend{

@@ -76,7 +76,7 @@ func (o *Outcome) Message() string {
 func failed(failures []*Outcome) *metav1.Status {
 	messages := make([]string, len(failures))
 	for i, o := range failures {
-		messages[i] = o.Backend + ": failed closed: " + o.Message()
+		messages[i] = o.Backend + ": failed closed: " + o.WithHelp(o.Message())
 	}
 	status := &metav1.Status{
 		Status: metav1.StatusFailure, Message: strings.Join(messages, "; "),
@@ -95,7 +95,7 @@ func denied(denials []*Outcome) *metav1.Status {
 	status.Code, status.Reason = codeAndReason(denials)
 	messages := make([]string, len(denials))
 	for i, o := range denials {
-		messages[i] = o.Backend + ": " + o.Message()
+		messages[i] = o.Backend + ": " + o.WithHelp(o.Message())
 		status.Details = mergeDetails(status.Details, o.Verdict.GetDeny().GetDetails())
 	}
 	status.Message = strings.Join(messages, "; ")
@@ -104,7 +104,7 @@ func denied(denials []*Outcome) *metav1.Status {
 	if status.Reason == metav1.StatusReasonInvalid && status.Details != nil {
 		for _, o := range denials {
 			status.Details.Causes = append(status.Details.Causes,
-				metav1.StatusCause{Type: MessageCause, Field: o.Backend, Message: o.Message()})
+				metav1.StatusCause{Type: MessageCause, Field: o.Backend, Message: o.WithHelp(o.Message())})
 		}
 	}
 	// Trying again is pointless unless every denial is temporary.

@@ -20,6 +20,16 @@ type Policy struct {
 	FailsClosed bool
 	// Offer is set for a binding, whose Backend is then NAMESPACE/NAME.
 	Offer string
+	// Help is spec.help as one clean line. A binding has its offer's.
+	Help string
+}
+
+// WithHelp returns a message of the backend, followed by its help if it has any.
+func (p Policy) WithHelp(message string) string {
+	if p.Help == "" {
+		return message
+	}
+	return message + " (help: " + p.Help + ")"
 }
 
 // Outcome is how one call ended. It has one of a Verdict, a Failure and a Skip.

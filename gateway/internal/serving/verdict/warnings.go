@@ -63,7 +63,7 @@ func (o *Outcome) Warnings() []string {
 func (o *Outcome) wouldHave() string {
 	switch o.Result() {
 	case Denied:
-		return "would deny: " + o.Message()
+		return "would deny: " + o.WithHelp(o.Message())
 	case Patched:
 		return "would change " + strings.Join(o.Changes.Paths(), ", ")
 	default:
