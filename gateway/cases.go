@@ -36,8 +36,8 @@ type TestOptions struct {
 
 	GatewayNamespace string
 	ExemptNamespaces []string // besides GatewayNamespace; nil for the default ones
-	// Kubeconfig, if set, names a cluster that answers the look-ups and access checks beyond a case's own objects.
-	Kubeconfig string
+	// Kubeconfig, if explicit, names a cluster that answers the look-ups and access checks beyond a case's objects.
+	Kubeconfig Kubeconfig
 	// CompileCEL returns why cel would refuse some params.
 	CompileCEL func(params []byte) error
 }
@@ -58,8 +58,8 @@ func Test(ctx context.Context, options TestOptions, stdin io.Reader, stdout io.W
 	}
 	run := check.Options{Simulation: asCheck.simulation(), Exempt: asCheck.exempt()}
 	var client *kube.Client
-	if options.Kubeconfig != "" {
-		if client, err = kube.Connect(options.Kubeconfig); err != nil {
+	if options.Kubeconfig.Explicit() {
+		if client, err = options.Kubeconfig.Connect(); err != nil {
 			return false, err
 		}
 	}

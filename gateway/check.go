@@ -46,7 +46,7 @@ type CheckOptions struct {
 	Recursive        bool
 	Strict           bool
 	Old              []string
-	Kubeconfig       string
+	Kubeconfig       Kubeconfig // used only if it is explicit
 	BackendSelector  string
 	GatewayNamespace string
 	ExemptNamespaces []string // besides GatewayNamespace; nil for the default ones
@@ -84,16 +84,16 @@ func Check(ctx context.Context, options CheckOptions, stdin io.Reader, stdout io
 }
 
 func (o *CheckOptions) check(ctx context.Context, stdin io.Reader) (report *check.Report, err error) {
-	if o.Namespace == "" && o.Kubeconfig != "" {
-		o.Namespace, err = kube.ContextNamespace(o.Kubeconfig)
+	if o.Namespace == "" && o.Kubeconfig.Explicit() {
+		o.Namespace, err = o.Kubeconfig.ContextNamespace()
 		if err != nil {
 			return nil, err
 		}
 	}
 	run := check.Options{Simulation: o.simulation(), Exempt: o.exempt(), OmitSkipped: !o.Explain && o.Output != "json"}
 	var client *kube.Client
-	if o.Kubeconfig != "" { // a CI job in a Pod does not mean that Pod's cluster
-		client, err = kube.Connect(o.Kubeconfig)
+	if o.Kubeconfig.Explicit() { // A CI job does not mean the cluster of its Pod or of its $KUBECONFIG.
+		client, err = o.Kubeconfig.Connect()
 		if err != nil {
 			return nil, err
 		}

@@ -31,7 +31,7 @@ const maxScanConcurrency = 256
 
 // ScanOptions are the flags of admitgate scan.
 type ScanOptions struct {
-	Kubeconfig       string
+	Kubeconfig       Kubeconfig
 	Backends         string
 	BackendSelector  string
 	Namespace        string
@@ -55,12 +55,9 @@ func Scan(ctx context.Context, options ScanOptions, stdout io.Writer) (clean boo
 	if err := options.validate(); err != nil {
 		return false, err
 	}
-	client, err := kube.Connect(options.Kubeconfig)
+	client, err := options.Kubeconfig.Connect()
 	if err != nil {
-		return false, err
-	}
-	if client == nil {
-		return false, errors.New("scan needs a cluster: give --kubeconfig FILE")
+		return false, fmt.Errorf("scan needs a cluster: %w", err)
 	}
 	var store *policyreport.Store
 	if options.WriteReports != "" {

@@ -39,14 +39,14 @@ suite with no case, and a Backend that is wrong or cannot be reached.`,
 	}
 	flags := command.Flags()
 	flags.StringVar(&options.Backends, "backends", "", "file or folder of Backends, bindings and exceptions")
-	flags.StringVarP(&options.Output, "output", "o", "text", "text or junit")
+	outputFlag(command, &options.Output, "text", "junit")
 	flags.StringVar(&options.User, "as", gateway.DefaultCheckUser, "user who writes the cases' manifests")
 	flags.StringSliceVar(&options.Groups, "as-group", []string{gateway.DefaultCheckGroup}, "that user's groups")
 	flags.StringVar(&options.GatewayNamespace, "gateway-namespace", "admitgate", "the gateway's, which is exempt")
 	flags.StringSliceVar(&options.ExemptNamespaces, "exempt-namespaces", gateway.DefaultExemptNamespaces(),
 		"the other namespaces in which only Backends with includeExempt are called")
-	flags.StringVar(&options.Kubeconfig, "kubeconfig", "",
-		"let look-ups and the authorizer see this cluster too, besides each case's objects")
+	contextFlags(command, &options.Kubeconfig,
+		"kubeconfig `FILE` of a cluster that look-ups and the authorizer see too, besides each case's objects")
 	dialFlags(flags, &options.Dial)
 	useFlags(flags, &options.Use)
 	return command

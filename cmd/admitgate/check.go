@@ -11,7 +11,7 @@ import (
 func checkCommand() *cobra.Command {
 	var options gateway.CheckOptions
 	command := &cobra.Command{
-		Use:   "check (--backends PATH | --kubeconfig FILE) [FILE...]",
+		Use:   "check (--backends PATH | --kubeconfig FILE | --context NAME) [FILE...]",
 		Short: "Decide manifests, AdmissionReviews or captures as dry runs, or validate Backends",
 		Long: `Decide manifests, AdmissionReviews or captures as dry runs, with the gateway's own
 dispatcher and the Backends in PATH, or those of a cluster. A FILE can be a folder,
@@ -22,10 +22,10 @@ includes a wrong Backend and the failure of a fail-closed one.`,
 		Example: "  admitgate check --backends policies --strict -R manifests",
 		RunE: func(command *cobra.Command, files []string) error {
 			options.Files = files
-			if options.Backends == "" && options.Kubeconfig == "" {
-				return errors.New("check needs --backends PATH or --kubeconfig FILE")
+			if options.Backends == "" && !options.Kubeconfig.Explicit() {
+				return errors.New("check needs --backends PATH, or a cluster: --kubeconfig FILE or --context NAME")
 			}
-			if options.Kubeconfig != "" && !command.Flags().Changed("namespace") {
+			if options.Kubeconfig.Explicit() && !command.Flags().Changed("namespace") {
 				options.Namespace = ""
 			}
 			allowed, err := gateway.Check(command.Context(), options, command.InOrStdin(), command.OutOrStdout())
@@ -37,11 +37,11 @@ includes a wrong Backend and the failure of a fail-closed one.`,
 	}
 	flags := command.Flags()
 	flags.StringVar(&options.Backends, "backends", "", "file or folder of Backends, bindings and exceptions")
-	flags.StringVarP(&options.Output, "output", "o", "text", "text, json, junit or sarif")
+	outputFlag(command, &options.Output, "text", "json", "junit", "sarif")
 	flags.BoolVar(&options.Explain, "explain", false,
 		"show every step: who was skipped and why, and each patch, finding and time")
 	flags.StringVarP(&options.Namespace, "namespace", "n", gateway.DefaultCheckNamespace,
-		"namespace of manifests that name none; with --kubeconfig the default is its context's")
+		"namespace of manifests that name none; with a cluster the default is the context's")
 	flags.StringVar(&options.User, "as", gateway.DefaultCheckUser, "user who creates the manifests")
 	flags.StringSliceVar(&options.Groups, "as-group", []string{gateway.DefaultCheckGroup}, "that user's groups")
 	flags.BoolVarP(&options.Recursive, "recursive", "R", false, "read the folders inside a folder too")
@@ -49,8 +49,8 @@ includes a wrong Backend and the failure of a fail-closed one.`,
 		"exit with 2 if no object was judged, or a Backend failed open or lacked information")
 	flags.StringArrayVar(&options.Old, "old", nil,
 		"`FILE` or folder of the objects as they are stored; a manifest for one of them is an UPDATE")
-	flags.StringVar(&options.Kubeconfig, "kubeconfig", "",
-		"kubeconfig of the cluster whose Backends, bindings, exceptions, Namespaces and stored objects count")
+	contextFlags(command, &options.Kubeconfig,
+		"kubeconfig `FILE` of the cluster whose Backends, bindings, exceptions, Namespaces and stored objects count")
 	flags.StringVar(&options.BackendSelector, "backend-selector", "", "label selector among the cluster's Backends")
 	flags.StringVar(&options.GatewayNamespace, "gateway-namespace", "admitgate",
 		"namespace of the gateway, which is exempt, and the default of caBundleFrom")

@@ -27,7 +27,8 @@ type Command struct {
 
 func (c Command) prepare(ctx context.Context) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, c.Path, c.Args...)
-	cmd.Env = append(os.Environ(), c.Env...)
+	// A command must not find the cluster of whoever runs the tests.
+	cmd.Env = slices.Concat(os.Environ(), []string{"KUBECONFIG=" + os.DevNull, "KUBERNETES_SERVICE_HOST="}, c.Env)
 	cmd.Dir = c.Dir
 	cmd.Stdin = strings.NewReader(c.Stdin)
 	cmd.SysProcAttr = dieWithParent()

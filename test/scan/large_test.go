@@ -95,7 +95,8 @@ func TestMoreThanAPage(t *testing.T) {
 		server := &harness.Backend{Address: harness.Serve(t, counting).Target()}
 		var terminal strings.Builder
 		clean, err := gateway.Scan(t.Context(), gateway.ScanOptions{
-			Kubeconfig: f.Kubeconfig, Namespace: f.namespace, Output: "table", Concurrency: concurrency,
+			Kubeconfig: gateway.Kubeconfig{File: f.Kubeconfig},
+			Namespace:  f.namespace, Output: "table", Concurrency: concurrency,
 			Terminal: &terminal,
 			Backends: harness.WriteFile(t, filepath.Join(t.TempDir(), "backends.yaml"),
 				server.Manifest("counting", patient)),

@@ -34,18 +34,6 @@ type Client struct {
 	Authentication authenticationv1client.AuthenticationV1Interface
 }
 
-// ContextNamespace returns the namespace that kubectl would use with a kubeconfig.
-func ContextNamespace(kubeconfig string) (string, error) {
-	config, err := clientcmd.LoadFromFile(kubeconfig)
-	if err != nil {
-		return "", fmt.Errorf("cannot use the cluster: %w", err)
-	}
-	if current := config.Contexts[config.CurrentContext]; current != nil && current.Namespace != "" {
-		return current.Namespace, nil
-	}
-	return "default", nil
-}
-
 // Connect returns the way to the cluster: kubeconfig if it is given, else the
 // Pod's own account, else nil. It never looks at ~/.kube/config or $KUBECONFIG.
 func Connect(kubeconfig string) (*Client, error) {
@@ -59,11 +47,15 @@ func Connect(kubeconfig string) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the cluster: %w", err)
 	}
+	return newClient(config)
+}
+
+func newClient(config *rest.Config) (c *Client, err error) {
 	// Reads are made on behalf of writes that the apiserver has already let in.
 	// client-go's own limit of 5 a second would only make them time out.
 	config.QPS = -1
 	config.UserAgent = "admitgate"
-	c := &Client{Config: config}
+	c = &Client{Config: config}
 	c.Discovery, err = discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the cluster: %w", err)
