@@ -25,17 +25,12 @@ const wildcard = "*"
 // ErrTooMany is the error for a list beyond the limits.
 var ErrTooMany = fmt.Errorf("must have at most %d pointers, of at most %d bytes each", MaxPointers, MaxPointerBytes)
 
-// identity is in every view.
-var identity = newTree([]jsondoc.Pointer{
-	{"apiVersion"}, {"kind"}, {"metadata", "name"}, {"metadata", "generateName"}, {"metadata", "namespace"},
-	{"metadata", "uid"}, {"metadata", "deletionTimestamp"},
-})
-
 // Set is parts of an object. A nil Set is the whole object. A Set never changes.
 type Set struct {
 	tree     *node
 	pointers []string
 	key      string
+	identity Identity
 }
 
 // Parse reads JSON Pointers, in which * is any one segment. It returns nil if
@@ -78,6 +73,7 @@ func New(pointers ...jsondoc.Pointer) *Set {
 	s.pointers = s.tree.appendPointers(nil, nil)
 	slices.Sort(s.pointers)
 	s.key = fmt.Sprintf("%q", s.pointers)
+	s.identity = IdentityIn(s.pointers)
 	return s
 }
 
@@ -134,7 +130,7 @@ func (s *Set) Overlaps(other *Set) bool {
 
 // at returns the nodes that a path leads to.
 func (s *Set) at(path jsondoc.Pointer) nodes {
-	here := nodes{s.tree, identity}
+	here := nodes{s.tree, always[FullIdentity]}
 	for _, segment := range path {
 		if here.whole() {
 			break

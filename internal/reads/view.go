@@ -11,10 +11,15 @@ import (
 // View returns as JSON the subtrees of an object that are read, and the values on
 // the way to them. A list item that is not read keeps its place, emptied.
 func (s *Set) View(object *jsondoc.Value) []byte {
+	return s.ViewWith(object, FullIdentity)
+}
+
+// ViewWith is View, but has only those fields of the identity that are kept or read.
+func (s *Set) ViewWith(object *jsondoc.Value, kept Identity) []byte {
 	if s == nil || object == nil {
 		return object.Bytes()
 	}
-	here := append(make(nodes, 0, 16), s.tree, identity)
+	here := append(make(nodes, 0, 16), s.tree, always[kept])
 	return appendView(make([]byte, 0, 384), object, here)
 }
 

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/reads"
@@ -131,6 +132,18 @@ func Apply(object *jsondoc.Value, view *reads.Set, patch jsondoc.Patch) (*jsondo
 // Confirms reports whether a reply says that the view was all that the backend reads.
 func Confirms(view *reads.Set, verdict *backendv1.Verdict) bool {
 	return view == nil || len(verdict.GetReads()) > 0 && view.Covers(verdict.GetReads())
+}
+
+// TouchesLeftOut reports whether a patch reads or writes a field of the identity that an anonymous request has not
+// kept. A patch that cannot be parsed touches nothing: Judge refuses it.
+func TouchesLeftOut(patchJSON []byte, kept reads.Identity) bool {
+	if len(patchJSON) == 0 || kept == reads.FullIdentity || CheckPatchSize(patchJSON) != nil {
+		return false
+	}
+	patch, _ := jsondoc.ParsePatch(patchJSON)
+	return slices.ContainsFunc(patch, func(o jsondoc.Operation) bool {
+		return kept.Omits(o.Path) || o.HasFrom() && kept.Omits(o.From)
+	})
 }
 
 // CheckPatchSize is quick, and must precede the parsing of a patch.

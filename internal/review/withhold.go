@@ -64,6 +64,10 @@ func (r *Review) secrets() []jsondoc.Pointer {
 // Prepare returns the request for a backend with the given includes and view. It holds
 // only bytes, so any number of goroutines may read it.
 func (r *Review) Prepare(include Includes, view *reads.Set) *backendv1.Request {
+	return r.prepare(include, view, reads.FullIdentity)
+}
+
+func (r *Review) prepare(include Includes, view *reads.Set, kept reads.Identity) *backendv1.Request {
 	in := r.Request
 	out := &backendv1.Request{
 		Uid:                in.GetUid(),
@@ -80,8 +84,8 @@ func (r *Review) Prepare(include Includes, view *reads.Set) *backendv1.Request {
 		DryRun:             in.GetDryRun(),
 		Options:            in.GetOptions(),
 		Housekeeping:       in.GetHousekeeping(),
-		Object:             view.View(r.View(r.Object, include)),
-		OldObject:          view.View(r.View(r.OldObject, include)),
+		Object:             view.ViewWith(r.View(r.Object, include), kept),
+		OldObject:          view.ViewWith(r.View(r.OldObject, include), kept),
 		View:               view.Pointers(),
 		ClusterGranted:     include.Has(Cluster),
 	}

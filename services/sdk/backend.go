@@ -15,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	kjson "sigs.k8s.io/json"
 )
@@ -31,6 +32,10 @@ type Backend struct {
 	// Streaming serves calls over open streams too, for an AdmissionBackend with
 	// grpc.streaming. Those calls pass gRPC's stream interceptors, not its unary ones.
 	Streaming bool
+	// ReuseAnswers lets the gateway reuse an answer for that long, up to 10 minutes. It promises that the
+	// handlers have no side effect, and that they answer by their params, their [Match.Reads], the
+	// namespace, the resource and the operation alone. See [Request.Anonymous] and [Handler.NotReusable].
+	ReuseAnswers time.Duration
 	// Ready, if set, says whether the handlers have the data that they need, as an informer's
 	// HasSynced does. While it says no, health is NOT_SERVING, and each review fails without
 	// reaching a handler. It is called for each review, concurrently, and must not block.

@@ -119,6 +119,7 @@ func (b *binding) review(
 		return nil, nil, callError(failure)
 	}
 	out := verdict.proto(request)
+	out.Reusable = in.GetAnonymous() && b.description.ReuseMillis > 0
 	if failure != nil {
 		out.FindingsComplete = false
 		out.FailedRules = failedRules(failure)

@@ -21,6 +21,8 @@ type Handler struct {
 	bytes int
 	// check is nil unless it has declared one.
 	check func(context.Context) error
+	// whyNotReusable is empty unless it has declared a reason.
+	whyNotReusable string
 }
 
 // edit is an object before and after a mutator.

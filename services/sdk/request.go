@@ -52,6 +52,9 @@ type Request struct {
 	View []string
 	// KubernetesVersion is the cluster's version, such as "v1.34", or empty if that is not known.
 	KubernetesVersion string
+	// Anonymous is set if the gateway means to reuse the answer. UserInfo and Options are then empty, and UID is not
+	// the review's. Name, metadata.name and metadata.uid are there only if the handlers' reads name them.
+	Anonymous bool
 }
 
 func newRequest(in *backendv1.Request) *Request {
@@ -76,6 +79,7 @@ func newRequest(in *backendv1.Request) *Request {
 		Housekeeping:       in.GetHousekeeping(),
 		View:               in.GetView(),
 		KubernetesVersion:  in.GetKubernetesVersion(),
+		Anonymous:          in.GetAnonymous(),
 	}
 	for _, content := range in.GetWithheld() {
 		request.Withheld = append(request.Withheld, Include(content))

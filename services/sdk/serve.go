@@ -55,7 +55,7 @@ func (b *Backend) Serve(ctx context.Context, listener net.Listener, options ...g
 	}, options...)...)
 	calls := &service{
 		setup: b.setup, log: log, denyOversize: b.DenyOversize, streaming: b.Streaming, ready: guardReady(b.Ready, log),
-		decoding: newDecodingRooms(), uncached: newUncachedRoom(),
+		decoding: newDecodingRooms(), uncached: newUncachedRoom(), reuseAnswers: b.ReuseAnswers,
 	}
 	calls.bindings = newBindingCache(calls.newBinding)
 	backendv1.RegisterBackendServiceServer(server, calls)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -23,6 +24,7 @@ type service struct {
 	log          *slog.Logger
 	denyOversize bool
 	streaming    bool
+	reuseAnswers time.Duration
 	ready        func() bool // nil for always
 	decoding     decodingRooms
 	uncached     *room.Room
@@ -82,6 +84,7 @@ func (s *service) newBinding(params []byte) (b *binding, err error) {
 		}
 		if err == nil {
 			b.description.Streaming = s.streaming
+			b.describeReuse(s.reuseAnswers)
 		}
 		return err
 	})
