@@ -177,6 +177,11 @@ func CheckDescription(description *backendv1.DescribeResponse) error {
 			return fmt.Errorf("rules[%d].%w", i, err)
 		}
 	}
+	for i, rule := range description.GetValidatorRules() {
+		if err := rules.Validate(rule); err != nil {
+			return fmt.Errorf("validator_rules[%d].%w", i, err)
+		}
+	}
 	for _, include := range description.GetInclude() {
 		if include == 0 || backendv1.Include_name[int32(include)] == "" {
 			return fmt.Errorf("include: %v is not known to this version of admitgate", include)

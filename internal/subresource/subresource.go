@@ -2,8 +2,6 @@
 package subresource
 
 import (
-	"slices"
-
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/reads"
 	"github.com/admitgate/admitgate/internal/rules"
@@ -16,6 +14,9 @@ const (
 	ephemeralContainers = "ephemeralcontainers"
 	// version is that of every parent.
 	version = "v1"
+
+	create = backendv1.Operation_OPERATION_CREATE
+	update = backendv1.Operation_OPERATION_UPDATE
 )
 
 // Kind is one subresource of one resource.
@@ -48,7 +49,7 @@ var (
 
 // Of returns the kind that a request writes, or nil.
 func Of(request *backendv1.Request) *Kind {
-	if request.GetSubResource() == "" || request.GetOperation() != backendv1.Operation_OPERATION_UPDATE {
+	if request.GetSubResource() == "" || request.GetOperation() != update {
 		return nil
 	}
 	r := request.GetResource()
@@ -88,27 +89,13 @@ func (k *Kind) Concerns(declared *reads.Set) bool {
 func (k *Kind) Rule() *backendv1.Rule {
 	return &backendv1.Rule{
 		ApiGroups: []string{k.group}, ApiVersions: []string{version}, Resources: []string{k.String()},
-		Operations: []backendv1.Operation{backendv1.Operation_OPERATION_UPDATE},
+		Operations: []backendv1.Operation{update},
 	}
 }
 
 // NamedBy reports whether some rules cover the kind's writes themselves.
 func (k *Kind) NamedBy(all []*backendv1.Rule) bool {
-	return rules.MatchAny(all, k.request(backendv1.Operation_OPERATION_UPDATE, k.name))
-}
-
-// ParentCoveredBy reports whether some rules cover the creation or the update of the parent.
-func (k *Kind) ParentCoveredBy(all []*backendv1.Rule) bool {
-	return rules.MatchAny(all, k.request(backendv1.Operation_OPERATION_CREATE, "")) ||
-		rules.MatchAny(all, k.request(backendv1.Operation_OPERATION_UPDATE, ""))
-}
-
-// HasCreationRule reports whether one of the rules covers the creation of the parent, and not its update.
-func (k *Kind) HasCreationRule(all []*backendv1.Rule) bool {
-	return slices.ContainsFunc(all, func(rule *backendv1.Rule) bool {
-		return rules.Match(rule, k.request(backendv1.Operation_OPERATION_CREATE, "")) &&
-			!rules.Match(rule, k.request(backendv1.Operation_OPERATION_UPDATE, ""))
-	})
+	return rules.MatchAny(all, k.request(update, k.name))
 }
 
 // request returns a request to match rules against.

@@ -175,10 +175,10 @@ func (s *session) findGood(p pod, candidates []*jsondoc.Value) (*jsondoc.Value, 
 func (s *session) move(p pod, base probe, list containerList, container *jsondoc.Value, regular *exchange) {
 	added := p.adding(base, list, container)
 	var x *exchange
-	if s.covers(added) {
+	if p.role == backendv1.Role_ROLE_VALIDATOR {
+		x = s.tryValidator(added)
+	} else if s.covers(added) {
 		x = s.try(p.role, added)
-	} else if p.role == backendv1.Role_ROLE_VALIDATOR {
-		x = s.tryFollowed(added)
 	}
 	if x == nil {
 		s.moved = append(s.moved, moved{regular, errUnseenContainer})

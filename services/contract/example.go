@@ -83,22 +83,18 @@ func (s *session) checkExamples(r *result) {
 
 // play takes p through the backend's roles as the gateway does, and returns the last exchange.
 // An object that is mutated already goes straight to the validator, if there is one.
-func (s *session) play(p probe, mutated bool) (last *exchange) {
-	if !s.covers(p) {
-		return s.tryFollowed(p)
-	}
-	skipsMutator := mutated && s.plays(backendv1.Role_ROLE_VALIDATOR)
-	for _, role := range roles() {
-		if !s.plays(role) || skipsMutator && role == backendv1.Role_ROLE_MUTATOR {
-			continue
+func (s *session) play(p probe, mutated bool) *exchange {
+	validates := s.plays(backendv1.Role_ROLE_VALIDATOR)
+	if s.plays(backendv1.Role_ROLE_MUTATOR) && s.covers(p) && (!mutated || !validates) {
+		x := s.try(backendv1.Role_ROLE_MUTATOR, p)
+		if !validates || !x.allowed() {
+			return x
 		}
-		last = s.try(role, p)
-		if last.fault() != nil || last.verdict.GetDeny() != nil {
-			break
-		}
-		p.review = p.review.WithObject(last.result)
+		p.review = p.review.WithObject(x.result)
 	}
-	return last
+	x := s.tryValidator(p)
+	x.result = p.review.Object // The validator may have been shown a parent in its place.
+	return x
 }
 
 func (e *example) compare(last *exchange) error {

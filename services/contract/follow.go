@@ -8,7 +8,20 @@ import (
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
-// tryFollowed sends the validator the parent of a subresource that no rule covers, as the gateway does by default.
+func (s *session) validator() subresource.Validator {
+	return subresource.Validator{Rules: s.description.GetRules(), Description: s.description}
+}
+
+// tryValidator sends the validator p, or the parent of p if the gateway would follow the write.
+// It returns the exchange that decides, or nil if the gateway would not call the validator.
+func (s *session) tryValidator(p probe) *exchange {
+	if x := s.tryFollowed(p); x != nil || !s.covers(p) {
+		return x
+	}
+	return s.try(backendv1.Role_ROLE_VALIDATOR, p)
+}
+
+// tryFollowed sends the validator the parent of a subresource that it does not name, as the gateway does by default.
 // It returns the exchange that decides, or nil if the gateway would not follow the write.
 func (s *session) tryFollowed(p probe) *exchange {
 	var deciding *exchange
@@ -25,7 +38,7 @@ func (s *session) tryFollowed(p probe) *exchange {
 func (s *session) followedParents(p probe) (parents []probe) {
 	kind := subresource.Of(p.review.Request)
 	described, _ := reads.Parse(s.description.GetReads()) // The description is valid.
-	if kind == nil || !s.plays(backendv1.Role_ROLE_VALIDATOR) || !kind.Concerns(described) {
+	if kind == nil || !s.plays(backendv1.Role_ROLE_VALIDATOR) || s.validator().Names(kind) || !kind.Concerns(described) {
 		return nil
 	}
 	after, before := p.review.Object, p.review.OldObject
@@ -44,10 +57,10 @@ func (s *session) followedParents(p probe) (parents []probe) {
 		})
 	}
 	update := shownAs(backendv1.Operation_OPERATION_UPDATE, before)
-	if s.covers(update) {
+	if s.validator().Covers(update.review.Request) {
 		parents = append(parents, update)
 	}
-	if kind.HasCreationRule(s.description.GetRules()) {
+	if s.validator().HasCreationRule(kind) {
 		parents = append(parents, shownAs(backendv1.Operation_OPERATION_CREATE, nil))
 	}
 	return parents

@@ -56,7 +56,13 @@ func TestDescribe(t *testing.T) {
 		rules {api_groups: "" api_versions: "v1" resources: "services" operations: [OPERATION_CREATE, OPERATION_UPDATE]}
 		rules {api_groups: "*" api_versions: "*" resources: "*" scope: SCOPE_NAMESPACED
 			operations: [OPERATION_DELETE, OPERATION_CREATE, OPERATION_UPDATE, OPERATION_CONNECT]}
-		rules {api_groups: "*" api_versions: "*" resources: "*" operations: OPERATION_DELETE}`)
+		rules {api_groups: "*" api_versions: "*" resources: "*" operations: OPERATION_DELETE}
+		validator_rules {api_groups: "" api_versions: "v1" resources: "pods"
+			operations: [OPERATION_CREATE, OPERATION_UPDATE]}
+		validator_rules {api_groups: "" api_versions: "v1" resources: "pods/exec" operations: OPERATION_CONNECT}
+		validator_rules {api_groups: "*" api_versions: "*" resources: "*" scope: SCOPE_NAMESPACED
+			operations: [OPERATION_DELETE, OPERATION_CREATE, OPERATION_UPDATE, OPERATION_CONNECT]}
+		validator_rules {api_groups: "*" api_versions: "*" resources: "*" operations: OPERATION_DELETE}`)
 }
 
 func TestDescribeRefuses(t *testing.T) {

@@ -43,8 +43,9 @@ func newBinding(handlers []Handler, log *slog.Logger) (*binding, error) {
 			if err := rules.Validate(rule); err != nil {
 				return nil, fmt.Errorf("handler %d: %w", i, err)
 			}
-			if !slices.ContainsFunc(d.Rules, func(other *backendv1.Rule) bool { return proto.Equal(rule, other) }) {
-				d.Rules = append(d.Rules, rule)
+			d.Rules = withRule(d.Rules, rule)
+			if h.role == backendv1.Role_ROLE_VALIDATOR {
+				d.ValidatorRules = withRule(d.ValidatorRules, rule)
 			}
 		}
 		d.Roles = append(d.Roles, h.role)
@@ -55,6 +56,9 @@ func newBinding(handlers []Handler, log *slog.Logger) (*binding, error) {
 	}
 	if len(d.Rules) == 0 {
 		return nil, errors.New("no handler names a resource")
+	}
+	if len(d.ValidatorRules) == len(d.Rules) { // No rule is for a mutator alone.
+		d.ValidatorRules = nil
 	}
 	slices.Sort(d.Roles)
 	slices.Sort(d.Include)
@@ -67,6 +71,14 @@ func newBinding(handlers []Handler, log *slog.Logger) (*binding, error) {
 	}
 	own, err := reads.Parse(d.Reads)
 	return &binding{handlers: handlers, description: d, reads: own, log: log}, err
+}
+
+// withRule appends a rule to a list, unless the list has it.
+func withRule(list []*backendv1.Rule, rule *backendv1.Rule) []*backendv1.Rule {
+	if slices.ContainsFunc(list, func(other *backendv1.Rule) bool { return proto.Equal(rule, other) }) {
+		return list
+	}
+	return append(list, rule)
 }
 
 // review runs the handlers of one role, and returns their verdict and patch.

@@ -17,7 +17,7 @@ func (m Match) Subresources() (named, followed []string) {
 		switch {
 		case kind.NamedBy(rules):
 			named = append(named, kind.String())
-		case kind.ParentCoveredBy(rules) && kind.Concerns(declared):
+		case subresource.Validator{Rules: rules}.CoversParent(kind) && kind.Concerns(declared):
 			followed = append(followed, kind.String())
 		}
 	}

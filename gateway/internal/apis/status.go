@@ -77,6 +77,8 @@ type Description struct {
 	Roles []Role `json:"roles,omitempty"`
 	// rules are the requests that it wants.
 	Rules []registrationv1.RuleWithOperations `json:"rules,omitempty"`
+	// validatorRules are the requests that it validates, if rules has more for its mutator.
+	ValidatorRules []registrationv1.RuleWithOperations `json:"validatorRules,omitempty"`
 	// include is the content that it asks for.
 	Include []Include `json:"include,omitempty"`
 }
@@ -86,9 +88,15 @@ func NewDescription(in *backendv1.DescribeResponse) *Description {
 	if in == nil {
 		return nil
 	}
-	out := &Description{Roles: RoleNames(in.GetRoles()), Include: namesOf(includes, in.GetInclude())}
-	for _, rule := range in.GetRules() {
-		out.Rules = append(out.Rules, rules.ToAPI(rule))
+	return &Description{
+		Roles: RoleNames(in.GetRoles()), Include: namesOf(includes, in.GetInclude()),
+		Rules: rulesToAPI(in.GetRules()), ValidatorRules: rulesToAPI(in.GetValidatorRules()),
+	}
+}
+
+func rulesToAPI(in []*backendv1.Rule) (out []registrationv1.RuleWithOperations) {
+	for _, rule := range in {
+		out = append(out, rules.ToAPI(rule))
 	}
 	return out
 }
@@ -98,17 +106,21 @@ func (d *Description) Proto() *backendv1.DescribeResponse {
 	if d == nil {
 		return nil
 	}
-	out := &backendv1.DescribeResponse{}
+	out := &backendv1.DescribeResponse{Rules: validRules(d.Rules), ValidatorRules: validRules(d.ValidatorRules)}
 	for _, role := range d.Roles {
 		out.Roles = append(out.Roles, roles[role])
 	}
-	for _, in := range d.Rules {
-		if rule, err := rules.FromAPI(in); err == nil {
-			out.Rules = append(out.Rules, rule)
-		}
-	}
 	for _, include := range d.Include {
 		out.Include = append(out.Include, includes[include])
+	}
+	return out
+}
+
+func validRules(in []registrationv1.RuleWithOperations) (out []*backendv1.Rule) {
+	for _, stored := range in {
+		if rule, err := rules.FromAPI(stored); err == nil {
+			out = append(out, rule)
+		}
 	}
 	return out
 }

@@ -29,12 +29,14 @@ export class Binding {
   readonly #handlers: readonly Handler[];
 
   constructor(handlers: readonly Handler[]) {
-    const rules = new Map(handlers.flatMap((handler) => handler.rules).map((rule) => [JSON.stringify(rule), rule]));
-    if (rules.size === 0) throw new Error("no handler names a resource");
+    const rules = distinctRules(handlers);
+    const validatorRules = distinctRules(handlers.filter(({ role }) => role === pb.Role.VALIDATOR));
+    if (rules.length === 0) throw new Error("no handler names a resource");
     this.#handlers = handlers;
     this.description = pb.DescribeResponse.create({
       roles: [...new Set(handlers.map(({ role }) => role))].sort(),
-      rules: [...rules.values()],
+      rules,
+      validatorRules: validatorRules.length < rules.length ? validatorRules : [],
       include: [...new Set(handlers.flatMap(({ include }) => include))].sort(),
       examples: handlers.flatMap(({ examples }) => examples),
       reads: describeReads(handlers.map(({ reads }) => reads)),
@@ -112,6 +114,10 @@ export class Binding {
     }
     return chosen.filter((handler) => handler.role === role);
   }
+}
+
+function distinctRules(handlers: readonly Handler[]): pb.Rule[] {
+  return [...new Map(handlers.flatMap(({ rules }) => rules).map((rule) => [JSON.stringify(rule), rule])).values()];
 }
 
 /** Returns a reply that neither allows nor denies, and makes the gateway call again with the whole object. */

@@ -135,5 +135,6 @@ export function merge(verdicts: Verdict[], request: pb.Request): pb.Verdict {
     findingsComplete: denials.length > 0 && denials.every((d) => d.findingsComplete && d.findings.length > 0),
     reads: [],
     failedRules: [],
+    reusable: false,
   };
 }

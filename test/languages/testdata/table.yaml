@@ -9,6 +9,9 @@
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [OPERATION_CREATE, OPERATION_UPDATE]}
       - {apiGroups: [""], apiVersions: [v1], resources: [pods/exec], operations: [OPERATION_CONNECT]}
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [OPERATION_CREATE]}
+    validatorRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [OPERATION_CREATE, OPERATION_UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/exec], operations: [OPERATION_CONNECT]}
 - name: scope, includes, examples and reads
   handlers: [{do: [allow], resources: [pods], operations: [DELETE], namespaced: true, extras: true, reads: [/spec/b, /spec/a, /spec/b]}]
   description:

@@ -62,12 +62,11 @@ func (f *facts) summary(s *reconcile.BackendState) apis.Status {
 			},
 		}, nil, nil)
 	case s.IsRecorded():
-		status.Description = s.Desired.Status.Description
 		status.Applied = s.Desired.Status.Applied
 	default:
-		status.Description = apis.NewDescription(b.Description)
 		status.Applied = s.Version()
 	}
+	status.Description = apis.NewDescription(b.Description)
 	status.Subresources = b.FollowedNames()
 	status.Mode = b.Mode
 	status.FailurePolicy = registration.FailurePolicy(b)

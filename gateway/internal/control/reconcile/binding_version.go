@@ -55,7 +55,7 @@ func (r *bindingRevision) isUnder(offer *version) bool {
 func (r *bindingRevision) compile(description *backendv1.DescribeResponse) *bindingVersion {
 	return &bindingVersion{
 		bindingRevision: r, backend: r.offer.backend.Bind(r.config, description),
-		fingerprint: kube.Digest([]any{r.id, apis.NewDescription(description)}),
+		fingerprint: fingerprintOf(r.id, description),
 		wider:       rules.Beyond(description.GetRules(), r.offer.backend.Rules),
 	}
 }

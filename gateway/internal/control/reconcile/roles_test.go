@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
+
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
@@ -84,5 +86,27 @@ func TestFilesWithASettingForAnotherRoleStartAndReload(t *testing.T) {
 		if r.snapshot.Current() {
 			t.Error("the files count as right")
 		}
+	}
+}
+
+// A replica of the last release knows no validatorRules. It drops them from a status, and from its fingerprint.
+func TestValidatorRulesChangeNeitherTheFingerprintNorWhatIsRecorded(t *testing.T) {
+	without := wanting("pods")
+	without.Rules = append(without.Rules, wanting("pods/ephemeralcontainers").Rules...)
+	with := proto.CloneOf(without)
+	with.ValidatorRules = wanting("pods").Rules
+
+	a := stored("a", 1, "")
+	stateWith := func(description *backendv1.DescribeResponse) *BackendState {
+		r := newReplica(t, false).desire(withStatus(a, a, without)).answer(a, description)
+		r.expect("a(pods)")
+		return r.snapshot.State("a")
+	}
+	old, s := stateWith(without), stateWith(with)
+	if s.Fingerprint != old.Fingerprint || !s.IsRecorded() {
+		t.Errorf("got the fingerprint %s, want %s; recorded: %t", s.Fingerprint, old.Fingerprint, s.IsRecorded())
+	}
+	if followed := fmt.Sprint(s.Serving.FollowedNames()); followed != "[pods/ephemeralcontainers]" {
+		t.Errorf("it follows %s", followed)
 	}
 }

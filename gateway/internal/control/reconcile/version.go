@@ -54,9 +54,18 @@ func (v *backendVersions) versionOf(r revision, description *backendv1.DescribeR
 	}
 	b := backend.New(r.config, description, nil)
 	return &version{
-		revision: r, backend: b, fingerprint: kube.Digest([]any{r.id, apis.NewDescription(description)}),
-		trialKey: registration.TrialKey(b),
+		revision: r, backend: b, fingerprint: fingerprintOf(r.id, description), trialKey: registration.TrialKey(b),
 	}
+}
+
+// fingerprintOf returns the name by which replicas tell each other that they serve a version. It covers only the parts
+// of a description that the last release knows. With more, Ready would be false for the length of a rolling upgrade.
+func fingerprintOf(revisionID string, description *backendv1.DescribeResponse) string {
+	known := apis.NewDescription(description)
+	if known != nil {
+		known = &apis.Description{Roles: known.Roles, Rules: known.Rules, Include: known.Include}
+	}
+	return kube.Digest([]any{revisionID, known})
 }
 
 // readRecorded returns the version in the object's status. It returns nil if there is none that could serve.

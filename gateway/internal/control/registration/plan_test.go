@@ -11,6 +11,7 @@ import (
 
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	fake "github.com/admitgate/admitgate/gateway/internal/serving/backend/backendtest"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
 func on(group, version, resource, operation string) string {
@@ -109,6 +110,27 @@ func TestEntriesForFollowedSubresources(t *testing.T) {
 		if got != want {
 			t.Errorf("%s: got %q, want %q", fields, got, want)
 		}
+	}
+}
+
+func TestAScaleThatOnlyTheMutatorNamesReachesADedicatedValidatorOnce(t *testing.T) {
+	rulesFor := func(resource string) []*backendv1.Rule {
+		return backendsOf(on("apps", "v1", resource, "UPDATE"))[0].Rules
+	}
+	description := fake.Everything()
+	description.ValidatorRules = rulesFor("deployments")
+	description.Rules = slices.Concat(rulesFor("deployments"), rulesFor("deployments/scale"))
+	config := fake.Config("a", "reads: [/spec/replicas], dedicated: true, objectSelector: {matchLabels: {a: b}}")
+	plan := testOptions.Plan([]*backend.Backend{backend.New(config, description, nil)}, served())
+
+	entries := plan.entries[validating]
+	if len(entries) != 2 || len(entries[1].ObjectSelector.MatchLabels) > 0 ||
+		entries[1].Rules[0].Resources[0] != "deployments/scale" {
+		t.Fatalf("the scale has no entry without the selector: %+v", entries)
+	}
+	notScale := outside(rulesFor("deployments/scale"), served().families)[0]
+	if !slices.Contains(entries[0].MatchConditions, notScale) {
+		t.Errorf("the first entry gets the scale too: %+v", entries[0].MatchConditions)
 	}
 }
 

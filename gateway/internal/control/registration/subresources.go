@@ -25,15 +25,22 @@ func sharedFollowers(backends []*backend.Backend) (followers []*backend.Backend)
 // get one without the objectSelector: that is for the parent, and the apiserver would apply it to the Scale.
 func (o *Options) dedicatedValidatorEntries(b *backend.Backend, served families) []entry {
 	own := slices.Clone(b.Rules)
-	var scales []*backendv1.Rule
+	var scales, namedScales []*backendv1.Rule
 	for _, k := range b.Followed() {
-		if k.IsScale() {
-			scales = append(scales, k.Rule())
-		} else {
+		switch {
+		case !k.IsScale():
 			own = append(own, k.Rule())
+		case k.NamedBy(b.Rules): // for the backend's mutator
+			namedScales = append(namedScales, k.Rule())
+		default:
+			scales = append(scales, k.Rule())
 		}
 	}
-	entries := []entry{o.dedicatedEntry(validating, b, b.Name(), own, served)}
+	first := o.dedicatedEntry(validating, b, b.Name(), own, served)
+	// Without this, both entries would bring the validator the same write.
+	first.MatchConditions = append(first.MatchConditions, outside(namedScales, served)...)
+	entries := []entry{first}
+	scales = append(scales, namedScales...)
 	if len(scales) > 0 {
 		e := o.dedicatedEntry(validating, b, b.Name()+".scale", scales, served)
 		e.ObjectSelector = &metav1.LabelSelector{}

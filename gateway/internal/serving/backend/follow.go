@@ -10,13 +10,21 @@ import (
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
+// Validator returns the requests that the backend validates.
+func (b *Backend) Validator() subresource.Validator {
+	if b.Kind == Offer { // Each of its bindings has a description of its own.
+		return subresource.Validator{Rules: b.Rules}
+	}
+	return subresource.Validator{Rules: b.Rules, Description: b.Description}
+}
+
 // Follows reports whether the backend judges a write of a subresource as one of its parent.
 func (b *Backend) Follows(k *subresource.Kind) bool {
 	switch {
-	case !b.followsSubresources || !b.Plays(backendv1.Role_ROLE_VALIDATOR) || !k.ParentCoveredBy(b.Rules):
+	case !b.followsSubresources || !b.Plays(backendv1.Role_ROLE_VALIDATOR) || !b.Validator().CoversParent(k):
 		return false
 	// A binding follows what it names too, for the case that its offer covers only the parent.
-	case b.Kind != Binding && k.NamedBy(b.Rules):
+	case b.Kind != Binding && b.Validator().Names(k):
 		return false
 	// The apiserver would evaluate such a condition on the Scale, where it means something else or fails.
 	case k.IsScale() && slices.ContainsFunc(b.MatchConditions, readsObject):

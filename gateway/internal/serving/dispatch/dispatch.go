@@ -159,10 +159,10 @@ func (ph *phase) evaluators() []Evaluator {
 	for _, b := range ph.backends {
 		stack := ph.pipeline.stacks[b]
 		switch skip := ph.root.RulesOut(b); {
-		case skip == "":
-			evaluators = append(evaluators, stack.object)
 		case follows(b, request, skip): // The write is to a subresource, and changes what the validator reads.
 			evaluators = append(evaluators, stack.parent)
+		case skip == "":
+			evaluators = append(evaluators, stack.object)
 		default:
 			ph.result.addSkip(b.Name(), skip)
 		}

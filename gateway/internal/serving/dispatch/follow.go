@@ -43,10 +43,14 @@ func (p *pipeline) newParentStack(b *backend.Backend) Evaluator {
 	return background.withAudit(parent, b)
 }
 
-// follows reports whether a backend that has been ruled out for a request judges its parent instead.
+// follows reports whether a backend judges the parent of a request in place of the request. That is so if its rules
+// leave the request out, as skip says, or cover it only for the sake of its mutator.
 func follows(b *backend.Backend, request *backendv1.Request, skip match.Skip) bool {
 	kind := subresource.Of(request)
-	return kind != nil && (skip == match.Rules || skip == match.OutsideOffer) && b.Follows(kind)
+	if kind == nil || !b.Follows(kind) {
+		return false
+	}
+	return skip == match.Rules || skip == match.OutsideOffer || b.Validator().LeavesToMutator(request)
 }
 
 // follow runs the inner layers on the parent of a subresource, as it would be after the write.
@@ -90,15 +94,23 @@ func (e follow) Evaluate(ctx context.Context, s *Subject) verdict.Outcome {
 // operations returns those as which the parent is shown, or why there are none. A backend that covers updates is
 // shown a creation too if it has a rule for that alone, since that rule would otherwise be bypassed.
 func (e follow) operations(p *followedParent) ([]backendv1.Operation, match.Skip) {
-	updateSkip := call.Covers(e.backend, p.requests[update])
-	createSkip := call.Covers(e.backend, p.requests[create])
+	updateSkip := e.covers(p.requests[update])
+	createSkip := e.covers(p.requests[create])
 	switch {
 	case updateSkip != "":
 		return []backendv1.Operation{create}, createSkip
-	case createSkip == "" && p.kind.HasCreationRule(e.backend.Rules):
+	case createSkip == "" && e.backend.Validator().HasCreationRule(p.kind):
 		return []backendv1.Operation{update, create}, ""
 	}
 	return []backendv1.Operation{update}, ""
+}
+
+// covers is call.Covers for the backend's validator alone.
+func (e follow) covers(request *backendv1.Request) match.Skip {
+	if e.backend.Validator().LeavesToMutator(request) {
+		return match.Rules
+	}
+	return call.Covers(e.backend, request)
 }
 
 // parentWaiver lifts the findings about a parent for which the write of its subresource is not to blame.

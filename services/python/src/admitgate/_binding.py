@@ -33,13 +33,15 @@ class Binding:
     def __init__(self, handlers: Iterable[Handler]) -> None:
         self._handlers = list(handlers)
         matches = [handler._match for handler in self._handlers]
-        rules = {rule.SerializeToString(): rule for handler in self._handlers for rule in handler._rules}
+        rules = _distinct_rules(self._handlers)
+        validator_rules = _distinct_rules(h for h in self._handlers if h._role == pb.ROLE_VALIDATOR)
         if not rules:
             raise ValueError("no handler names a resource")
         self._reads = _reads.describe([match._reads for match in matches])
         self.description = pb.DescribeResponse(
             roles=sorted({handler._role for handler in self._handlers}),
-            rules=rules.values(),
+            rules=rules,
+            validator_rules=validator_rules if len(validator_rules) < len(rules) else [],
             include=sorted({content for match in matches for content in match._include}),
             examples=[example for match in matches for example in match._examples],
             reads=self._reads,
@@ -110,6 +112,10 @@ class Binding:
             message = f'the backend has no handler for {operation} of "{name}": check spec.rules'
             raise CallError(grpc.StatusCode.FAILED_PRECONDITION, message)
         return [handler for handler in chosen if handler._role == role]
+
+
+def _distinct_rules(handlers: Iterable[Handler]) -> list[pb.Rule]:
+    return list({rule.SerializeToString(): rule for handler in handlers for rule in handler._rules}.values())
 
 
 async def _call(function: Function, request: Request, document: Object) -> Verdict:

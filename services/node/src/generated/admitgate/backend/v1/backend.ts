@@ -71,6 +71,10 @@ export interface DescribeResponse {
   reads: string[];
   streaming: boolean;
   problem: string;
+  sharedCalls: boolean;
+  reuseMillis: number;
+  whyNotReusable: string;
+  validatorRules: Rule[];
 }
 
 export interface Example {
@@ -118,6 +122,8 @@ export interface StreamRequest {
   params: Uint8Array;
   timeoutMicros: number;
   metadata: Map<string, string>;
+  calls: SharedCall[];
+  requests: Request[];
 }
 
 export interface StreamRequest_MetadataEntry {
@@ -125,11 +131,31 @@ export interface StreamRequest_MetadataEntry {
   value: string;
 }
 
+export interface SharedCall {
+  request: number;
+  params: Uint8Array;
+  timeoutMicros: number;
+  metadata: Map<string, string>;
+}
+
+export interface SharedCall_MetadataEntry {
+  key: string;
+  value: string;
+}
+
+export interface SharedAnswer {
+  call: number;
+  uid: string;
+  verdict: Verdict | undefined;
+  error: CallError | undefined;
+}
+
 export interface StreamResponse {
   uid: string;
   verdict: Verdict | undefined;
   patch: Uint8Array;
   error: CallError | undefined;
+  answers: SharedAnswer[];
 }
 
 export interface CallError {
@@ -161,6 +187,7 @@ export interface Request {
   view: string[];
   kubernetesVersion: string;
   clusterGranted: boolean;
+  anonymous: boolean;
 }
 
 export interface GroupVersionKind {
@@ -200,6 +227,7 @@ export interface Verdict {
   reads: string[];
   findingsComplete: boolean;
   failedRules: string[];
+  reusable: boolean;
 }
 
 export interface Verdict_AuditAnnotationsEntry {
@@ -308,7 +336,19 @@ export const DescribeRequest: MessageFns<DescribeRequest> = {
 };
 
 function createBaseDescribeResponse(): DescribeResponse {
-  return { roles: [], rules: [], include: [], examples: [], reads: [], streaming: false, problem: "" };
+  return {
+    roles: [],
+    rules: [],
+    include: [],
+    examples: [],
+    reads: [],
+    streaming: false,
+    problem: "",
+    sharedCalls: false,
+    reuseMillis: 0,
+    whyNotReusable: "",
+    validatorRules: [],
+  };
 }
 
 export const DescribeResponse: MessageFns<DescribeResponse> = {
@@ -337,6 +377,18 @@ export const DescribeResponse: MessageFns<DescribeResponse> = {
     }
     if (message.problem !== "") {
       writer.uint32(58).string(message.problem);
+    }
+    if (message.sharedCalls !== false) {
+      writer.uint32(64).bool(message.sharedCalls);
+    }
+    if (message.reuseMillis !== 0) {
+      writer.uint32(72).int64(message.reuseMillis);
+    }
+    if (message.whyNotReusable !== "") {
+      writer.uint32(82).string(message.whyNotReusable);
+    }
+    for (const v of message.validatorRules) {
+      Rule.encode(v!, writer.uint32(90).fork()).join();
     }
     return writer;
   },
@@ -430,6 +482,38 @@ export const DescribeResponse: MessageFns<DescribeResponse> = {
             message.problem = reader.string();
             continue;
           }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.sharedCalls = reader.bool();
+            continue;
+          }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.reuseMillis = longToNumber(reader.int64());
+            continue;
+          }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.whyNotReusable = reader.string();
+            continue;
+          }
+          case 11: {
+            if (tag !== 90) {
+              break;
+            }
+
+            message.validatorRules.push(Rule.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -454,6 +538,10 @@ export const DescribeResponse: MessageFns<DescribeResponse> = {
     message.reads = object.reads?.map((e) => e) || [];
     message.streaming = object.streaming ?? false;
     message.problem = object.problem ?? "";
+    message.sharedCalls = object.sharedCalls ?? false;
+    message.reuseMillis = object.reuseMillis ?? 0;
+    message.whyNotReusable = object.whyNotReusable ?? "";
+    message.validatorRules = object.validatorRules?.map((e) => Rule.fromPartial(e)) || [];
     return message;
   },
 };
@@ -1001,7 +1089,15 @@ export const MutateResponse: MessageFns<MutateResponse> = {
 };
 
 function createBaseStreamRequest(): StreamRequest {
-  return { role: 0, request: undefined, params: new Uint8Array(0), timeoutMicros: 0, metadata: new Map() };
+  return {
+    role: 0,
+    request: undefined,
+    params: new Uint8Array(0),
+    timeoutMicros: 0,
+    metadata: new Map(),
+    calls: [],
+    requests: [],
+  };
 }
 
 export const StreamRequest: MessageFns<StreamRequest> = {
@@ -1021,6 +1117,12 @@ export const StreamRequest: MessageFns<StreamRequest> = {
     message.metadata.forEach((value, key) => {
       StreamRequest_MetadataEntry.encode({ key: key as any, value }, writer.uint32(42).fork()).join();
     });
+    for (const v of message.calls) {
+      SharedCall.encode(v!, writer.uint32(50).fork()).join();
+    }
+    for (const v of message.requests) {
+      Request.encode(v!, writer.uint32(58).fork()).join();
+    }
     return writer;
   },
 
@@ -1080,6 +1182,22 @@ export const StreamRequest: MessageFns<StreamRequest> = {
             }
             continue;
           }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.calls.push(SharedCall.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.requests.push(Request.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1112,6 +1230,8 @@ export const StreamRequest: MessageFns<StreamRequest> = {
       });
       return m;
     })();
+    message.calls = object.calls?.map((e) => SharedCall.fromPartial(e)) || [];
+    message.requests = object.requests?.map((e) => Request.fromPartial(e)) || [];
     return message;
   },
 };
@@ -1183,8 +1303,272 @@ export const StreamRequest_MetadataEntry: MessageFns<StreamRequest_MetadataEntry
   },
 };
 
+function createBaseSharedCall(): SharedCall {
+  return { request: 0, params: new Uint8Array(0), timeoutMicros: 0, metadata: new Map() };
+}
+
+export const SharedCall: MessageFns<SharedCall> = {
+  encode(message: SharedCall, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.request !== 0) {
+      writer.uint32(8).uint32(message.request);
+    }
+    if (message.params.length !== 0) {
+      writer.uint32(18).bytes(message.params);
+    }
+    if (message.timeoutMicros !== 0) {
+      writer.uint32(24).int64(message.timeoutMicros);
+    }
+    message.metadata.forEach((value, key) => {
+      SharedCall_MetadataEntry.encode({ key: key as any, value }, writer.uint32(34).fork()).join();
+    });
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): SharedCall {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSharedCall();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.request = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.params = reader.bytes();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.timeoutMicros = longToNumber(reader.int64());
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            const entry4 = SharedCall_MetadataEntry.decode(reader, reader.uint32());
+            if (entry4.value !== undefined) {
+              message.metadata.set(entry4.key, entry4.value);
+            }
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<SharedCall>): SharedCall {
+    return SharedCall.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<SharedCall>): SharedCall {
+    const message = createBaseSharedCall();
+    message.request = object.request ?? 0;
+    message.params = object.params ?? new Uint8Array(0);
+    message.timeoutMicros = object.timeoutMicros ?? 0;
+    message.metadata = (() => {
+      const m = new Map();
+      (object.metadata as Map<string, string> ?? new Map()).forEach((value, key) => {
+        if (value !== undefined) {
+          m.set(key, globalThis.String(value));
+        }
+      });
+      return m;
+    })();
+    return message;
+  },
+};
+
+function createBaseSharedCall_MetadataEntry(): SharedCall_MetadataEntry {
+  return { key: "", value: "" };
+}
+
+export const SharedCall_MetadataEntry: MessageFns<SharedCall_MetadataEntry> = {
+  encode(message: SharedCall_MetadataEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.value !== "") {
+      writer.uint32(18).string(message.value);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): SharedCall_MetadataEntry {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSharedCall_MetadataEntry();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.value = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<SharedCall_MetadataEntry>): SharedCall_MetadataEntry {
+    return SharedCall_MetadataEntry.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<SharedCall_MetadataEntry>): SharedCall_MetadataEntry {
+    const message = createBaseSharedCall_MetadataEntry();
+    message.key = object.key ?? "";
+    message.value = object.value ?? "";
+    return message;
+  },
+};
+
+function createBaseSharedAnswer(): SharedAnswer {
+  return { call: 0, uid: "", verdict: undefined, error: undefined };
+}
+
+export const SharedAnswer: MessageFns<SharedAnswer> = {
+  encode(message: SharedAnswer, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.call !== 0) {
+      writer.uint32(8).uint32(message.call);
+    }
+    if (message.uid !== "") {
+      writer.uint32(18).string(message.uid);
+    }
+    if (message.verdict !== undefined) {
+      Verdict.encode(message.verdict, writer.uint32(26).fork()).join();
+    }
+    if (message.error !== undefined) {
+      CallError.encode(message.error, writer.uint32(34).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): SharedAnswer {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSharedAnswer();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.call = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.uid = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.verdict = Verdict.decode(reader, reader.uint32());
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.error = CallError.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<SharedAnswer>): SharedAnswer {
+    return SharedAnswer.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<SharedAnswer>): SharedAnswer {
+    const message = createBaseSharedAnswer();
+    message.call = object.call ?? 0;
+    message.uid = object.uid ?? "";
+    message.verdict = (object.verdict !== undefined && object.verdict !== null)
+      ? Verdict.fromPartial(object.verdict)
+      : undefined;
+    message.error = (object.error !== undefined && object.error !== null)
+      ? CallError.fromPartial(object.error)
+      : undefined;
+    return message;
+  },
+};
+
 function createBaseStreamResponse(): StreamResponse {
-  return { uid: "", verdict: undefined, patch: new Uint8Array(0), error: undefined };
+  return { uid: "", verdict: undefined, patch: new Uint8Array(0), error: undefined, answers: [] };
 }
 
 export const StreamResponse: MessageFns<StreamResponse> = {
@@ -1200,6 +1584,9 @@ export const StreamResponse: MessageFns<StreamResponse> = {
     }
     if (message.error !== undefined) {
       CallError.encode(message.error, writer.uint32(34).fork()).join();
+    }
+    for (const v of message.answers) {
+      SharedAnswer.encode(v!, writer.uint32(42).fork()).join();
     }
     return writer;
   },
@@ -1249,6 +1636,14 @@ export const StreamResponse: MessageFns<StreamResponse> = {
             message.error = CallError.decode(reader, reader.uint32());
             continue;
           }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.answers.push(SharedAnswer.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1274,6 +1669,7 @@ export const StreamResponse: MessageFns<StreamResponse> = {
     message.error = (object.error !== undefined && object.error !== null)
       ? CallError.fromPartial(object.error)
       : undefined;
+    message.answers = object.answers?.map((e) => SharedAnswer.fromPartial(e)) || [];
     return message;
   },
 };
@@ -1381,6 +1777,7 @@ function createBaseRequest(): Request {
     view: [],
     kubernetesVersion: "",
     clusterGranted: false,
+    anonymous: false,
   };
 }
 
@@ -1455,6 +1852,9 @@ export const Request: MessageFns<Request> = {
     }
     if (message.clusterGranted !== false) {
       writer.uint32(176).bool(message.clusterGranted);
+    }
+    if (message.anonymous !== false) {
+      writer.uint32(184).bool(message.anonymous);
     }
     return writer;
   },
@@ -1658,6 +2058,14 @@ export const Request: MessageFns<Request> = {
             message.clusterGranted = reader.bool();
             continue;
           }
+          case 23: {
+            if (tag !== 184) {
+              break;
+            }
+
+            message.anonymous = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1707,6 +2115,7 @@ export const Request: MessageFns<Request> = {
     message.view = object.view?.map((e) => e) || [];
     message.kubernetesVersion = object.kubernetesVersion ?? "";
     message.clusterGranted = object.clusterGranted ?? false;
+    message.anonymous = object.anonymous ?? false;
     return message;
   },
 };
@@ -2105,6 +2514,7 @@ function createBaseVerdict(): Verdict {
     reads: [],
     findingsComplete: false,
     failedRules: [],
+    reusable: false,
   };
 }
 
@@ -2133,6 +2543,9 @@ export const Verdict: MessageFns<Verdict> = {
     }
     for (const v of message.failedRules) {
       writer.uint32(66).string(v!);
+    }
+    if (message.reusable !== false) {
+      writer.uint32(72).bool(message.reusable);
     }
     return writer;
   },
@@ -2217,6 +2630,14 @@ export const Verdict: MessageFns<Verdict> = {
             message.failedRules.push(reader.string());
             continue;
           }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.reusable = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2250,6 +2671,7 @@ export const Verdict: MessageFns<Verdict> = {
     message.reads = object.reads?.map((e) => e) || [];
     message.findingsComplete = object.findingsComplete ?? false;
     message.failedRules = object.failedRules?.map((e) => e) || [];
+    message.reusable = object.reusable ?? false;
     return message;
   },
 };
