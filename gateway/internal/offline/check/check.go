@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
-	"github.com/admitgate/admitgate/gateway/internal/offline/conditions"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	"github.com/admitgate/admitgate/gateway/internal/serving/conditions"
 	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
 	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
 	"github.com/admitgate/admitgate/internal/inventory"

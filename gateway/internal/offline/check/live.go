@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/admitgate/admitgate/gateway/internal/offline/conditions"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	"github.com/admitgate/admitgate/gateway/internal/serving/cluster"
+	"github.com/admitgate/admitgate/gateway/internal/serving/conditions"
 	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
 	"github.com/admitgate/admitgate/internal/manifest"
 )

@@ -3,8 +3,8 @@ package conditions_test
 import (
 	"testing"
 
-	"github.com/admitgate/admitgate/gateway/internal/offline/conditions"
 	fake "github.com/admitgate/admitgate/gateway/internal/serving/backend/backendtest"
+	"github.com/admitgate/admitgate/gateway/internal/serving/conditions"
 	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/internal/review"
 )
