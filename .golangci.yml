@@ -57,9 +57,9 @@ linters:
             - ${config-path}/services/**
             - "!${config-path}/services/sdk/**"
             - "!${config-path}/services/contract/**"
-            # These two are libraries, which any backend can use.
+            # lookup is a library that any backend can use, and patch needs the model of the apiserver.
             - "!${config-path}/services/lookup/**"
-            - "!${config-path}/services/cel/patch/**"
+            - "!${config-path}/services/cel/internal/patch/**"
             - "!$test"
           deny:
             - {pkg: github.com/admitgate/admitgate/internal, desc: a bundled backend uses only what any backend can}

@@ -6,11 +6,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
+	"github.com/google/cel-go/common/types/ref"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	kjson "sigs.k8s.io/json"
 
+	"github.com/admitgate/admitgate/services/cel/internal/celjson"
+	"github.com/admitgate/admitgate/services/cel/internal/derive"
+	"github.com/admitgate/admitgate/services/cel/internal/meter"
+	"github.com/admitgate/admitgate/services/cel/internal/vars"
 	"github.com/admitgate/admitgate/services/lookup"
 	"github.com/admitgate/admitgate/services/sdk"
 )
@@ -27,6 +33,18 @@ type params struct {
 	Validations      []validationSpec                 `json:"validations"`
 	Mutations        []mutationSpec                   `json:"mutations"`
 	AuditAnnotations []registrationv1.AuditAnnotation `json:"auditAnnotations"`
+}
+
+// resources is what all the policies of one server share.
+type resources struct {
+	// capacity is the memory and the CPU for evaluations.
+	capacity *meter.Resources
+	// cluster holds the caches of the look-ups.
+	cluster *lookup.Cluster[ref.Val]
+}
+
+func newResources() *resources {
+	return &resources{capacity: meter.NewResources()}
 }
 
 // New returns the backend without a cluster. Its look-ups and its authorizer fail.
@@ -65,7 +83,7 @@ func setup(spec params, shared *resources) ([]sdk.Handler, error) {
 	if err != nil {
 		return nil, fmt.Errorf("params.%w", err)
 	}
-	reads := p.usage.reads()
+	reads := p.usage.Reads()
 	var handlers []sdk.Handler
 	for _, role := range []struct {
 		rules   []registrationv1.NamedRuleWithOperations
@@ -83,11 +101,25 @@ func setup(spec params, shared *resources) ([]sdk.Handler, error) {
 		}
 		// The rules are the operator's own word on what is checked, so what pinned
 		// rules send beyond them is allowed.
-		handlers = append(handlers, role.handler(match.Include(p.usage.includes()...).Reads(reads...)),
+		handlers = append(handlers, role.handler(match.Include(p.includes()...).Reads(reads...)),
 			role.handler(sdk.Undeclared().Reads(reads...)))
 	}
 	handlers[0] = handlers[0].WithMemory(p.bytes).WithCheck(p.checkCluster)
 	return handlers, nil
+}
+
+// includes returns what the gateway must be asked for.
+func (p *policy) includes() (includes []sdk.Include) {
+	if p.usage.Uses(vars.Namespace) {
+		includes = append(includes, sdk.IncludeNamespace)
+	}
+	if p.usage.Uses(vars.Parent) {
+		includes = append(includes, sdk.IncludeParent)
+	}
+	if p.usage.ReadsCluster() {
+		includes = append(includes, sdk.IncludeCluster)
+	}
+	return includes
 }
 
 func (spec params) validatorRules() (rules []registrationv1.NamedRuleWithOperations) {
@@ -134,7 +166,8 @@ func newPolicy(spec params, shared *resources) (*policy, error) {
 	}
 	p := &policy{
 		native: isNative(spec.Dialect), kyverno: spec.Dialect == kyvernoDialect, denyOnError: spec.DenyOnError,
-		params: decode(spec.Params), variables: c.variables, lookups: c.lookups, usage: usage{}, resources: shared,
+		params: celjson.Decode(spec.Params), variables: c.variables, lookups: c.lookups, resources: shared,
+		usage: derive.Usage{},
 	}
 	p.shared, err = newRuleList(spec.MatchConstraints.ResourceRules)
 	if err != nil {
@@ -182,8 +215,7 @@ func newPolicy(spec params, shared *resources) (*policy, error) {
 	if err := p.checkFollowing(spec); err != nil {
 		return nil, err
 	}
-	c.footprint.addValue(p.params)
-	p.bytes = c.footprint.bytes
+	p.bytes = c.budget.Bytes() + meter.Measure(p.params).Bytes()
 	return p, nil
 }
 
@@ -196,7 +228,7 @@ func (p *policy) addCondition(c *compiler, spec registrationv1.MatchCondition) e
 		return err
 	}
 	p.conditions = append(p.conditions, added)
-	p.usage.add(added.usage)
+	p.usage.Add(added.derived.Usage)
 	return nil
 }
 
@@ -215,12 +247,12 @@ func (p *policy) addValidation(c *compiler, spec validationSpec) error {
 	v.native = p.native
 	used := v.usage()
 	for _, condition := range p.conditions {
-		used.add(condition.usage)
+		used.Add(condition.derived.Usage)
 	}
-	v.reads = used.findingReads()
+	v.reads = used.FindingReads()
 	p.validations = append(p.validations, v)
-	p.usage.add(used)
-	if err := c.footprint.addUsage(used); err != nil {
+	p.usage.Add(used)
+	if err := c.budget.AddPlaces(maps.Keys(used)); err != nil {
 		return fmt.Errorf("expression: in %q, %w", spec.Name, err)
 	}
 	return nil
@@ -234,7 +266,7 @@ func (p *policy) addMutation(c *compiler, spec mutationSpec, shared []registrati
 	if err != nil {
 		return err
 	}
-	p.usage.add(m.usage.afterWritesOf(p.usage))
+	p.usage.Add(m.derived.Usage.AfterWritesOf(p.usage))
 	p.mutations = append(p.mutations, m)
 	return nil
 }
@@ -248,6 +280,6 @@ func (p *policy) addAnnotation(c *compiler, spec registrationv1.AuditAnnotation)
 		return err
 	}
 	p.annotations = append(p.annotations, added)
-	p.usage.add(added.usage)
+	p.usage.Add(added.derived.Usage)
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	celgo "github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/types"
 	"github.com/google/go-cmp/cmp"
 	grpccodes "google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -66,7 +67,9 @@ func mustCompiler(t *testing.T) *compiler {
 	return c
 }
 
-func inputOf(object []byte) *input { return newInput(&sdk.Request{Object: object}, decode(nil), nil) }
+func inputOf(object []byte) *input {
+	return newInput(&sdk.Request{Object: object}, types.NullValue, nil, nil)
+}
 
 const costly = "object.spec.list.all(a, object.spec.list.all(b, object.spec.list.all(c, a == c)))"
 

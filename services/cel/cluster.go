@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"sync"
 
@@ -14,9 +13,11 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
 	authorizationv1 "k8s.io/api/authorization/v1"
-	plugincel "k8s.io/apiserver/pkg/admission/plugin/cel"
 
-	"github.com/admitgate/admitgate/services/cel/access"
+	"github.com/admitgate/admitgate/services/cel/internal/access"
+	"github.com/admitgate/admitgate/services/cel/internal/celjson"
+	"github.com/admitgate/admitgate/services/cel/internal/meter"
+	"github.com/admitgate/admitgate/services/cel/internal/vars"
 	"github.com/admitgate/admitgate/services/lookup"
 )
 
@@ -28,12 +29,12 @@ var errOwnReview = fmt.Errorf("%w: to ask the authorizer about an access review 
 
 // decodeLookedUp is the lookup.Decoder. The calls share its values, so a loop over a look-up decodes nothing.
 func decodeLookedUp(object []byte) (ref.Val, int, error) {
-	value := decode(object)
+	value := celjson.Decode(object)
 	if types.IsError(value) {
 		return nil, 0, errors.New("an object holds a number that CEL cannot take")
 	}
-	size := measure(value)
-	return value, size.values*lookedUpValueBytes + size.textBytes, nil
+	size := meter.Measure(value)
+	return value, size.Values*lookedUpValueBytes + size.TextBytes, nil
 }
 
 // checkCluster returns why the policy's look-ups or its authorizer would fail. It starts all the caches at once.
@@ -44,7 +45,7 @@ func (p *policy) checkCluster(ctx context.Context) error {
 			checks = append(checks, watch.Check)
 		}
 	}
-	if p.usage[plugincel.AuthorizerVarName] != 0 {
+	if p.usage.Uses(vars.Authorizer) {
 		checks = append(checks, p.resources.cluster.CheckAuthorizer)
 	}
 	problems := make([]error, len(checks))
@@ -79,7 +80,7 @@ func (c *clusterInput) review(
 ) (status authorizationv1.SubjectAccessReviewStatus, err error) {
 	err = errOwnReview
 	if c.in.request.Resource.Group != authorizationv1.GroupName {
-		status, err = c.cluster.Authorize(c.in.meter.ctx, spec)
+		status, err = c.cluster.Authorize(c.in.meter.Context(), spec)
 	}
 	if err != nil {
 		c.in.fatal = err
@@ -101,7 +102,7 @@ func (v lookupValues) Find(key ref.Val) (ref.Val, bool) {
 		return nil, false
 	}
 	in := v.in
-	earlier := in.computed[l.path()]
+	earlier := in.computed[l.form().Path()]
 	if earlier.value != nil {
 		return earlier.value, true
 	}
@@ -112,11 +113,10 @@ func (v lookupValues) Find(key ref.Val) (ref.Val, bool) {
 	}
 	bytes := 0
 	if list, isList := value.(traits.Lister); isList {
-		bytes = listBytes + length(list)*itemBytes
+		bytes = meter.ListBytes(int(list.Size().(types.Int)))
 	}
-	in.meter.needBytes(bytes - earlier.bytes)
-	in.meter.kept += bytes - earlier.bytes
-	in.computed[l.path()] = computed{value: value, bytes: bytes}
+	in.meter.Keep(bytes - earlier.bytes)
+	in.computed[l.form().Path()] = computed{value: value, bytes: bytes}
 	return value, true
 }
 
@@ -127,7 +127,7 @@ func (c *clusterInput) read(l *declaredLookup) (ref.Val, error) {
 			return nil, fmt.Errorf("the look-up %q is for the request's namespace, and the request has none", l.Name)
 		}
 	}
-	ctx := cmp.Or(c.expired, c.in.meter.ctx)
+	ctx := cmp.Or(c.expired, c.in.meter.Context())
 	objects, err := l.watch.Objects(ctx)
 	if errors.Is(err, lookup.ErrNotListed) {
 		c.expired = ctx
@@ -160,60 +160,3 @@ func listOf(objects []*lookup.Object[ref.Val]) ref.Val {
 	}
 	return types.NewRefValList(types.DefaultTypeAdapter, items)
 }
-
-// index is the value of a look-up with indexBy. To ask it for one key takes no longer in a large cluster.
-type index struct {
-	objects *lookup.Objects[ref.Val]
-	// namespace is the only one whose objects it shows, or "".
-	namespace string
-	meter     *meter
-}
-
-func (x *index) Find(key ref.Val) (ref.Val, bool) {
-	text, isText := key.(types.String)
-	if !isText { // No key would be found, and a rule against duplicates would hold.
-		return types.NewErr("the key of an index must be a string, not the type %s", key.Type().TypeName()), true
-	}
-	found := slices.DeleteFunc(x.objects.Indexed(string(text)), func(object *lookup.Object[ref.Val]) bool {
-		return x.namespace != "" && object.Namespace != x.namespace
-	})
-	if len(found) == 0 {
-		return nil, false
-	}
-	x.meter.build(listBytes + len(found)*itemBytes)
-	return listOf(found), true
-}
-
-func (x *index) Get(key ref.Val) ref.Val {
-	if value, found := x.Find(key); found {
-		return value
-	}
-	return types.NewErr("no such key: %v", key)
-}
-
-func (x *index) Contains(key ref.Val) ref.Val {
-	value, found := x.Find(key)
-	if types.IsError(value) {
-		return value
-	}
-	return types.Bool(found)
-}
-
-// whole returns all of the index as a map, for whatever needs more than one key.
-func (x *index) whole() *sortedMap {
-	var members []member
-	for _, key := range x.objects.Keys() {
-		if value, found := x.Find(types.String(key)); found {
-			members = append(members, member{key, value})
-		}
-	}
-	return &sortedMap{members}
-}
-
-func (x *index) Type() ref.Type                               { return types.MapType }
-func (x *index) Size() ref.Val                                { return x.whole().Size() }
-func (x *index) Iterator() traits.Iterator                    { return x.whole().Iterator() }
-func (x *index) Equal(other ref.Val) ref.Val                  { return x.whole().Equal(other) }
-func (x *index) Value() any                                   { return x.whole().Value() }
-func (x *index) ConvertToType(to ref.Type) ref.Val            { return x.whole().ConvertToType(to) }
-func (x *index) ConvertToNative(to reflect.Type) (any, error) { return x.whole().ConvertToNative(to) }

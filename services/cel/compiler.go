@@ -3,13 +3,17 @@ package cel
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	celgo "github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common"
 	"github.com/google/cel-go/common/types"
-	celconfig "k8s.io/apiserver/pkg/apis/cel"
+
+	"github.com/admitgate/admitgate/services/cel/internal/complexity"
+	"github.com/admitgate/admitgate/services/cel/internal/derive"
+	"github.com/admitgate/admitgate/services/cel/internal/meter"
 )
 
 // compiler compiles the expressions of one policy.
@@ -20,9 +24,9 @@ type compiler struct {
 	variables     map[string]*expression
 	variableTypes map[string]*types.Type
 	lookups       map[string]*declaredLookup
-	patterns      *constantPatterns
-	footprint     *footprint
-	checkerWork   int
+	// scope has the same variables and look-ups, as the derivation of reads needs them.
+	scope  derive.Scope
+	budget *complexity.Budget
 }
 
 func newCompiler(dialect string) (*compiler, error) {
@@ -32,9 +36,10 @@ func newCompiler(dialect string) (*compiler, error) {
 	}
 	c := &compiler{
 		language: l, variables: map[string]*expression{}, variableTypes: map[string]*types.Type{},
-		lookups: map[string]*declaredLookup{}, footprint: &footprint{},
+		lookups: map[string]*declaredLookup{},
+		scope:   derive.Scope{Variables: map[string]derive.Result{}, Lookups: map[string]derive.Lookup{}},
 	}
-	c.patterns = &constantPatterns{compiled: map[string]*pattern{}, footprint: c.footprint}
+	c.budget = complexity.NewBudget(l.functions, c.variableTypes)
 	provider := lookupsProvider{variablesProvider{l.env.CELTypeProvider(), c.variableTypes}, c.lookups}
 	c.env, err = l.env.Extend(celgo.CustomTypeProvider(provider))
 	return c, err
@@ -54,9 +59,7 @@ func (e *expression) asResult(want []*celgo.Type) error {
 	if !e.outputType.IsExactType(celgo.DynType) && !slices.ContainsFunc(want, e.outputType.IsExactType) {
 		return fmt.Errorf("it must give a %s, not the type %s", want[0], e.outputType)
 	}
-	for _, s := range e.sources {
-		e.usage[s.path] |= consumed
-	}
+	e.derived.ConsumeValue()
 	return nil
 }
 
@@ -71,69 +74,56 @@ func (c *compiler) compileVariable(text string) (*expression, error) {
 
 // compileChecked derives what a checked expression uses, and plans it.
 func (c *compiler) compileChecked(text string, checked *celgo.Ast) (*expression, error) {
-	d := &derivation{usage: usage{}, variables: c.variables, lookups: c.lookups, typeOf: checked.NativeRep().GetType}
-	sources := d.visit(checked.NativeRep().Expr())
-	if d.bare != nil {
-		return nil, errorAt(checked.NativeRep().SourceInfo().GetStartLocation(d.bare.ID()),
-			fmt.Sprintf("%s can only be used as %[1]s.NAME", strings.TrimPrefix(d.bare.AsIdent(), ".")))
+	derived, problem := derive.Expression(checked.NativeRep(), c.scope)
+	if problem != nil {
+		return nil, explain(problem)
 	}
-	if err := c.footprint.addUsage(d.usage); err != nil {
+	if err := c.budget.AddPlaces(maps.Keys(derived.Usage)); err != nil {
 		return nil, err
 	}
-	c.footprint.addProgram(countNodes(checked.NativeRep().Expr(), anyNode))
+	c.budget.AddProgram(checked.NativeRep())
 	program, err := c.plan(checked)
 	if err != nil {
 		return nil, err
 	}
-	return &expression{
-		text: text, program: program, outputType: checked.OutputType(), usage: d.usage, sources: sources,
-	}, nil
+	return &expression{text: text, program: program, outputType: checked.OutputType(), derived: derived}, nil
 }
 
-// check gives the type checker only what it can finish soon.
+// check parses an expression and checks its types. Of several issues it returns the first, which tends to cause
+// the others.
 func (c *compiler) check(text string) (*celgo.Ast, error) {
 	if strings.TrimSpace(text) == "" {
 		return nil, errors.New("it is required")
 	}
 	parsed, issues := c.env.Parse(text)
 	if len(issues.Errors()) > 0 {
-		return nil, explain(issues)
+		return nil, explain(issues.Errors()[0])
 	}
-	if err := c.countOperations(parsed.NativeRep().Expr()); err != nil {
-		return nil, err
-	}
-	if err := c.patterns.check(parsed.NativeRep()); err != nil {
-		return nil, err
-	}
-	if err := c.boundTypes(parsed.NativeRep()); err != nil {
-		return nil, err
+	if problem := c.budget.Check(parsed.NativeRep()); problem != nil {
+		return nil, explain(problem)
 	}
 	checked, issues := c.env.Check(parsed)
 	if len(issues.Errors()) > 0 {
-		return nil, explain(issues)
+		return nil, explain(issues.Errors()[0])
 	}
 	return checked, nil
 }
 
 // plan uses the shared environment, since a program keeps the one that it is made in.
 func (c *compiler) plan(checked *celgo.Ast) (celgo.Program, error) {
+	var options []celgo.ProgramOption
 	if c.language.dialect == nativeDialect {
-		markLenientCalls(checked.NativeRep())
+		options = append(options, lenientOrCalls(checked.NativeRep()))
 	}
-	options := append([]celgo.ProgramOption{metering(checked, c.language, c.patterns)}, linearLoops(checked)...)
-	options = append(options, freeNullTests(), celgo.InterruptCheckFrequency(celconfig.CheckFrequency))
+	options = append(options, meter.ProgramOptions(checked, c.language.implementations, c.budget)...)
 	return c.language.env.Program(checked, options...)
 }
 
-// explain returns the first issue, of which the others tend to follow.
-func explain(issues *celgo.Issues) error {
-	first := issues.Errors()[0]
-	return errorAt(first.Location, first.Message)
-}
-
-func errorAt(location common.Location, message string) error {
+// explain returns the error for a problem in an expression, with its position if it has one.
+func explain(problem *common.Error) error {
+	location := problem.Location
 	if location.Line() < 1 {
-		return errors.New(message)
+		return errors.New(problem.Message)
 	}
-	return fmt.Errorf("line %d, column %d: %s", location.Line(), location.Column()+1, message)
+	return fmt.Errorf("line %d, column %d: %s", location.Line(), location.Column()+1, problem.Message)
 }

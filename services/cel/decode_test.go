@@ -9,6 +9,7 @@ import (
 	"github.com/google/cel-go/common/types"
 
 	"github.com/admitgate/admitgate/internal/harness"
+	"github.com/admitgate/admitgate/services/cel/internal/celjson"
 	"github.com/admitgate/admitgate/services/sdk"
 )
 
@@ -35,14 +36,14 @@ func TestDecodedValuesActAsGoMapsDo(t *testing.T) {
 	} {
 		e, err := c.compileVariable(text)
 		harness.Check(t, err)
-		got, _, _ := e.program.Eval(map[string]any{"object": decode(data)})
+		got, _, _ := e.program.Eval(map[string]any{"object": celjson.Decode(data)})
 		want, _, _ := e.program.Eval(map[string]any{"object": *native})
 		if show(got) != show(want) {
 			t.Errorf("%s: got %s, want %s", text, show(got), show(want))
 		}
 	}
 	for _, broken := range []string{`{"a":[31337,`, `{"a"}`, `[1}`, `{} 1`, `1e999`, " "} {
-		if got := decode([]byte(broken)); !types.IsError(got) {
+		if got := celjson.Decode([]byte(broken)); !types.IsError(got) {
 			t.Errorf("%s: got %v", broken, got)
 		}
 	}
@@ -53,8 +54,8 @@ func TestOnlyTheSameBytesShareADecoding(t *testing.T) {
 	for i := range 32 {
 		all.Go(func() {
 			want := types.Int(i % 4)
-			data := fmt.Appendf(nil, `{"padding":[%s0],"n":%d}`, strings.Repeat("0,", leastShared), want)
-			if got := decodeShared("object", data).(*sortedMap).Get(types.String("n")); got != want {
+			data := fmt.Appendf(nil, `{"padding":[%s0],"n":%d}`, strings.Repeat("0,", celjson.MinSharedBytes), want)
+			if got := celjson.DecodeShared("object", data).(*celjson.Map).Get(types.String("n")); got != want {
 				t.Errorf("got %v, want %v", got, want)
 			}
 		})
@@ -71,7 +72,7 @@ func BenchmarkDecode(b *testing.B) {
 		data := []byte(`{"data":{` + members.String() + `"last":""}}`)
 		b.Run(fmt.Sprint("sorted/", keys), func(b *testing.B) {
 			for b.Loop() {
-				decode(data)
+				celjson.Decode(data)
 			}
 		})
 		b.Run(fmt.Sprint("go-maps/", keys), func(b *testing.B) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/internal/reads"
+	"github.com/admitgate/admitgate/services/cel/internal/derive"
 )
 
 // withBind adds cel.bind, which Kubernetes' libraries lack so far.
@@ -22,7 +23,7 @@ func withBind(t *testing.T, c *compiler) *compiler {
 	return c
 }
 
-func usageOf(t *testing.T, text string, variables ...string) usage {
+func usageOf(t *testing.T, text string, variables ...string) derive.Usage {
 	t.Helper()
 	c := withBind(t, mustCompiler(t))
 	for i, variable := range variables {
@@ -32,7 +33,7 @@ func usageOf(t *testing.T, text string, variables ...string) usage {
 	if err != nil {
 		t.Fatalf("%s: %v", text, err)
 	}
-	return e.usage
+	return e.derived.Usage
 }
 
 func TestReadsAreNarrow(t *testing.T) {
@@ -76,7 +77,7 @@ func TestReadsAreNarrow(t *testing.T) {
 		{"[object.a].all(variables, variables.v2)", "/a/v2"},
 		{"has(object." + strings.Repeat("a", reads.MaxPointerBytes) + ")", ""},
 	} {
-		if got := strings.Join(usageOf(t, c[0], variables...).reads(), " "); got != c[1] {
+		if got := strings.Join(usageOf(t, c[0], variables...).Reads(), " "); got != c[1] {
 			t.Errorf("%s: got %q, want %q", c[0], got, c[1])
 		}
 	}
@@ -88,7 +89,7 @@ func TestReadsKeepToTheContractsLimits(t *testing.T) {
 		for i := range count {
 			terms = append(terms, fmt.Sprint("object.a", i))
 		}
-		if got := usageOf(t, strings.Join(terms, " && ")).findingReads(); len(got) != want {
+		if got := usageOf(t, strings.Join(terms, " && ")).FindingReads(); len(got) != want {
 			t.Errorf("%d fields: got %d reads, want %d", count, len(got), want)
 		}
 	}
@@ -99,7 +100,7 @@ func TestVariablesThatEachDoubleTheSourcesStayCheap(t *testing.T) {
 	for i := range 60 {
 		variables = append(variables, fmt.Sprintf("request.dryRun ? variables.v%d.a : variables.v%[1]d.b", i))
 	}
-	if got := usageOf(t, "variables.v60 == 1", variables...); len(got) > 8*maxSources {
+	if got := usageOf(t, "variables.v60 == 1", variables...); len(got) > 8*derive.MaxSources {
 		t.Errorf("it uses %d places", len(got))
 	}
 }
@@ -119,7 +120,7 @@ func TestAFindingThatLooksBeyondTheObjectDependsOnAllOfIt(t *testing.T) {
 		"object.spec.a || variables.v0":                                      "",
 		"request.namespace != 'frozen'":                                      "",
 	} {
-		if got := usageOf(t, text, "'ops' in request.userInfo.groups").findingReads(); len(got) != 1 || got[0] != want {
+		if got := usageOf(t, text, "'ops' in request.userInfo.groups").FindingReads(); len(got) != 1 || got[0] != want {
 			t.Errorf("%s: got %q, want %q", text, got, want)
 		}
 	}

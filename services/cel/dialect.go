@@ -12,6 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 
+	"github.com/admitgate/admitgate/services/cel/internal/derive"
+	"github.com/admitgate/admitgate/services/cel/internal/meter"
+	"github.com/admitgate/admitgate/services/cel/internal/withheld"
 	"github.com/admitgate/admitgate/services/lookup"
 	"github.com/admitgate/admitgate/services/sdk"
 )
@@ -66,7 +69,7 @@ type failedExpression struct {
 // isCircumstantial reports whether the error comes of the time, the memory, the cluster or a missing grant,
 // and so says nothing of the request.
 func (f failedExpression) isCircumstantial() bool {
-	return errors.Is(f.err, errWithheld) || errors.Is(f.err, errNoMemory) ||
+	return errors.Is(f.err, withheld.Err) || errors.Is(f.err, meter.ErrNoMemory) ||
 		errors.Is(f.err, interpreter.InterruptError{}) || errors.Is(f.err, lookup.ErrUnavailable)
 }
 
@@ -90,7 +93,7 @@ func errorFault(request *sdk.Request, failed []failedExpression) fault {
 		},
 		// Nothing is known of the fault, so no update counts as leaving it alone.
 		finding: sdk.Finding{
-			Rule: failed[0].name, Severity: sdk.Warning, Message: message, Reads: []string{wholeObject},
+			Rule: failed[0].name, Severity: sdk.Warning, Message: message, Reads: []string{derive.WholeObject},
 		},
 	}
 }

@@ -6,15 +6,18 @@ import (
 
 	celgo "github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/decls"
-	"github.com/google/cel-go/common/functions"
 	"k8s.io/apimachinery/pkg/util/version"
 	plugincel "k8s.io/apiserver/pkg/admission/plugin/cel"
 	apiservercel "k8s.io/apiserver/pkg/cel"
 	"k8s.io/apiserver/pkg/cel/environment"
 	"k8s.io/apiserver/pkg/cel/library"
 
-	"github.com/admitgate/admitgate/services/cel/patch"
-	"github.com/admitgate/admitgate/services/cel/pod"
+	"github.com/admitgate/admitgate/services/cel/internal/complexity"
+	"github.com/admitgate/admitgate/services/cel/internal/meter"
+	"github.com/admitgate/admitgate/services/cel/internal/patch"
+	"github.com/admitgate/admitgate/services/cel/internal/pod"
+	"github.com/admitgate/admitgate/services/cel/internal/vars"
+	"github.com/admitgate/admitgate/services/cel/internal/withheld"
 )
 
 const (
@@ -24,10 +27,9 @@ const (
 
 // language is what all policies of a dialect share. It never changes, and takes far more memory than a policy.
 type language struct {
-	env       *celgo.Env
-	functions map[string]*decls.FunctionDecl
-	// implementations has the name of an overload or of a function for its key.
-	implementations map[string]*functions.Overload
+	env             *celgo.Env
+	functions       map[string]*decls.FunctionDecl
+	implementations meter.Implementations
 	// dialect is "" or nativeDialect.
 	dialect string
 }
@@ -50,7 +52,7 @@ func newLanguage(dialect string) (*language, error) {
 		return nil, err
 	}
 	l := &language{
-		env: env, functions: env.Functions(), implementations: map[string]*functions.Overload{}, dialect: dialect,
+		env: env, functions: env.Functions(), implementations: meter.Implementations{}, dialect: dialect,
 	}
 	for _, function := range l.functions {
 		bindings, err := function.Bindings()
@@ -84,16 +86,16 @@ func newEnv(dialect string) (*celgo.Env, error) {
 		Extend(environment.VersionedOptions{
 			IntroducedVersion: version.MajorMinor(1, 0),
 			EnvOptions: []celgo.EnvOption{
-				celgo.Variable(plugincel.ObjectVarName, celgo.DynType),
-				celgo.Variable(plugincel.OldObjectVarName, celgo.DynType),
-				celgo.Variable(plugincel.NamespaceVarName, namespace),
-				celgo.Variable(plugincel.ParamsVarName, celgo.DynType),
-				celgo.Variable(parentVarName, celgo.DynType),
-				celgo.Variable(plugincel.RequestVarName, request.CelType()),
-				celgo.Variable(variablesVarName, variables.CelType()),
-				celgo.Variable(lookupsVarName, lookups.CelType()),
-				celgo.Variable(plugincel.AuthorizerVarName, library.AuthorizerType),
-				celgo.Variable(plugincel.RequestResourceAuthorizerVarName, library.ResourceCheckType),
+				celgo.Variable(vars.Object, celgo.DynType),
+				celgo.Variable(vars.OldObject, celgo.DynType),
+				celgo.Variable(vars.Namespace, namespace),
+				celgo.Variable(vars.Params, celgo.DynType),
+				celgo.Variable(vars.Parent, celgo.DynType),
+				celgo.Variable(vars.Request, request.CelType()),
+				celgo.Variable(vars.Variables, variables.CelType()),
+				celgo.Variable(vars.Lookups, lookups.CelType()),
+				celgo.Variable(vars.Authorizer, library.AuthorizerType),
+				celgo.Variable(vars.RequestResource, library.ResourceCheckType),
 			},
 			DeclTypes: declared,
 		})
@@ -106,6 +108,6 @@ func newEnv(dialect string) (*celgo.Env, error) {
 		return nil, err
 	}
 	return env.Extend(slices.Concat(pod.Library(), patch.Library(env), []celgo.EnvOption{
-		celgo.CustomTypeAdapter(watchingAdapter{env.CELTypeAdapter()}), boundCopyingMacros(env),
+		celgo.CustomTypeAdapter(withheld.Adapter{Adapter: env.CELTypeAdapter()}), complexity.BoundCopyingMacros(env),
 	})...)
 }

@@ -5,90 +5,49 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	celgo "github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/interpreter"
+
+	"github.com/admitgate/admitgate/services/cel/internal/derive"
+	"github.com/admitgate/admitgate/services/cel/internal/meter"
+	"github.com/admitgate/admitgate/services/cel/internal/withheld"
 )
 
-const maxErrorBytes = 1 << 10
-
+// expression is a compiled expression.
 type expression struct {
 	text       string
 	program    celgo.Program
 	outputType *celgo.Type
-	// usage takes in that of the variables that it reads.
-	usage usage
-	// sources are the places in the input that its value may be.
-	sources []source
+	// derived is what it uses of the input.
+	derived derive.Result
 }
 
-// evaluate returns errNoMemory if the request has waited for memory and the expression then runs out of time.
-// All later expressions do so at once, so that the denial arrives before the call ends.
+// evaluate runs the expression within the request's limits of time and memory.
 func (e *expression) evaluate(ctx context.Context, in *input) (ref.Val, error) {
-	c := in.meter.claim
-	if c != nil && c.starved {
-		return nil, errNoMemory
-	}
-	value, err := e.runInTime(ctx, in)
-	if c != nil && c.waitedForMemory && errors.Is(err, interpreter.InterruptError{}) {
-		c.starved = true
-		return nil, errNoMemory
-	}
-	return value, err
-}
-
-// runInTime gives the expression half of the time that is left, so that a slow
-// one cannot keep another's denial from arriving.
-func (e *expression) runInTime(ctx context.Context, in *input) (ref.Val, error) {
-	if ctx.Err() != nil {
-		return nil, interpreter.InterruptError{}
-	}
-	in.meter.done = ctx.Done()
-	if deadline, ok := ctx.Deadline(); ok {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
-		defer cancel()
-	}
-	in.meter.ctx = ctx
-	return e.runWithEnoughMemory(in)
-}
-
-// runWithEnoughMemory starts the expression again, with a larger claim, if it builds more than the claim has.
-// That happens at most twice. It drops its values first, so that it takes no memory while it waits.
-func (e *expression) runWithEnoughMemory(in *input) (ref.Val, error) {
-	m := &in.meter
-	for {
-		m.built, m.lacking = 0, 0
-		value, err := e.run(in)
-		if m.lacking == 0 {
-			return value, err
-		}
-		in.dropVariables()
-		if !m.claim.grow(m.ctx, m.lacking) {
-			return nil, interpreter.InterruptError{}
-		}
-	}
+	return in.meter.Evaluate(ctx, meter.Evaluation{
+		Run: func() (ref.Val, error) { return e.run(in) }, DropKept: in.dropVariables,
+	})
 }
 
 func (e *expression) run(in *input) (ref.Val, error) {
-	in.withheld.read = false
+	in.withheld.Read = false
 	in.fatal = nil
-	value, _, err := e.program.ContextEval(in.meter.ctx, in)
+	value, _, err := e.program.ContextEval(in.meter.Context(), in)
 	switch {
 	case in.fatal != nil:
 		return nil, in.fatal
-	case in.withheld.read && !isTooCostly(err):
-		return nil, errWithheld
+	case in.withheld.Read && !meter.IsTooCostly(err):
+		return nil, withheld.Err
 	case err != nil:
-		return nil, tidy(err)
+		return nil, normalizeError(err)
 	}
 	return value, nil
 }
 
-// tidy gives the end of the call the error of any lack of time, and cuts an error that quotes a long value.
-func tidy(err error) error {
+// normalizeError reports any lack of time as an InterruptError, and cuts an error that quotes a long value.
+func normalizeError(err error) error {
 	cancelled, isCancelled := errors.AsType[interpreter.EvalCancelledError](err)
 	switch {
 	case isCancelled && cancelled.Cause == interpreter.ContextCancelled:
@@ -97,10 +56,10 @@ func tidy(err error) error {
 		return err
 	}
 	text := err.Error()
-	if len(text) <= maxErrorBytes {
+	if len(text) <= meter.MaxErrorBytes {
 		return err
 	}
-	return errors.New(strings.ToValidUTF8(text[:maxErrorBytes], "") + "...")
+	return errors.New(strings.ToValidUTF8(text[:meter.MaxErrorBytes], "") + "...")
 }
 
 func evaluateAs[T bool | string](ctx context.Context, e *expression, in *input) (result T, err error) {

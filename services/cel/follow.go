@@ -23,10 +23,10 @@ func (p *policy) checkFollowing(spec params) error {
 		}
 		used := v.usage()
 		for _, c := range p.conditions {
-			used.add(c.usage)
+			used.Add(c.derived.Usage)
 		}
 		var named []string
-		named, followed[i] = subresourcesOf(rules, used.reads()...)
+		named, followed[i] = subresourcesOf(rules, used.Reads()...)
 		hidden = slices.DeleteFunc(hidden, func(name string) bool { return slices.Contains(named, name) })
 	}
 	for i, v := range p.validations {

@@ -9,15 +9,12 @@ import (
 	"github.com/google/cel-go/interpreter"
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	plugincel "k8s.io/apiserver/pkg/admission/plugin/cel"
 
+	"github.com/admitgate/admitgate/services/cel/internal/celjson"
+	"github.com/admitgate/admitgate/services/cel/internal/meter"
+	"github.com/admitgate/admitgate/services/cel/internal/vars"
+	"github.com/admitgate/admitgate/services/cel/internal/withheld"
 	"github.com/admitgate/admitgate/services/sdk"
-)
-
-const (
-	parentVarName    = "parent"
-	variablesVarName = "variables"
-	lookupsVarName   = "lookups"
 )
 
 // input is what the expressions see of one request. Each part is decoded or computed when it is first read.
@@ -33,28 +30,29 @@ type input struct {
 
 	resolved map[string]any
 	computed map[string]computed
-	meter    meter
+	// claim may be nil. The inputs for all versions of a request share it.
+	claim *meter.Claim
+	meter meter.Meter
 
 	// The rest belongs to the evaluation in progress.
-	withheld withheld
+	withheld withheld.Marker
 	// fatal fails it whatever value it gives. It is the error of a variable that passed the cost limit,
 	// or of a read of the cluster.
 	fatal error
 }
 
-func newInput(request *sdk.Request, params ref.Val, variables map[string]*expression) *input {
+func newInput(request *sdk.Request, params ref.Val, variables map[string]*expression, claim *meter.Claim) *input {
 	in := &input{
 		request: request, params: params, variables: variables, resolved: map[string]any{},
-		computed: map[string]computed{},
+		computed: map[string]computed{}, claim: claim,
 	}
-	in.meter.withheld = &in.withheld
+	in.meter = meter.New(claim, &in.withheld)
 	return in
 }
 
 // with returns the input for another version of the request. It computes its variables anew.
 func (in *input) with(request *sdk.Request) *input {
-	other := newInput(request, in.params, in.variables)
-	other.meter.claim = in.meter.claim
+	other := newInput(request, in.params, in.variables, in.claim)
 	other.firstRead = in.firstRead
 	if in.cluster != nil {
 		other.cluster = newClusterInput(other, in.cluster.cluster, in.cluster.lookups)
@@ -75,7 +73,7 @@ func (in *input) rewindFor(variable string) (restore func()) {
 }
 
 func (in *input) ResolveName(name string) (any, bool) {
-	if name == meterVarName {
+	if name == meter.VarName {
 		return &in.meter, true
 	}
 	value, found := in.resolved[name]
@@ -83,25 +81,25 @@ func (in *input) ResolveName(name string) (any, bool) {
 		return value, true
 	}
 	switch name {
-	case plugincel.ObjectVarName:
+	case vars.Object:
 		value = in.decodeObject(name, in.request.Object)
-	case plugincel.OldObjectVarName:
+	case vars.OldObject:
 		value = in.decodeObject(name, in.request.OldObject)
-	case plugincel.NamespaceVarName:
-		value = decode(in.request.NamespaceObject)
-	case parentVarName:
-		value = decode(in.request.Parent)
-	case plugincel.RequestVarName:
+	case vars.Namespace:
+		value = celjson.Decode(in.request.NamespaceObject)
+	case vars.Parent:
+		value = celjson.Decode(in.request.Parent)
+	case vars.Request:
 		value = requestVariable(in.request)
-	case plugincel.ParamsVarName:
+	case vars.Params:
 		value = in.params
-	case variablesVarName:
-		value = variableValues{Mapper: &sortedMap{}, in: in}
-	case lookupsVarName:
-		value = lookupValues{Mapper: &sortedMap{}, clusterInput: in.cluster}
-	case plugincel.AuthorizerVarName:
+	case vars.Variables:
+		value = variableValues{Mapper: &celjson.Map{}, in: in}
+	case vars.Lookups:
+		value = lookupValues{Mapper: &celjson.Map{}, clusterInput: in.cluster}
+	case vars.Authorizer:
 		value = in.cluster.authorizer.Value()
-	case plugincel.RequestResourceAuthorizerVarName:
+	case vars.RequestResource:
 		value = in.cluster.authorizer.RequestResource()
 	default:
 		return nil, false
@@ -114,14 +112,14 @@ func (*input) Parent() interpreter.Activation { return nil }
 
 func (in *input) decodeObject(name string, data []byte) any {
 	if len(data) == 0 || !slices.Contains(in.request.Withheld, sdk.IncludeSecretData) {
-		return decodeShared(name, data)
+		return celjson.DecodeShared(name, data)
 	}
 	// Only in a Go map can has() find a key without reading its value.
 	object, err := sdk.Decode[any](data)
 	if err != nil {
 		return types.WrapErr(err)
 	}
-	in.withheld.putInto(*object)
+	in.withheld.PutInto(*object)
 	return *object
 }
 
@@ -136,6 +134,6 @@ func requestVariable(r *sdk.Request) any {
 	if err != nil {
 		return types.WrapErr(err)
 	}
-	variable["options"] = decode(r.Options)
+	variable["options"] = celjson.Decode(r.Options)
 	return variable
 }

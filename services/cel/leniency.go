@@ -1,6 +1,7 @@
 package cel
 
 import (
+	celgo "github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/functions"
 	"github.com/google/cel-go/common/types"
@@ -14,13 +15,20 @@ import (
 // lenientOverload marks a call of or or orValue. cel-go plans those calls itself, unless their overload is unknown.
 const lenientOverload = "lenient_optional_or"
 
-// markLenientCalls makes the calls of or and orValue in an expression run as a lenientOr.
-func markLenientCalls(checked *ast.AST) {
+// lenientOrCalls marks the calls of or and orValue in an expression, and returns the option that runs each as a
+// lenientOr. The option must come before the meter's options.
+func lenientOrCalls(checked *ast.AST) celgo.ProgramOption {
 	ast.PreOrderVisit(checked.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
 		if name := e.AsCall().FunctionName(); name == "or" || name == "orValue" {
 			checked.SetReference(e.ID(), ast.NewFunctionReference(lenientOverload))
 		}
 	}))
+	return celgo.CustomDecoratorV2(func(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
+		if call, isCall := step.(interpreter.InterpretableCall); isCall && call.OverloadID() == lenientOverload {
+			return newLenientOr(call), nil // It builds nothing, so it needs no meter.
+		}
+		return step, nil
+	})
 }
 
 // lenientOr evaluates target.or(fallback) or target.orValue(fallback). It returns a target that is not an optional.

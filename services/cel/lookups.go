@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilvalidation "k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/admitgate/admitgate/services/cel/internal/derive"
+	"github.com/admitgate/admitgate/services/cel/internal/withheld"
 	"github.com/admitgate/admitgate/services/lookup"
 )
 
@@ -45,6 +47,7 @@ func (c *compiler) declareLookup(spec lookupSpec) error {
 	selection, err := spec.selection()
 	if err == nil {
 		c.lookups[spec.Name] = &declaredLookup{lookupSpec: spec, selection: selection}
+		c.scope.Lookups[spec.Name] = spec.form()
 	}
 	return err
 }
@@ -85,78 +88,38 @@ func (spec lookupSpec) selection() (s lookup.Selection, err error) {
 	return s, nil
 }
 
-// celType returns the type of the look-up's value, and how many lists and maps lie around each object in it.
-func (l *declaredLookup) celType() (_ *types.Type, depth int) {
+// celType returns the type of the look-up's value.
+func (spec lookupSpec) celType() *types.Type {
 	switch {
-	case l.ObjectName != "":
-		return types.DynType, 0
-	case l.IndexBy != "":
-		return types.NewMapType(types.StringType, types.NewListType(types.DynType)), 2
+	case spec.ObjectName != "":
+		return types.DynType
+	case spec.IndexBy != "":
+		return types.NewMapType(types.StringType, types.NewListType(types.DynType))
 	}
-	return types.NewListType(types.DynType), 1
+	return types.NewListType(types.DynType)
 }
 
-// path returns that of the look-up's value in a usage.
-func (l *declaredLookup) path() string {
-	return lookupsVarName + "/" + l.Name
-}
-
-// pointerOf returns where a path into the look-up's value leads in its objects. Above them that is the whole object.
-func (l *declaredLookup) pointerOf(path string) string {
-	_, depth := l.celType()
-	segments := strings.SplitN(strings.TrimPrefix(path, l.path()), "/", depth+2)
-	if len(segments) < depth+2 {
-		return wholeObject
-	}
-	return "/" + segments[depth+1]
+// form returns what the derivation of reads must know of the look-up.
+func (spec lookupSpec) form() derive.Lookup {
+	return derive.Lookup{Name: spec.Name, IsSingle: spec.ObjectName != "", IndexBy: spec.IndexBy}
 }
 
 // bind gives the look-up a cache that keeps what the policy's expressions use of its objects.
-func (l *declaredLookup) bind(cluster *lookup.Cluster[ref.Val], used usage) (err error) {
-	places := usage{}
-	for path, how := range used {
-		if path == l.path() || strings.HasPrefix(path, l.path()+"/") {
-			places[l.pointerOf(path)] |= how
-		}
-	}
+func (l *declaredLookup) bind(cluster *lookup.Cluster[ref.Val], used derive.Usage) (err error) {
+	places := l.form().Places(used)
 	if len(places) == 0 {
 		return nil
 	}
-	if l.IndexBy != "" {
-		places[l.IndexBy] |= consumed
-	}
-	if l.Resource == "secrets" && readsSecretValues(places) {
+	if l.Resource == "secrets" && slices.ContainsFunc(withheld.SecretMaps, places.UsesValuesOf) {
 		return errSecretLookup
 	}
-	l.watch, err = cluster.Lookup(lookup.Query{
-		Selection: l.selection, Reads: nonEmpty(readsOf(places)), IndexBy: l.IndexBy,
-	})
+	l.watch, err = cluster.Lookup(lookup.Query{Selection: l.selection, Reads: places.Reads(), IndexBy: l.IndexBy})
 	return err
 }
 
 var errSecretLookup = errors.New("an expression uses the values of a looked-up Secret or of its annotations, which a " +
 	"message could show to the requester: use its name, labels and type, or ask for a key " +
 	"as in data[?'key'].hasValue()")
-
-// secretMaps are the places of a Secret whose values a look-up withholds.
-var secretMaps = [][]string{{"data"}, {"stringData"}, {"metadata", "annotations"}}
-
-// readsSecretValues reports whether a usage of Secrets depends on more of those values than their presence.
-func readsSecretValues(places usage) bool {
-	for pointer, how := range places {
-		segments := strings.Split(pointer, "/")[1:]
-		for _, secret := range secretMaps {
-			n := min(len(segments), len(secret))
-			isOnPath := slices.EqualFunc(segments[:n], secret[:n], func(segment, name string) bool {
-				return segment == name || segment == anySegment
-			})
-			if isOnPath && (how&consumed != 0 || len(segments) > len(secret) && how&entered != 0) {
-				return true
-			}
-		}
-	}
-	return false
-}
 
 // lookupsProvider tells the checker the fields of `lookups`.
 type lookupsProvider struct {
@@ -166,8 +129,7 @@ type lookupsProvider struct {
 
 func (p lookupsProvider) FindStructFieldType(structType, name string) (*types.FieldType, bool) {
 	if structType == lookupsTypeName && p.lookups[name] != nil {
-		t, _ := p.lookups[name].celType()
-		return &types.FieldType{Type: t}, true
+		return &types.FieldType{Type: p.lookups[name].celType()}, true
 	}
 	return p.Provider.FindStructFieldType(structType, name)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/admitgate/admitgate/internal/harness"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+	"github.com/admitgate/admitgate/services/cel/internal/meter"
 	"github.com/admitgate/admitgate/services/sdk"
 )
 
@@ -85,12 +86,12 @@ func TestVariablesKeepAboutWhatTheMeterAllows(t *testing.T) {
 			}
 			e, err := c.compileVariable(series(40, "size(variables.v#) > 0", " && "))
 			harness.Check(t, err)
-			in := newInput(&sdk.Request{}, nil, c.variables)
+			in := newInput(&sdk.Request{}, nil, c.variables, nil)
 			before := liveBytes()
 			_, err = e.evaluate(t.Context(), in)
 			kept := liveBytes() - before
 			runtime.KeepAlive(in)
-			if !isTooCostly(err) || kept > maxBuiltBytes*3/2 {
+			if !meter.IsTooCostly(err) || kept > meter.MaxBuiltBytes*3/2 {
 				t.Errorf("got %v, and %d MiB are kept", err, kept>>20)
 			}
 		})

@@ -4,13 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/google/cel-go/interpreter"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 
-	"github.com/admitgate/admitgate/services/cel/patch"
+	"github.com/admitgate/admitgate/services/cel/internal/meter"
+	"github.com/admitgate/admitgate/services/cel/internal/patch"
 	"github.com/admitgate/admitgate/services/sdk"
 )
 
@@ -89,8 +91,8 @@ func (c *compiler) compileMutation(spec mutationSpec) (*expression, error) {
 	if isOnlyForCustomResources(spec.MatchRules) && slices.ContainsFunc(places, isBeyondMetadata) {
 		return nil, errors.New("there is no schema for a custom resource, " + patch.NoSchema)
 	}
-	e.usage.addWrites(places)
-	return e, errors.Join(c.footprint.addUsage(e.usage), patch.LoadSchemas())
+	e.derived.Usage.AddWrites(places)
+	return e, errors.Join(c.budget.AddPlaces(maps.Keys(e.derived.Usage)), patch.LoadSchemas())
 }
 
 func isOnlyForCustomResources(rules []registrationv1.NamedRuleWithOperations) bool {
@@ -139,17 +141,16 @@ func (m *mutation) apply(ctx context.Context, in *input, document *patch.Documen
 	if err != nil {
 		return false, err
 	}
-	if size := measureUpTo(value, maxPatchSteps); size.steps() > maxPatchSteps || size.textBytes > maxPatchTextBytes {
+	size := meter.MeasureUpTo(value, maxPatchSteps)
+	if size.Steps() > maxPatchSteps || size.TextBytes > maxPatchTextBytes {
 		return false, errPatchTooLarge
 	}
 	changed, err = document.Apply(m.form, value)
 	switch {
-	case errors.Is(err, patch.ErrWithheld):
-		return false, errWithheld
 	case errors.Is(err, patch.ErrTooLarge):
 		return false, errPatchTooLarge
 	case err != nil:
-		return false, tidy(err)
+		return false, normalizeError(err)
 	}
 	return changed, nil
 }

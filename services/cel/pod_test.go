@@ -40,7 +40,7 @@ func TestContainersAndImages(t *testing.T) {
 			t.Errorf("%s: got %q, %v, want %q", expression, got, err, want)
 		}
 	}
-	got := strings.Join(usageOf(t, "allContainers(object).all(c, image(c.image).tag() != 'latest')").reads(), " ")
+	got := strings.Join(usageOf(t, "allContainers(object).all(c, image(c.image).tag() != 'latest')").Reads(), " ")
 	if got != "/spec/containers/*/image /spec/ephemeralContainers/*/image /spec/initContainers/*/image" {
 		t.Errorf("it reads %s", got)
 	}

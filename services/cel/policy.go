@@ -10,6 +10,8 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 	admissionv1 "k8s.io/api/admission/v1"
 
+	"github.com/admitgate/admitgate/services/cel/internal/derive"
+	"github.com/admitgate/admitgate/services/cel/internal/meter"
 	"github.com/admitgate/admitgate/services/lookup"
 	"github.com/admitgate/admitgate/services/sdk"
 )
@@ -24,7 +26,7 @@ type policy struct {
 	validations      []*validation
 	mutations        []*mutation
 	annotations      []annotation
-	usage            usage
+	usage            derive.Usage
 	native           bool // it is in the nativeDialect
 	kyverno          bool // it is in the kyvernoDialect, and native too
 	denyOnError      bool
@@ -47,7 +49,7 @@ func (p *policy) validate(ctx context.Context, request *sdk.Request) (sdk.Verdic
 		return sdk.Allow(), nil
 	}
 	in, r := p.begin(ctx, request)
-	defer in.meter.claim.release()
+	defer in.claim.Release()
 	hold, failed := p.conditionsHold(ctx, in)
 	switch unjudged := r.firstUnjudged(failed); {
 	case len(covering) > 0 && unjudged != nil:
@@ -90,7 +92,7 @@ func (p *policy) mutate(ctx context.Context, request *sdk.Request) (sdk.Verdict,
 		return sdk.Allow(), nil, nil
 	}
 	in, r := p.begin(ctx, request)
-	defer in.meter.claim.release()
+	defer in.claim.Release()
 	hold, failed := p.conditionsHold(ctx, in)
 	if hold {
 		var patch []byte
@@ -109,9 +111,8 @@ func (p *policy) mutate(ctx context.Context, request *sdk.Request) (sdk.Verdict,
 
 // begin returns the input and the empty report of a request. The caller must release the input's claim.
 func (p *policy) begin(ctx context.Context, request *sdk.Request) (*input, *report) {
-	in := newInput(request, p.params, p.variables)
-	in.meter.claim = p.resources.newClaim(ctx)
-	if p.usage.readsCluster() {
+	in := newInput(request, p.params, p.variables, p.resources.capacity.NewClaim(ctx))
+	if p.usage.ReadsCluster() {
 		in.cluster = newClusterInput(in, p.resources.cluster, p.lookups)
 	}
 	if p.kyverno && len(p.mutations) > 1 {
@@ -142,8 +143,11 @@ type report struct {
 // deniesUnjudged reports whether an expression's error is a denial. As a failure it would let padding, a restart,
 // or other requests that fill the server's memory, get an object past a rule that fails open.
 func (r *report) deniesUnjudged(err error) bool {
-	return r.request.Operation != admissionv1.Delete &&
-		(errors.Is(err, errNoMemory) || errors.Is(err, lookup.ErrNotListed) || isTooCostly(err) && !r.denyOnError)
+	if r.request.Operation == admissionv1.Delete {
+		return false
+	}
+	return errors.Is(err, meter.ErrNoMemory) || errors.Is(err, lookup.ErrNotListed) ||
+		meter.IsTooCostly(err) && !r.denyOnError
 }
 
 // firstUnjudged returns the first of some failed expressions whose error is a denial, or nil.

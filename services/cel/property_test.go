@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	celgo "github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/overloads"
 	"github.com/google/cel-go/common/types"
@@ -19,6 +20,9 @@ import (
 	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/reads"
+	"github.com/admitgate/admitgate/services/cel/internal/complexity"
+	"github.com/admitgate/admitgate/services/cel/internal/derive"
+	"github.com/admitgate/admitgate/services/cel/internal/meter"
 	"github.com/admitgate/admitgate/services/sdk"
 )
 
@@ -173,9 +177,13 @@ func show(value ref.Val) string {
 
 // outcome is the value or the error, and the cost. Whatever the verdict is, it follows from these.
 func outcome(t *testing.T, c *compiler, e *expression, view *reads.Set, object, old *jsondoc.Value) string {
-	in := newInput(&sdk.Request{Object: view.View(object), OldObject: view.View(old)}, decode(nil), c.variables)
-	in.meter.ctx = t.Context()
-	value, details, err := e.program.Eval(in)
+	request := &sdk.Request{Object: view.View(object), OldObject: view.View(old)}
+	in := newInput(request, types.NullValue, c.variables, nil)
+	var details *celgo.EvalDetails
+	value, err := in.meter.Evaluate(t.Context(), meter.Evaluation{Run: func() (value ref.Val, err error) {
+		value, details, err = e.program.Eval(in)
+		return value, err
+	}})
 	if err != nil {
 		return fmt.Sprintf("failure: %v", err)
 	}
@@ -184,10 +192,10 @@ func outcome(t *testing.T, c *compiler, e *expression, view *reads.Set, object, 
 
 // crowded adds what other expressions might read: something else inside each place. A
 // place that is only reached is then no longer read whole, so the view is the barest.
-func crowded(own usage) usage {
+func crowded(own derive.Usage) derive.Usage {
 	all := maps.Clone(own)
 	for path := range own {
-		all.add(usage{path: entered, path + "/other": reached})
+		all.Add(derive.Usage{path: derive.Entered, path + "/other": derive.Reached})
 	}
 	return all
 }
@@ -201,9 +209,9 @@ func search(t *testing.T, narrow func([]string) []string) (counterexample string
 		names := []string{".object", "oldObject", "object"}
 		variable := g.value(1, names)
 		clear(c.variables)
+		clear(c.scope.Variables)
 		// Each seed is a policy of its own, with the limits of one.
-		c.checkerWork = 0
-		*c.footprint = footprint{}
+		c.budget = complexity.NewBudget(c.language.functions, c.variableTypes)
 		if seed%3 == 0 && c.declare(registrationv1.Variable{Name: "v", Expression: variable}) == nil {
 			names = append(names, "dyn(variables.v)")
 		}
@@ -219,11 +227,11 @@ func search(t *testing.T, narrow func([]string) []string) (counterexample string
 		if err != nil {
 			continue
 		}
-		used := e.usage
+		used := e.derived.Usage
 		if seed%4 > 0 {
 			used = crowded(used)
 		}
-		view, err := reads.Parse(narrow(used.reads()))
+		view, err := reads.Parse(narrow(used.Reads()))
 		harness.Check(t, err)
 		if view == nil {
 			continue
@@ -262,19 +270,20 @@ func TestAViewGivesTheOutcomeOfTheWholeObject(t *testing.T) {
 
 func TestAWeakerDerivationIsCaught(t *testing.T) {
 	skipIfShort(t)
-	sound := maps.Clone(treatments)
+	sound := maps.Clone(derive.Treatments)
 	for _, weaker := range []struct {
-		function string
-		treatment
+		function  string
+		treatment derive.Treatment
 	}{
-		{operators.Equals, counts}, {operators.In, counts}, {operators.Add, counts}, {operators.Conditional, tellsKind},
-		{operators.Index, forwards}, {operators.OptSelect, forwards}, {overloads.Size, tellsKind},
-		{"orValue", tellsKind},
-		{"optional.ofNonZeroValue", forwards}, {"format", counts}, {"cel.@mapInsert", tellsKind}, {"reverse", forwards},
+		{operators.Equals, derive.Counts}, {operators.In, derive.Counts}, {operators.Add, derive.Counts},
+		{operators.Conditional, derive.TellsKind}, {operators.Index, derive.Forwards},
+		{operators.OptSelect, derive.Forwards}, {overloads.Size, derive.TellsKind}, {"orValue", derive.TellsKind},
+		{"optional.ofNonZeroValue", derive.Forwards}, {"format", derive.Counts}, {"cel.@mapInsert", derive.TellsKind},
+		{"reverse", derive.Forwards},
 	} {
-		treatments[weaker.function] = weaker.treatment
+		derive.Treatments[weaker.function] = weaker.treatment
 		counterexample, _, _ := search(t, asDerived)
-		treatments = maps.Clone(sound)
+		derive.Treatments = maps.Clone(sound)
 		if counterexample == "" {
 			t.Errorf("nothing shows that %s needs more", weaker.function)
 		}

@@ -15,11 +15,24 @@ import (
 
 	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/internal/review"
+	"github.com/admitgate/admitgate/services/cel/internal/meter"
 	"github.com/admitgate/admitgate/services/sdk"
 )
 
 func callOf(ctx context.Context, team string) context.Context {
 	return metadata.NewIncomingContext(ctx, metadata.Pairs(review.TeamHeader, team))
+}
+
+// holdLargePlace returns the claim of a team's request that has built a large value, and has not ended.
+func holdLargePlace(t *testing.T, shared *resources, team string) *meter.Claim {
+	t.Helper()
+	e, err := mustCompiler(t).compileVariable("lists.range(100000)")
+	harness.Check(t, err)
+	ctx := callOf(t.Context(), team)
+	claim := shared.capacity.NewClaim(ctx)
+	_, err = e.evaluate(ctx, newInput(&sdk.Request{}, nil, nil, claim))
+	harness.Check(t, err)
+	return claim
 }
 
 func TestWhileTeamsHoldAllTheirMemory(t *testing.T) {
@@ -42,7 +55,7 @@ func TestWhileTeamsHoldAllTheirMemory(t *testing.T) {
 		"and then denies in time": {
 			"c", large, admissionv1.Create, time.Hour, 5 * time.Second, http.StatusTooManyRequests, nil,
 		},
-		"but fails for a deletion": {"c", large, admissionv1.Delete, time.Hour, 5 * time.Second, 0, errNoMemory},
+		"but fails for a deletion": {"c", large, admissionv1.Delete, time.Hour, 5 * time.Second, 0, meter.ErrNoMemory},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var spec params
@@ -52,8 +65,7 @@ func TestWhileTeamsHoldAllTheirMemory(t *testing.T) {
 				p, err := newPolicy(spec, shared)
 				harness.Check(t, err)
 				for _, team := range []string{"a", "b"} {
-					release, _ := shared.large.Acquire(callOf(t.Context(), team), 1)
-					defer time.AfterFunc(c.held, release).Stop()
+					defer time.AfterFunc(c.held, holdLargePlace(t, shared, team).Release).Stop()
 				}
 				ctx, cancel := context.WithTimeout(callOf(t.Context(), c.team), 10*time.Second)
 				defer cancel()
@@ -71,26 +83,4 @@ func TestWhileTeamsHoldAllTheirMemory(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestSlowBindingsTakeTurnsAndTheClustersRulesDoNot(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		shared := newResources()
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		team, cluster := callOf(ctx, "a"), callOf(ctx, "")
-		release, _ := shared.cores.Acquire(callOf(ctx, "b"), 1<<20)
-		defer release()
-		ofTeam, ofCluster := shared.newClaim(team), shared.newClaim(cluster)
-		if !ofTeam.takeTurns(team) {
-			t.Error("a binding waits for its first turn")
-		}
-		time.Sleep(turnTime)
-		if !ofCluster.takeTurns(cluster) {
-			t.Error("the cluster's rule waits for a core")
-		}
-		if ofTeam.takeTurns(team) {
-			t.Error("a binding has a second turn while all cores are taken")
-		}
-	})
 }

@@ -13,6 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 
+	"github.com/admitgate/admitgate/services/cel/internal/derive"
+	"github.com/admitgate/admitgate/services/cel/internal/meter"
+	"github.com/admitgate/admitgate/services/cel/internal/vars"
 	"github.com/admitgate/admitgate/services/lookup"
 	"github.com/admitgate/admitgate/services/sdk"
 )
@@ -86,11 +89,11 @@ func newValidation(c *compiler, spec validationSpec, shared ruleList) (*validati
 	return v, nil
 }
 
-func (v *validation) usage() usage {
-	used := usage{}
-	used.add(v.check.usage)
+func (v *validation) usage() derive.Usage {
+	used := derive.Usage{}
+	used.Add(v.check.derived.Usage)
 	if v.message != nil {
-		used.add(v.message.usage)
+		used.Add(v.message.derived.Usage)
 	}
 	return used
 }
@@ -141,13 +144,13 @@ func (v *validation) denyUnjudged(failed failedExpression) fault {
 // Nothing is known of the fault, so no update counts as leaving it alone.
 func unjudgedFault(what, name string, failed failedExpression) fault {
 	culprit := "the object"
-	if failed.usage[lookupsVarName] != 0 {
+	if failed.derived.Usage.Uses(vars.Lookups) {
 		culprit = "the object, or a look-up without indexBy,"
 	}
 	status := metav1.Status{Message: fmt.Sprintf(
 		"%s is too large for the %s %q, which passes CEL's cost limit of %d",
 		culprit, what, name, celconfig.PerCallLimit)}
-	if errors.Is(failed.err, errNoMemory) {
+	if errors.Is(failed.err, meter.ErrNoMemory) {
 		status = metav1.Status{
 			Message: fmt.Sprintf("the server had no memory for the %s %q in time: try again", what, name),
 			Reason:  metav1.StatusReasonTooManyRequests, Code: http.StatusTooManyRequests,
@@ -161,7 +164,9 @@ func unjudgedFault(what, name string, failed failedExpression) fault {
 		}
 	}
 	return fault{
-		status:  status,
-		finding: sdk.Finding{Rule: name, Severity: sdk.Warning, Message: status.Message, Reads: []string{wholeObject}},
+		status: status,
+		finding: sdk.Finding{
+			Rule: name, Severity: sdk.Warning, Message: status.Message, Reads: []string{derive.WholeObject},
+		},
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/google/cel-go/common/types/traits"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 
+	"github.com/admitgate/admitgate/services/cel/internal/meter"
 	"github.com/admitgate/admitgate/services/lookup"
 )
 
@@ -25,6 +26,7 @@ func (c *compiler) declare(spec registrationv1.Variable) error {
 		return fmt.Errorf("expression: in %q, %w", spec.Name, err)
 	}
 	c.variables[spec.Name] = e
+	c.scope.Variables[spec.Name] = e.derived
 	c.variableTypes[spec.Name] = declaredType(e.outputType)
 	return nil
 }
@@ -97,12 +99,12 @@ func (v variableValues) Find(key ref.Val) (ref.Val, bool) {
 	}
 	result := in.computed[name]
 	if result.value == nil {
-		in.meter.kept -= result.bytes
+		in.meter.Forget(result.bytes)
 		result = in.compute(name)
 		in.computed[name] = result
 	}
 	// As errors alone they could get lost: of two errors, && and || keep one.
-	in.withheld.read = in.withheld.read || result.readWithheld
+	in.withheld.Read = in.withheld.Read || result.readWithheld
 	if result.fatal != nil {
 		in.fatal = result.fatal
 	}
@@ -112,24 +114,18 @@ func (v variableValues) Find(key ref.Val) (ref.Val, bool) {
 // compute runs inside the expression that first reads the variable, on its time but with a cost limit of its own.
 func (in *input) compute(name string) computed {
 	defer func(readWithheld bool, fatal error) {
-		in.withheld.read = readWithheld
+		in.withheld.Read = readWithheld
 		in.fatal = fatal
-	}(in.withheld.read, in.fatal)
+	}(in.withheld.Read, in.fatal)
 	if in.firstRead != nil {
 		defer in.rewindFor(name)()
 	}
-	built := in.meter.built
-	value, err := in.variables[name].run(in)
-	result := computed{value: value, readWithheld: in.withheld.read}
-	if err == nil {
-		result.bytes = in.meter.built - built
-		in.meter.kept += result.bytes
-	}
-	in.meter.built = built
+	value, bytes, err := in.meter.KeepResult(func() (ref.Val, error) { return in.variables[name].run(in) })
+	result := computed{value: value, bytes: bytes, readWithheld: in.withheld.Read}
 	if err != nil {
 		result.value = types.WrapErr(fmt.Errorf("composited variable %q fails to evaluate: %w", name, err))
 	}
-	if isTooCostly(err) || errors.Is(err, lookup.ErrUnavailable) {
+	if meter.IsTooCostly(err) || errors.Is(err, lookup.ErrUnavailable) {
 		result.fatal = err
 	}
 	return result

@@ -1,4 +1,4 @@
-package cel
+package meter
 
 import (
 	"errors"
@@ -6,71 +6,31 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/interpreter"
+
+	"github.com/admitgate/admitgate/services/cel/internal/complexity"
+	"github.com/admitgate/admitgate/services/cel/internal/pattern"
 )
 
 // searches are the functions of a text and a regular expression. The libraries' own compile any
 // pattern, and cannot be stopped.
-var searches = map[string]func(m *meter, p *pattern, text string, limit int) ref.Val{
+var searches = map[string]func(m *Meter, p *pattern.Pattern, text string, limit int) ref.Val{
 	"matches": matches,
 	"find":    find,
 	"findAll": findAll,
 }
 
-// constantPatterns are the regular expressions that one policy spells out.
-type constantPatterns struct {
-	compiled  map[string]*pattern
-	footprint *footprint
-}
-
-// check comes before the checker, which compiles the literals that are given to matches.
-func (c *constantPatterns) check(parsed *ast.AST) error {
-	isMatches := func(e ast.NavigableExpr) bool {
-		return e.Kind() == ast.CallKind && strings.TrimPrefix(e.AsCall().FunctionName(), ".") == "matches"
-	}
-	for _, call := range ast.MatchDescendants(ast.NavigateAST(parsed), isMatches) {
-		for _, arg := range call.AsCall().Args() {
-			text, isLiteral := arg.AsLiteral().(types.String)
-			if !isLiteral {
-				continue
-			}
-			if _, err := c.compile(string(text)); errors.Is(err, errPatternTooLarge) || errors.Is(err, errTooHeavy) {
-				return errorAt(parsed.SourceInfo().GetStartLocation(arg.ID()), err.Error())
-			}
-		}
-	}
-	return nil
-}
-
-func (c *constantPatterns) compile(text string) (*pattern, error) {
-	if p := c.compiled[text]; p != nil {
-		return p, nil
-	}
-	// This counts for one that does not compile too, so that the parser's time has a bound.
-	parsing := min(parsingBytes(text), maxPatternBytes)
-	if err := c.footprint.addExpanded(parsing); err != nil {
-		return nil, err
-	}
-	p, err := compilePattern(text)
-	if err != nil {
-		return nil, err
-	}
-	c.compiled[text] = p
-	return p, c.footprint.addExpanded(p.bytes - parsing)
-}
-
 // notConstant hides a constant pattern from cel-go, which would put its own call in the place of ours.
 type notConstant struct{ interpreter.InterpretableV2 }
 
-func meterSearch(call *meteredCall, patterns *constantPatterns) error {
-	var constant *pattern
+func meterSearch(call *meteredCall, budget *complexity.Budget) error {
+	var constant *pattern.Pattern
 	if arg, isConstant := call.args[1].(interpreter.InterpretableConst); isConstant {
 		if text, isText := arg.Value().(types.String); isText {
 			var err error
-			constant, err = patterns.compile(string(text))
+			constant, err = budget.CompilePattern(string(text))
 			if err != nil {
 				return err
 			}
@@ -79,12 +39,12 @@ func meterSearch(call *meteredCall, patterns *constantPatterns) error {
 		}
 	}
 	name := call.Function()
-	call.invoke = func(m *meter, args []ref.Val) ref.Val { return runSearch(m, name, constant, args) }
+	call.invoke = func(m *Meter, args []ref.Val) ref.Val { return runSearch(m, name, constant, args) }
 	return nil
 }
 
 // runSearch compiles the second argument if it is given no pattern.
-func runSearch(m *meter, function string, p *pattern, args []ref.Val) ref.Val {
+func runSearch(m *Meter, function string, p *pattern.Pattern, args []ref.Val) ref.Val {
 	text, isText := args[0].(types.String)
 	source, isSource := args[1].(types.String)
 	limit := types.IntNegOne
@@ -97,9 +57,9 @@ func runSearch(m *meter, function string, p *pattern, args []ref.Val) ref.Val {
 	}
 	if p == nil {
 		var err error
-		p, err = compilePattern(string(source))
+		p, err = pattern.Compile(string(source))
 		switch {
-		case errors.Is(err, errPatternTooLarge):
+		case errors.Is(err, pattern.ErrTooLarge):
 			stopAsTooCostly(err.Error())
 		case err != nil && function == "matches":
 			return types.WrapErr(err)
@@ -113,7 +73,7 @@ func runSearch(m *meter, function string, p *pattern, args []ref.Val) ref.Val {
 // stoppingReader lets a long search end with the call. A search of a string is faster.
 type stoppingReader struct {
 	*strings.Reader
-	meter *meter
+	meter *Meter
 }
 
 func (r stoppingReader) ReadRune() (rune, int, error) {
@@ -121,15 +81,15 @@ func (r stoppingReader) ReadRune() (rune, int, error) {
 	return r.Reader.ReadRune()
 }
 
-func matches(m *meter, p *pattern, text string, _ int) ref.Val {
-	if len(text)*p.instructions <= maxSteps {
+func matches(m *Meter, p *pattern.Pattern, text string, _ int) ref.Val {
+	if len(text)*p.Instructions <= maxSteps {
 		return types.Bool(p.MatchString(text))
 	}
 	return types.Bool(p.MatchReader(stoppingReader{strings.NewReader(text), m}))
 }
 
-func find(m *meter, p *pattern, text string, _ int) ref.Val {
-	if len(text)*p.instructions <= maxSteps {
+func find(m *Meter, p *pattern.Pattern, text string, _ int) ref.Val {
+	if len(text)*p.Instructions <= maxSteps {
 		return types.String(p.FindString(text))
 	}
 	place := p.FindReaderIndex(stoppingReader{strings.NewReader(text), m})
@@ -140,8 +100,8 @@ func find(m *meter, p *pattern, text string, _ int) ref.Val {
 }
 
 // findAll may read all the rest of the text for each match.
-func findAll(m *meter, p *pattern, text string, limit int) ref.Val {
-	if len(text)*len(text) <= maxSteps/p.instructions {
+func findAll(m *Meter, p *pattern.Pattern, text string, limit int) ref.Val {
+	if len(text)*len(text) <= maxSteps/p.Instructions {
 		return types.NewStringList(types.DefaultTypeAdapter, p.FindAllString(text, limit))
 	}
 	found, err := findAllStoppably(m, p, text, limit)
@@ -152,8 +112,8 @@ func findAll(m *meter, p *pattern, text string, limit int) ref.Val {
 }
 
 // findAllStoppably gives what FindAllString does.
-func findAllStoppably(m *meter, p *pattern, text string, limit int) ([]string, error) {
-	later, err := p.afterOneCharacter()
+func findAllStoppably(m *Meter, p *pattern.Pattern, text string, limit int) ([]string, error) {
+	later, err := p.AfterOneCharacter()
 	if err != nil {
 		return nil, err
 	}

@@ -1,69 +1,74 @@
-package cel
+// Package derive finds out, from the syntax of expressions, which places of their input they use. From that follow the
+// reads that a policy declares, those of its findings, and what the cache of a look-up keeps.
+package derive
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/google/cel-go/common"
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/overloads"
 	"github.com/google/cel-go/common/types"
-	plugincel "k8s.io/apiserver/pkg/admission/plugin/cel"
 
-	"github.com/admitgate/admitgate/services/cel/patch"
-	"github.com/admitgate/admitgate/services/cel/pod"
+	"github.com/admitgate/admitgate/services/cel/internal/patch"
+	"github.com/admitgate/admitgate/services/cel/internal/pod"
+	"github.com/admitgate/admitgate/services/cel/internal/vars"
 )
 
 const (
-	// maxSources keeps a derivation linear, where each conditional could double the sources.
-	maxSources = 64
+	// MaxSources keeps a derivation linear, where each conditional could double the sources.
+	MaxSources = 64
 	// maxPlaces and maxPathBytes bound its memory. They are far past what a list of reads can hold.
 	maxPlaces, maxPathBytes = 8 * maxPointers, 2 * maxPointerBytes
 )
 
 // source is a place in the input that a value may be. An optional counts as its content.
 type source struct {
-	path string // as in usage
+	path string // as in Usage
 	// wraps counts the lists and maps that the expression has built around it.
 	wraps int
 }
 
-// treatment is what a function does with its arguments.
-type treatment int
+// Treatment is what a function does with its arguments.
+type Treatment int
 
+// The treatments. A function that is not in Treatments consumes its arguments.
 const (
-	consumes        treatment = iota // anything at all
-	forwards                         // returns one of them, and looks into none
-	tellsKind                        // depends on their presence and type alone
-	counts                           // depends on their keys or their length
-	joins                            // adds two scalars, or returns the items of two lists
-	indexes                          // returns a member of the first
-	chooses                          // consumes the first, and forwards the others
-	compares                         // consumes them, unless one is null
-	looksUpKey                       // consumes them, unless it asks a known map for a constant
-	listsContainers                  // returns the items of a Pod's lists of containers
+	Consumes        Treatment = iota // anything at all
+	Forwards                         // returns one of them, and looks into none
+	TellsKind                        // depends on their presence and type alone
+	Counts                           // depends on their keys or their length
+	Joins                            // adds two scalars, or returns the items of two lists
+	Indexes                          // returns a member of the first
+	Chooses                          // consumes the first, and forwards the others
+	Compares                         // consumes them, unless one is null
+	LooksUpKey                       // consumes them, unless it asks a known map for a constant
+	ListsContainers                  // returns the items of a Pod's lists of containers
 )
 
-// treatments names the functions that need less than the whole of each argument.
-var treatments = map[string]treatment{
-	overloads.TypeConvertDyn:  forwards,
-	"optional.of":             forwards,
-	"value":                   forwards,
-	"or":                      forwards,
-	"orValue":                 forwards,
-	"hasValue":                tellsKind,
-	overloads.TypeConvertType: tellsKind,
-	overloads.Size:            counts,
-	operators.Add:             joins,
-	operators.Index:           indexes,
-	operators.OptIndex:        indexes,
-	operators.OptSelect:       indexes,
-	operators.Conditional:     chooses,
-	operators.Equals:          compares,
-	operators.NotEquals:       compares,
-	operators.In:              looksUpKey,
-	pod.AllContainers:         listsContainers,
+// Treatments names the functions that need less than the whole of each argument. Only a test changes it.
+var Treatments = map[string]Treatment{
+	overloads.TypeConvertDyn:  Forwards,
+	"optional.of":             Forwards,
+	"value":                   Forwards,
+	"or":                      Forwards,
+	"orValue":                 Forwards,
+	"hasValue":                TellsKind,
+	overloads.TypeConvertType: TellsKind,
+	overloads.Size:            Counts,
+	operators.Add:             Joins,
+	operators.Index:           Indexes,
+	operators.OptIndex:        Indexes,
+	operators.OptSelect:       Indexes,
+	operators.Conditional:     Chooses,
+	operators.Equals:          Compares,
+	operators.NotEquals:       Compares,
+	operators.In:              LooksUpKey,
+	pod.AllContainers:         ListsContainers,
 }
 
 // knownMaps are places in any object that are never lists, in which `in` would look at every item.
@@ -71,13 +76,45 @@ var knownMaps = []string{"/metadata/labels", "/metadata/annotations"}
 
 var escapeSegment = strings.NewReplacer("~", "~0", "/", "~1").Replace
 
+// Scope is what the params have declared before an expression.
+type Scope struct {
+	Variables map[string]Result
+	Lookups   map[string]Lookup
+}
+
+// Result is what one expression uses.
+type Result struct {
+	// Usage includes that of the variables which the expression reads.
+	Usage Usage
+	// sources are the places in the input that its value may be.
+	sources []source
+}
+
+// Expression derives what a checked expression uses. It leaves it to the users of the value how much of that they
+// need. It refuses a use of `variables` or `lookups` that names none of them.
+func Expression(checked *ast.AST, scope Scope) (Result, *common.Error) {
+	d := &derivation{Scope: scope, usage: Usage{}, typeOf: checked.GetType}
+	sources := d.visit(checked.Expr())
+	if d.bare != nil {
+		message := fmt.Sprintf("%s can only be used as %[1]s.NAME", strings.TrimPrefix(d.bare.AsIdent(), "."))
+		return Result{}, common.NewError(d.bare.ID(), message, checked.SourceInfo().GetStartLocation(d.bare.ID()))
+	}
+	return Result{Usage: d.usage, sources: sources}, nil
+}
+
+// ConsumeValue adds to the Usage that all of the expression's value matters, as it does when the value leaves CEL.
+func (r Result) ConsumeValue() {
+	for _, s := range r.sources {
+		r.Usage[s.path] |= Consumed
+	}
+}
+
 // derivation follows values from the input through one syntax tree, and notes what is used of them.
 type derivation struct {
-	usage     usage
-	variables map[string]*expression
-	lookups   map[string]*declaredLookup
-	typeOf    func(id int64) *types.Type
-	locals    []*local
+	Scope
+	usage  Usage
+	typeOf func(id int64) *types.Type
+	locals []*local
 	// bare is a use of `variables` or `lookups` that names none of them, or nil.
 	bare ast.Expr
 }
@@ -117,7 +154,7 @@ func (d *derivation) visit(e ast.Expr) []source {
 		for _, field := range e.AsStruct().Fields() {
 			d.consume(d.visit(field.AsStructField().Value()))
 		}
-		d.usage.addWrites(patch.OperationPlaces(e.AsStruct(), d.typeOf))
+		d.usage.AddWrites(patch.OperationPlaces(e.AsStruct(), d.typeOf))
 	}
 	return nil
 }
@@ -145,13 +182,12 @@ func (d *derivation) ident(e ast.Expr) []source {
 	case "":
 		l.visited = true
 		return l.sources
-	case variablesVarName, lookupsVarName:
+	case vars.Variables, vars.Lookups:
 		d.bare = e
-	case plugincel.AuthorizerVarName, plugincel.RequestResourceAuthorizerVarName:
-		d.usage[plugincel.AuthorizerVarName] |= reached
-	case plugincel.ObjectVarName, plugincel.OldObjectVarName, plugincel.RequestVarName, plugincel.NamespaceVarName,
-		parentVarName:
-		d.usage[global] |= reached
+	case vars.Authorizer, vars.RequestResource:
+		d.usage[vars.Authorizer] |= Reached
+	case vars.Object, vars.OldObject, vars.Request, vars.Namespace, vars.Parent:
+		d.usage[global] |= Reached
 		return []source{{path: global}}
 	}
 	return nil
@@ -159,14 +195,15 @@ func (d *derivation) ident(e ast.Expr) []source {
 
 func (d *derivation) field(operand ast.Expr, name string) []source {
 	if operand.Kind() == ast.IdentKind {
-		switch _, global := d.resolve(operand.AsIdent()); {
-		case global == variablesVarName && d.variables[name] != nil:
-			d.usage.add(d.variables[name].usage)
-			return d.variables[name].sources
-		case global == lookupsVarName && d.lookups[name] != nil:
-			d.usage[lookupsVarName] |= reached
-			d.usage[d.lookups[name].path()] |= reached
-			return []source{{path: d.lookups[name].path()}}
+		_, global := d.resolve(operand.AsIdent())
+		if variable, isDeclared := d.Variables[name]; isDeclared && global == vars.Variables {
+			d.usage.Add(variable.Usage)
+			return variable.sources
+		}
+		if l, isDeclared := d.Lookups[name]; isDeclared && global == vars.Lookups {
+			d.usage[vars.Lookups] |= Reached
+			d.usage[l.Path()] |= Reached
+			return []source{{path: l.Path()}}
 		}
 	}
 	return d.members(d.visit(operand), escapeSegment(name))
@@ -177,28 +214,28 @@ func (d *derivation) call(call ast.CallExpr) []source {
 	if call.IsMemberFunction() {
 		args = slices.Concat([]ast.Expr{call.Target()}, args)
 	}
-	switch treatments[call.FunctionName()] {
-	case forwards:
+	switch Treatments[call.FunctionName()] {
+	case Forwards:
 		return d.visitAll(args)
-	case tellsKind:
+	case TellsKind:
 		d.visitAll(args)
-	case counts:
+	case Counts:
 		d.members(d.visitAll(args), anySegment)
-	case joins:
+	case Joins:
 		return wrap(d.members(d.visitAll(args), anySegment))
-	case indexes:
+	case Indexes:
 		return d.index(args[0], args[1])
-	case chooses:
+	case Chooses:
 		d.consume(d.visit(args[0]))
 		return d.visitAll(args[1:])
-	case compares:
+	case Compares:
 		sources := d.visitAll(args)
 		if args[0].AsLiteral() != types.NullValue && args[1].AsLiteral() != types.NullValue {
 			d.consume(sources)
 		}
-	case looksUpKey:
+	case LooksUpKey:
 		d.lookUp(args[0], args[1])
-	case listsContainers:
+	case ListsContainers:
 		return d.containers(args[0])
 	default:
 		d.consume(d.visitAll(args))
@@ -223,7 +260,7 @@ func (d *derivation) lookUp(key, container ast.Expr) {
 	for _, s := range d.visit(container) {
 		l := d.lookupAt(s.path)
 		switch {
-		case s.wraps == 0 && l != nil && l.IndexBy != "" && s.path == l.path():
+		case s.wraps == 0 && l != nil && l.IndexBy != "" && s.path == l.Path():
 			d.members([]source{s}, anySegment)
 		case s.wraps == 0 && isConstant && slices.Contains(knownMaps, pointerInObject(s.path, l)):
 			d.members([]source{s}, escapeSegment(string(name)))
@@ -234,18 +271,21 @@ func (d *derivation) lookUp(key, container ast.Expr) {
 }
 
 // lookupAt returns the look-up that a path leads into, or nil.
-func (d *derivation) lookupAt(path string) *declaredLookup {
-	rest, isLookup := strings.CutPrefix(path, lookupsVarName+"/")
+func (d *derivation) lookupAt(path string) *Lookup {
+	rest, isLookup := strings.CutPrefix(path, vars.Lookups+"/")
 	if !isLookup {
 		return nil
 	}
 	name, _, _ := strings.Cut(rest, "/")
-	return d.lookups[name]
+	if l, isDeclared := d.Lookups[name]; isDeclared {
+		return &l
+	}
+	return nil
 }
 
 // pointerInObject returns where a path leads in object, in oldObject or in an object of l, which may be nil.
 // For any other path it returns "".
-func pointerInObject(path string, l *declaredLookup) string {
+func pointerInObject(path string, l *Lookup) string {
 	if l != nil {
 		return l.pointerOf(path)
 	}
@@ -311,12 +351,12 @@ func (d *derivation) members(sources []source, segment string) []source {
 			continue
 		}
 		if len(d.usage) > maxPlaces || len(s.path)+len(segment) > maxPathBytes {
-			d.usage[s.path] |= consumed // All of this place stands for what is inside it.
+			d.usage[s.path] |= Consumed // All of this place stands for what is inside it.
 			continue
 		}
 		members[i].path += "/" + segment
-		d.usage[s.path] |= entered
-		d.usage[members[i].path] |= reached
+		d.usage[s.path] |= Entered
+		d.usage[members[i].path] |= Reached
 	}
 	return members
 }
@@ -324,7 +364,7 @@ func (d *derivation) members(sources []source, segment string) []source {
 // consume notes that the values escape, so that all of them may matter.
 func (d *derivation) consume(sources []source) {
 	for _, s := range sources {
-		d.usage[s.path] |= consumed
+		d.usage[s.path] |= Consumed
 	}
 }
 
@@ -335,7 +375,7 @@ func (d *derivation) union(these, those []source) []source {
 			all = append(all, s)
 		}
 	}
-	if len(all) > maxSources {
+	if len(all) > MaxSources {
 		d.consume(all)
 		return nil
 	}

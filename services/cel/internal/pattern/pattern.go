@@ -1,4 +1,5 @@
-package cel
+// Package pattern compiles a regular expression only if its memory, and that of a match, stay within a bound.
+package pattern
 
 import (
 	"errors"
@@ -9,31 +10,33 @@ import (
 )
 
 const (
-	// maxPatternBytes bounds the memory of one regular expression, of which a{1000} takes a thousand instructions.
-	maxPatternBytes = 2 << 20
+	// MaxBytes bounds the memory of one regular expression, of which a{1000} takes a thousand instructions.
+	MaxBytes = 2 << 20
 	// maxMatchBytes bounds that of a match, which may have a thread at each instruction, with room for every group.
 	maxMatchBytes = 8 << 20
 )
 
-var errPatternTooLarge = errors.New("the regular expression is too large")
+// ErrTooLarge is the error of a regular expression that passes a bound.
+var ErrTooLarge = errors.New("the regular expression is too large")
 
-// pattern is a compiled regular expression.
-type pattern struct {
+// Pattern is a compiled regular expression.
+type Pattern struct {
 	*regexp.Regexp
 	text string
-	// instructions is the most that a match runs for each character.
-	instructions int
-	bytes        int
+	// Instructions is the most that a match runs for each character.
+	Instructions int
+	// Bytes estimates its memory.
+	Bytes int
 }
 
 var ignoresCase = regexp.MustCompile(`\(\?[a-zA-Z-]*i`)
 
-// compilePattern finds out what each stage will take before it runs that stage.
-func compilePattern(text string) (*pattern, error) {
+// Compile estimates the memory of parsing and of compiling, each before it begins.
+func Compile(text string) (*Pattern, error) {
 	const instructionBytes, groupBytes = 64, 32
-	bytes := parsingBytes(text)
-	if bytes > maxPatternBytes {
-		return nil, errPatternTooLarge
+	bytes := ParsingBytes(text)
+	if bytes > MaxBytes {
+		return nil, ErrTooLarge
 	}
 	tree, err := syntax.Parse(text, syntax.Perl)
 	if err != nil {
@@ -41,19 +44,19 @@ func compilePattern(text string) (*pattern, error) {
 	}
 	instructions := countInstructions(tree) + 1
 	bytes += instructions * instructionBytes
-	if bytes > maxPatternBytes || instructions*tree.MaxCap()*groupBytes > maxMatchBytes {
-		return nil, errPatternTooLarge
+	if bytes > MaxBytes || instructions*tree.MaxCap()*groupBytes > maxMatchBytes {
+		return nil, ErrTooLarge
 	}
 	// The empty group keeps Go from building its one-pass form, which copies a class for each repetition.
 	compiled, err := regexp.Compile("()" + text)
 	if err != nil {
 		return nil, err
 	}
-	return &pattern{Regexp: compiled, text: text, instructions: instructions, bytes: bytes}, nil
+	return &Pattern{Regexp: compiled, text: text, Instructions: instructions, Bytes: bytes}, nil
 }
 
-// afterOneCharacter returns a regular expression that matches any character, and then the pattern as its first group.
-func (p *pattern) afterOneCharacter() (*regexp.Regexp, error) {
+// AfterOneCharacter returns a regular expression that matches any character, and then the pattern as its first group.
+func (p *Pattern) AfterOneCharacter() (*regexp.Regexp, error) {
 	later, err := regexp.Compile(`(?s:.)(` + p.text + `)`)
 	if err != nil {
 		return regexp.Compile(`(?s:.)(` + p.text + `\E)`) // It ends inside \Q.
@@ -61,9 +64,9 @@ func (p *pattern) afterOneCharacter() (*regexp.Regexp, error) {
 	return later, nil
 }
 
-// parsingBytes counts a Unicode class as the table that it is. To ignore case, the parser
-// visits each character of a range, so what may end a wide range counts as much again.
-func parsingBytes(text string) int {
+// ParsingBytes estimates the memory that the parser needs. It counts a whole table for each Unicode class. To ignore
+// case, the parser visits each character of a range, so a range that may be wide counts as two tables.
+func ParsingBytes(text string) int {
 	const baseBytes, characterBytes, classBytes = 1 << 10, 32, 16 << 10
 	classes := strings.Count(text, `\p`) + strings.Count(text, `\P`)
 	if ignoresCase.MatchString(text) {

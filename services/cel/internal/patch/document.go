@@ -25,12 +25,8 @@ func ResultTypes(form registrationv1.PatchType) []*types.Type {
 	return nil
 }
 
-var (
-	// ErrWithheld is the error of a JSONPatch that tests, copies or moves what may be a blanked value.
-	ErrWithheld = errors.New("it reads a withheld value")
-	// ErrTooLarge marks the error of a patch that would take too long or too much memory for the size of its object.
-	ErrTooLarge = errors.New("the object is too large for the patch")
-)
+// ErrTooLarge marks the error of a patch that would take too long or too much memory for the size of its object.
+var ErrTooLarge = errors.New("the object is too large for the patch")
 
 // Document is an object, or a view of one, on its way through the mutations of a policy.
 type Document struct {

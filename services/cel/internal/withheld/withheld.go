@@ -1,7 +1,10 @@
-package cel
+// Package withheld fails an expression that reads a secret value which the gateway has blanked.
+package withheld
 
 import (
 	"errors"
+	"slices"
+	"strings"
 
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
@@ -9,15 +12,32 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-var errWithheld = errors.New("it reads a secret value, which the gateway withholds: " +
+// Err is the error of an expression or a patch that reads such a value.
+var Err = errors.New("it reads a secret value, which the gateway withholds: " +
 	"grant SecretData in spec.include, or list an annotation in spec.secretAnnotations")
 
-// withheld stands in a decoded object for each value that the gateway has blanked.
-// It notes that it was read, since CEL drops an error when it compares two maps.
-type withheld struct{ read bool }
+// SecretMaps are the paths of the maps in a Secret whose values are withheld.
+var SecretMaps = [][]string{{"data"}, {"stringData"}, {"metadata", "annotations"}}
 
-// putInto replaces the blanks in a Secret or a TokenReview.
-func (w *withheld) putInto(decoded any) {
+// tokenPath is the path of the withheld value in a TokenReview.
+var tokenPath = []string{"spec", "token"}
+
+// Overlaps reports whether a JSON Pointer leads to a withheld value, or to something that holds one.
+func Overlaps(pointer string) bool {
+	pointer += "/"
+	overlaps := func(path []string) bool {
+		place := "/" + strings.Join(path, "/") + "/"
+		return strings.HasPrefix(pointer, place) || strings.HasPrefix(place, pointer)
+	}
+	return overlaps(tokenPath) || slices.ContainsFunc(SecretMaps, overlaps)
+}
+
+// Marker stands in a decoded object for each value that the gateway has blanked.
+// It notes that it was read, since CEL drops an error when it compares two maps.
+type Marker struct{ Read bool }
+
+// PutInto replaces the blanks in a Secret or a TokenReview.
+func (w *Marker) PutInto(decoded any) {
 	object, _ := decoded.(map[string]any)
 	in := func(path ...string) map[string]any {
 		value, _, _ := unstructured.NestedFieldNoCopy(object, path...)
@@ -47,14 +67,15 @@ func (w *withheld) putInto(decoded any) {
 // shown stands for an annotation that the gateway has not blanked. It lets holdsWithheld tell the map by any value.
 type shown struct{ value any }
 
-// watchingAdapter sees each value as an expression reads it.
-type watchingAdapter struct{ types.Adapter }
+// Adapter wraps the adapter of an environment. It sees each value as an expression reads it, and sets Marker.Read.
+type Adapter struct{ types.Adapter }
 
-func (a watchingAdapter) NativeToValue(value any) ref.Val {
+// NativeToValue implements types.Adapter.
+func (a Adapter) NativeToValue(value any) ref.Val {
 	switch value := value.(type) {
-	case *withheld:
-		value.read = true
-		return types.WrapErr(errWithheld)
+	case *Marker:
+		value.Read = true
+		return types.WrapErr(Err)
 	case shown:
 		return a.NativeToValue(value.value)
 	case map[string]any:
@@ -69,11 +90,11 @@ func (a watchingAdapter) NativeToValue(value any) ref.Val {
 
 // holdsWithheld takes constant time: a map holds one as its token, or it holds only those and shown values.
 func holdsWithheld(fields map[string]any) bool {
-	if _, is := fields["token"].(*withheld); is {
+	if _, is := fields["token"].(*Marker); is {
 		return true
 	}
 	for _, value := range fields {
-		_, isWithheld := value.(*withheld)
+		_, isWithheld := value.(*Marker)
 		_, isShown := value.(shown)
 		return isWithheld || isShown
 	}

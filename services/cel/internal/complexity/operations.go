@@ -1,4 +1,4 @@
-package cel
+package complexity
 
 import (
 	"errors"
@@ -22,7 +22,8 @@ const (
 
 var copyingMacros = []string{"optMap", "optFlatMap"}
 
-func boundCopyingMacros(env *celgo.Env) celgo.EnvOption {
+// BoundCopyingMacros returns the option that makes the parser refuse a long target of optMap and optFlatMap.
+func BoundCopyingMacros(env *celgo.Env) celgo.EnvOption {
 	var bounded []celgo.Macro
 	for _, macro := range env.Macros() {
 		if !slices.Contains(copyingMacros, macro.Function()) {
@@ -40,13 +41,13 @@ func boundCopyingMacros(env *celgo.Env) celgo.EnvOption {
 	return celgo.Macros(bounded...)
 }
 
-func (c *compiler) countOperations(root ast.Expr) error {
+func (b *Budget) countOperations(root ast.Expr) error {
 	operations := countNodes(root, isOperation)
 	if operations > maxOperations {
 		return fmt.Errorf("it has more than %d operations: move some into variables", maxOperations)
 	}
-	c.checkerWork += operations * operations
-	if c.checkerWork > maxCheckerWork {
+	b.checkerWork += operations * operations
+	if b.checkerWork > maxCheckerWork {
 		return errors.New("the params have too many long expressions: split them into shorter variables")
 	}
 	return nil
@@ -65,9 +66,10 @@ func countNodes(root ast.Expr, counts func(ast.Expr) bool) int {
 func anyNode(ast.Expr) bool { return true }
 
 func isOperation(e ast.Expr) bool {
-	return e.Kind() == ast.CallKind || isEmptyLiteral(e)
+	return e.Kind() == ast.CallKind || IsEmptyLiteral(e)
 }
 
-func isEmptyLiteral(e ast.Expr) bool {
+// IsEmptyLiteral reports whether an expression is [] or {}.
+func IsEmptyLiteral(e ast.Expr) bool {
 	return e.Kind() == ast.ListKind && e.AsList().Size() == 0 || e.Kind() == ast.MapKind && e.AsMap().Size() == 0
 }

@@ -1,4 +1,5 @@
-package cel
+// Package celjson decodes JSON into immutable CEL values, which evaluations can share.
+package celjson
 
 import (
 	"bytes"
@@ -16,8 +17,8 @@ import (
 // errNotJSON stands in for the decoder's error, which may quote a value.
 var errNotJSON = errors.New("the request holds JSON that is not valid")
 
-// decode reads JSON into immutable CEL values, with the meaning that [sdk.Decode] gives it. No JSON is null.
-func decode(data []byte) ref.Val {
+// Decode reads JSON with the meaning that sdk.Decode gives it. Empty data gives null, and invalid JSON an error value.
+func Decode(data []byte) ref.Val {
 	if len(data) == 0 {
 		return types.NullValue
 	}
@@ -33,18 +34,18 @@ func decode(data []byte) ref.Val {
 	return value
 }
 
-// leastShared is the size from which decoding takes long enough for other calls to arrive.
-const leastShared = 32 << 10
+// MinSharedBytes is the size from which decoding takes long enough for other calls to arrive.
+const MinSharedBytes = 32 << 10
 
 // decoding is the large objects that are being decoded. It keeps nothing afterwards.
 var decoding singleflight.Group
 
-// decodeShared decodes once for all the Backends that are given the same bytes at the same time.
-func decodeShared(variable string, data []byte) ref.Val {
-	if len(data) < leastShared {
-		return decode(data)
+// DecodeShared decodes once for all the Backends that are given the same bytes at the same time.
+func DecodeShared(variable string, data []byte) ref.Val {
+	if len(data) < MinSharedBytes {
+		return Decode(data)
 	}
-	shared, _, _ := decoding.Do(variable+string(data), func() (any, error) { return decode(data), nil })
+	shared, _, _ := decoding.Do(variable+string(data), func() (any, error) { return Decode(data), nil })
 	value := shared.(ref.Val)
 	if types.IsError(value) {
 		return types.WrapErr(errNotJSON) // An evaluation writes to an error, so each needs its own.
@@ -77,21 +78,21 @@ func readValue(decoder *jsontext.Decoder) (ref.Val, error) {
 }
 
 func readMap(decoder *jsontext.Decoder) (ref.Val, error) {
-	var members []member
+	var members []Member
 	for {
 		token, err := decoder.ReadToken()
 		if err != nil {
 			return nil, err
 		}
 		if token.Kind() == '}' {
-			return newSortedMap(members), nil
+			return NewMap(members), nil
 		}
 		name := token.String()
 		value, err := readValue(decoder)
 		if err != nil {
 			return nil, err
 		}
-		members = push(members, member{name, value})
+		members = push(members, Member{name, value})
 	}
 }
 

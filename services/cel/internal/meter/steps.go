@@ -1,4 +1,4 @@
-package cel
+package meter
 
 import (
 	"fmt"
@@ -13,18 +13,30 @@ import (
 	"github.com/google/cel-go/common/types/traits"
 	"github.com/google/cel-go/interpreter"
 	"github.com/google/cel-go/parser"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
 
-	"github.com/admitgate/admitgate/services/cel/patch"
+	"github.com/admitgate/admitgate/services/cel/internal/complexity"
+	"github.com/admitgate/admitgate/services/cel/internal/patch"
 )
 
-// metering returns the option that puts an expression's steps under the meter.
-func metering(checked *celgo.Ast, l *language, patterns *constantPatterns) celgo.ProgramOption {
+// Implementations has the functions of an environment, by the name of an overload or of a function.
+type Implementations map[string]*functions.Overload
+
+// ProgramOptions returns the options that put an expression under the Meter of its activation. The expression's
+// constant regular expressions count against the budget.
+func ProgramOptions(checked *celgo.Ast, all Implementations, budget *complexity.Budget) []celgo.ProgramOption {
+	options := append([]celgo.ProgramOption{meterSteps(checked, all, budget)}, linearLoops(checked)...)
+	return append(options, freeNullTests(), celgo.InterruptCheckFrequency(celconfig.CheckFrequency))
+}
+
+// meterSteps returns the option that replaces each call and each literal with a metered one.
+func meterSteps(checked *celgo.Ast, all Implementations, budget *complexity.Budget) celgo.ProgramOption {
 	operands := operandChecks(checked.NativeRep().Expr())
 	return celgo.CustomDecoratorV2(func(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
 		var err error
 		switch s := step.(type) {
 		case interpreter.InterpretableCall:
-			step, err = meterCall(s, l, patterns)
+			step, err = meterCall(s, all, budget)
 		case interpreter.InterpretableConstructor:
 			step = meterLiteral(s)
 		}
@@ -43,8 +55,8 @@ type meteredCall struct {
 	interpreter.InterpretableCall
 	args []interpreter.InterpretableV2
 	// before sees arguments of any type, also errors. It stops the evaluation if the call would take too much.
-	before func(m *meter, args []ref.Val)
-	invoke func(m *meter, args []ref.Val) ref.Val
+	before func(m *Meter, args []ref.Val)
+	invoke func(m *Meter, args []ref.Val) ref.Val
 	// builds says that the result is new, and that before has not counted it.
 	builds bool
 	// dropsList says that the second argument is a new list, of which only the item is kept.
@@ -52,38 +64,35 @@ type meteredCall struct {
 }
 
 func meterCall(
-	call interpreter.InterpretableCall, l *language, patterns *constantPatterns,
+	call interpreter.InterpretableCall, all Implementations, budget *complexity.Budget,
 ) (interpreter.InterpretableV2, error) {
-	if call.OverloadID() == lenientOverload {
-		return newLenientOr(call), nil // It builds nothing, so it needs no meter.
-	}
 	name := call.Function()
 	metered := &meteredCall{
 		InterpretableCall: call, args: call.Args(), before: demandOf(name), builds: !buildsNothing[name],
 	}
-	implementation := l.implementations[call.OverloadID()]
+	implementation := all[call.OverloadID()]
 	if implementation == nil {
-		implementation = l.implementations[name]
+		implementation = all[name]
 	}
 	switch {
 	case name == operators.Equals:
-		metered.invoke = func(_ *meter, args []ref.Val) ref.Val { return types.Equal(args[0], args[1]) }
+		metered.invoke = func(_ *Meter, args []ref.Val) ref.Val { return types.Equal(args[0], args[1]) }
 	case name == operators.NotEquals:
-		metered.invoke = func(_ *meter, args []ref.Val) ref.Val {
+		metered.invoke = func(_ *Meter, args []ref.Val) ref.Val {
 			return types.Bool(types.Equal(args[0], args[1]) != types.True)
 		}
 	case implementation == nil || implementation.NonStrict || len(metered.args) == 0:
 		return call, nil
 	case searches[name] != nil:
-		return metered, meterSearch(metered, patterns)
+		return metered, meterSearch(metered, budget)
 	case accumulates(call):
 		metered.before = beforeAppend
 		_, metered.dropsList = metered.args[1].(interpreter.InterpretableConstructor)
-		metered.invoke = func(_ *meter, args []ref.Val) ref.Val { return dispatch(call, implementation, args) }
+		metered.invoke = func(_ *Meter, args []ref.Val) ref.Val { return dispatch(call, implementation, args) }
 	case name == operators.Add:
-		metered.invoke = func(_ *meter, args []ref.Val) ref.Val { return add(call, implementation, args) }
+		metered.invoke = func(_ *Meter, args []ref.Val) ref.Val { return add(call, implementation, args) }
 	default:
-		metered.invoke = func(_ *meter, args []ref.Val) ref.Val { return dispatch(call, implementation, args) }
+		metered.invoke = func(_ *Meter, args []ref.Val) ref.Val { return dispatch(call, implementation, args) }
 	}
 	return metered, nil
 }
@@ -119,15 +128,15 @@ func (c *meteredCall) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 		m.built = built // Nothing is left of what the arguments took.
 	case *types.Err:
 		// It may quote an argument.
-		if size := len(result.Error()); size > maxErrorBytes {
-			m.build(size)
+		if size := len(result.Error()); size > MaxErrorBytes {
+			m.Build(size)
 		}
 	default:
 		if c.dropsList {
 			m.built -= listBytes + itemBytes
 		}
 		if c.builds {
-			m.build(m.resultBytes(result, args))
+			m.Build(m.resultBytes(result, args))
 		}
 	}
 	return result
@@ -206,7 +215,7 @@ func (l meteredLiteral) Eval(vars interpreter.Activation) ref.Val {
 }
 
 func (l meteredLiteral) Exec(frame *interpreter.ExecutionFrame) ref.Val {
-	meterOf(frame).build(l.bytes)
+	meterOf(frame).Build(l.bytes)
 	return l.InterpretableConstructor.Exec(frame)
 }
 
@@ -216,7 +225,7 @@ type checkedOperand struct {
 	check operandCheck
 }
 
-type operandCheck func(*meter, ref.Val) ref.Val
+type operandCheck func(*Meter, ref.Val) ref.Val
 
 func (o checkedOperand) Eval(vars interpreter.Activation) ref.Val {
 	return o.Exec(interpreter.AsFrame(vars))
@@ -244,7 +253,7 @@ func operandChecks(root ast.Expr) map[int64]operandCheck {
 				checks[field.AsStructField().Value().ID()] = checkOptional
 			}
 		}
-		if e.Kind() == ast.ComprehensionKind && isEmptyLiteral(e.AsComprehension().AccuInit()) {
+		if e.Kind() == ast.ComprehensionKind && complexity.IsEmptyLiteral(e.AsComprehension().AccuInit()) {
 			checks[e.AsComprehension().AccuInit().ID()] = checkAccumulator
 		}
 	}))
@@ -252,7 +261,7 @@ func operandChecks(root ast.Expr) map[int64]operandCheck {
 }
 
 // checkOptional forestalls cel-go's error, which prints the value.
-func checkOptional(_ *meter, value ref.Val) ref.Val {
+func checkOptional(_ *Meter, value ref.Val) ref.Val {
 	if _, isOptional := value.(*types.Optional); isOptional || types.IsUnknownOrError(value) {
 		return value
 	}
@@ -261,14 +270,14 @@ func checkOptional(_ *meter, value ref.Val) ref.Val {
 }
 
 // checkAccumulator counts the list or the map that a loop is about to fill.
-func checkAccumulator(m *meter, value ref.Val) ref.Val {
-	m.build(containerBytes(value.Type()))
+func checkAccumulator(m *Meter, value ref.Val) ref.Val {
+	m.Build(containerBytes(value.Type()))
 	return value
 }
 
 // checkMessageField counts the copy that a protobuf message makes.
-func checkMessageField(m *meter, value ref.Val) ref.Val {
+func checkMessageField(m *Meter, value ref.Val) ref.Val {
 	e := m.measure(value)
-	m.build(e.values*mapBytes + e.textBytes)
+	m.Build(e.Values*mapBytes + e.TextBytes)
 	return value
 }

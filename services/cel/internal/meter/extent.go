@@ -1,9 +1,11 @@
-package cel
+package meter
 
 import (
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/common/types/traits"
+
+	"github.com/admitgate/admitgate/services/cel/internal/celjson"
 )
 
 // What values take in memory, roughly.
@@ -17,59 +19,69 @@ const (
 // bytesPerStep is the text that is compared in about the time of two numbers.
 const bytesPerStep = 256
 
-// extent is the size of a value with all that it holds. A part counts each time
+// Extent is the size of a value with all that it holds. A part counts each time
 // that it occurs, so it is exponential for [x, x] around [x, x], as a comparison is.
-type extent struct {
-	values, textBytes, depth int
+type Extent struct {
+	Values, TextBytes int
+	depth             int
 	// limit is the steps past which the counting has stopped.
 	limit int
 }
 
-func (e extent) steps() int { return e.values + e.textBytes/bytesPerStep }
+// Steps returns about how many comparisons it takes to walk the value.
+func (e Extent) Steps() int { return e.Values + e.TextBytes/bytesPerStep }
 
-// measure stops counting past maxSteps.
-func measure(value ref.Val) extent {
-	return measureUpTo(value, maxSteps)
+// Bytes estimates the memory of a decoded value.
+func (e Extent) Bytes() int { return e.Values*listBytes + e.TextBytes }
+
+// ListBytes estimates the memory of a list, without what its items hold.
+func ListBytes(items int) int { return listBytes + items*itemBytes }
+
+// Measure returns the extent of a value. It stops counting past the steps that one call of a function may take.
+func Measure(value ref.Val) Extent {
+	return MeasureUpTo(value, maxSteps)
 }
 
-func measureUpTo(value ref.Val, steps int) extent {
-	e := extent{limit: steps}
+// MeasureUpTo returns the extent of a value. It stops counting past the given steps.
+func MeasureUpTo(value ref.Val, steps int) Extent {
+	e := Extent{limit: steps}
 	e.add(value, 1)
 	return e
 }
 
 // measure does not count as reading a withheld value.
-func (m *meter) measure(value ref.Val) extent {
-	read := m.withheld.read
-	e := measure(value)
-	m.withheld.read = read
+func (m *Meter) measure(value ref.Val) Extent {
+	read := m.withheld.Read
+	e := Measure(value)
+	m.withheld.Read = read
 	return e
 }
 
-func (e *extent) add(value ref.Val, depth int) {
-	e.values++
+func (e *Extent) add(value ref.Val, depth int) {
+	e.Values++
 	e.depth = max(e.depth, depth)
 	switch value := value.(type) {
 	case types.String, types.Bytes:
-		e.textBytes += textLength(value)
+		e.TextBytes += textLength(value)
 	case *types.Optional:
 		if value.HasValue() {
 			e.add(value.GetValue(), depth+1)
 		}
-	case *sortedMap:
-		for i := 0; i < len(value.members) && e.steps() <= e.limit; i++ {
-			e.textBytes += len(value.members[i].name)
-			e.add(value.members[i].value, depth+1)
+	case *celjson.Map:
+		members := value.Members()
+		for i := 0; i < len(members) && e.Steps() <= e.limit; i++ {
+			e.TextBytes += len(members[i].Name)
+			e.add(members[i].Value, depth+1)
 		}
 	case traits.Mapper:
-		for keys := value.Iterator(); keys.HasNext() == types.True && e.steps() <= e.limit; {
+		for keys := value.Iterator(); keys.HasNext() == types.True && e.Steps() <= e.limit; {
 			key := keys.Next()
 			member, _ := value.Find(key)
 			e.add(key, depth+1)
 			e.add(member, depth+1)
 		}
 	case traits.Lister:
-		for i, count := 0, length(value); i < count && e.steps() <= e.limit; i++ {
+		for i, count := 0, length(value); i < count && e.Steps() <= e.limit; i++ {
 			e.add(value.Get(types.Int(i)), depth+1)
 		}
 	}

@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
@@ -14,10 +12,8 @@ import (
 
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/laxpatch"
+	"github.com/admitgate/admitgate/services/cel/internal/withheld"
 )
-
-// blankedPlaces are where the gateway withholds the values of a Secret or a TokenReview.
-var blankedPlaces = []string{"/data/", "/stringData/", "/metadata/annotations/", "/spec/token/"}
 
 // applyOperations applies a list of JSONPatch to an object, as the apiserver does. If a test fails, none applies.
 func applyOperations(object *jsondoc.Value, result ref.Val, blanked bool) (*jsondoc.Value, error) {
@@ -36,7 +32,7 @@ func applyOperations(object *jsondoc.Value, result ref.Val, blanked bool) (*json
 			return nil, err
 		}
 		if blanked && readsBlanked(operation) {
-			return nil, ErrWithheld
+			return nil, withheld.Err
 		}
 		operations = append(operations, operation)
 	}
@@ -63,8 +59,5 @@ func readsBlanked(operation map[string]any) bool {
 	if operation["op"] == "test" {
 		source, reads = operation["path"].(string)
 	}
-	source = pointerOf(source, true) + "/"
-	return reads && slices.ContainsFunc(blankedPlaces, func(place string) bool {
-		return strings.HasPrefix(source, place) || strings.HasPrefix(place, source)
-	})
+	return reads && withheld.Overlaps(pointerOf(source, true))
 }

@@ -1,9 +1,10 @@
-package cel
+package complexity
 
 import (
 	"slices"
 	"strings"
 
+	"github.com/google/cel-go/common"
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/containers"
 	"github.com/google/cel-go/common/decls"
@@ -23,7 +24,8 @@ const (
 	maxOpenUses = 4
 )
 
-const mapInsert = "cel.@mapInsert"
+// MapInsert is the function with which a macro adds entries to the map that it builds.
+const MapInsert = "cel.@mapInsert"
 
 // shape is an upper bound of an expression's type, known before the checker runs.
 type shape struct {
@@ -89,12 +91,11 @@ type shapedLocal struct {
 
 // boundTypes refuses an expression whose types are too large. Where they could still grow
 // through a macro's names, it makes those dyn, which is what an unknown type ends as anyway.
-func (c *compiler) boundTypes(parsed *ast.AST) error {
-	s := &shaper{functions: c.language.functions, variables: c.variableTypes}
+func (b *Budget) boundTypes(parsed *ast.AST) *common.Error {
+	s := &shaper{functions: b.functions, variables: b.variableTypes}
 	s.visit(parsed.Expr())
 	if s.tooDeep != nil {
-		return errorAt(parsed.SourceInfo().GetStartLocation(s.tooDeep.ID()),
-			"it nests lists and maps too deeply, or too often")
+		return errorAt(parsed, s.tooDeep, "it nests lists and maps too deeply, or too often")
 	}
 	if s.openUses <= maxOpenUses {
 		return nil
@@ -130,7 +131,7 @@ func (s *shaper) visitAll(all []ast.Expr) (joined shape) {
 }
 
 func (s *shaper) find(e ast.Expr) shape {
-	if isEmptyLiteral(e) {
+	if IsEmptyLiteral(e) {
 		return shape{depth: 1, open: true}
 	}
 	switch e.Kind() {
@@ -199,9 +200,9 @@ func (s *shaper) call(call ast.CallExpr) shape {
 		return s.visit(args[0]).item().wrapped()
 	case name == operators.Add || name == operators.Conditional:
 		return s.visitAll(args)
-	case name == mapInsert && len(args) == 3:
+	case name == MapInsert && len(args) == 3:
 		return mapShape(s.visit(args[1]), s.visit(args[2]))
-	case name == mapInsert:
+	case name == MapInsert:
 		// The accumulator stays open if it is given a dyn.
 		return s.visitAll(args).join(shape{depth: 1, open: true})
 	}

@@ -1,4 +1,4 @@
-package cel
+package meter
 
 import (
 	"errors"
@@ -62,7 +62,8 @@ func freeNullTests() celgo.ProgramOption {
 		interpreter.OverloadCostTracker(overloads.NotEquals, cost))
 }
 
-func isTooCostly(err error) bool {
+// IsTooCostly reports whether an evaluation has passed CEL's cost limit, or one of the Meter's.
+func IsTooCostly(err error) bool {
 	cancelled, ok := errors.AsType[interpreter.EvalCancelledError](err)
 	return ok && cancelled.Cause == interpreter.CostLimitExceeded
 }

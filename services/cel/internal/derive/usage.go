@@ -1,0 +1,138 @@
+package derive
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/admitgate/admitgate/services/cel/internal/patch"
+	"github.com/admitgate/admitgate/services/cel/internal/vars"
+)
+
+// WholeObject is the JSON Pointer that reads all of an object.
+const WholeObject = ""
+
+const (
+	anySegment = "*"
+	// The contract's limits for a list of reads.
+	maxPointers     = 256
+	maxPointerBytes = 512
+)
+
+// Use is what expressions do with one place in the input.
+type Use uint8
+
+// The uses, of which a place can have several.
+const (
+	Reached  Use = 1 << iota // its presence and type matter, and its value if it is a scalar
+	Entered                  // a place inside it is reached
+	Consumed                 // all of it matters
+	Written                  // a patch may change it
+)
+
+// Usage has a path for each place that is reached: a variable's name and a JSON Pointer, as in object/spec.
+type Usage map[string]Use
+
+// identifying are the fields of request that say which object it is, and nothing of the write.
+var identifying = []string{"name", "namespace", "kind", "resource", "subResource"}
+
+// Add merges another usage into this one.
+func (u Usage) Add(other Usage) {
+	for path, how := range other {
+		u[path] |= how
+	}
+}
+
+// AddWrites adds the places of the object that a patch may depend on or change.
+func (u Usage) AddWrites(pointers []string) {
+	for _, pointer := range pointers {
+		if len(pointer) > maxPointerBytes {
+			pointer = WholeObject
+		}
+		u[vars.Object+pointer] |= Reached | Consumed | Written
+		for pointer != WholeObject {
+			pointer = parentOf(pointer)
+			u[vars.Object+pointer] |= Reached | Entered
+		}
+	}
+}
+
+// AfterWritesOf returns the usage of a mutation that follows the expressions with the earlier usage. It sees the
+// defaults of what they wrote, so it needs all of each top-level field in which both are at work.
+func (u Usage) AfterWritesOf(earlier Usage) Usage {
+	writtenFields := earlier.topLevelFields(Written)
+	all := maps.Clone(u)
+	for field := range u.topLevelFields(Reached) {
+		mayBeWritten := writtenFields[field] || writtenFields[anySegment] ||
+			field == anySegment && len(writtenFields) > 0
+		if mayBeWritten && patch.HasDefaults(field) {
+			all[vars.Object+"/"+field] |= Consumed
+		}
+	}
+	return all
+}
+
+// topLevelFields returns the fields of object in which some place is used in that way.
+func (u Usage) topLevelFields(how Use) map[string]bool {
+	fields := map[string]bool{}
+	for path := range u {
+		if rest, inObject := strings.CutPrefix(path, vars.Object+"/"); inObject && u[path]&how != 0 {
+			field, _, _ := strings.Cut(rest, "/")
+			fields[field] = true
+		}
+	}
+	return fields
+}
+
+// Uses reports whether an expression uses one of the names in package vars.
+func (u Usage) Uses(name string) bool {
+	return u[name] != 0
+}
+
+// ReadsCluster reports whether an expression uses a look-up or the authorizer.
+func (u Usage) ReadsCluster() bool {
+	return u.Uses(vars.Lookups) || u.Uses(vars.Authorizer)
+}
+
+// Reads returns the view of both objects on which the expressions give what they give on the whole.
+func (u Usage) Reads() []string {
+	return nonEmpty(u.pointers())
+}
+
+// FindingReads returns what an update must leave alone for a fault to be the same, old one.
+// A rule that looks beyond the object, or not at it, may forbid the write itself, as a
+// freeze does. Then no change to the object is harmless.
+func (u Usage) FindingReads() []string {
+	for path, how := range u {
+		variable, rest, inside := strings.Cut(path, "/")
+		field, _, _ := strings.Cut(rest, "/")
+		switch {
+		case variable == vars.Object:
+		case variable == vars.Request && !inside && how&Consumed == 0:
+		case variable == vars.Request && slices.Contains(identifying, field):
+		default:
+			return []string{WholeObject}
+		}
+	}
+	pointers := u.pointers()
+	if len(pointers) == 0 {
+		return []string{WholeObject}
+	}
+	return pointers
+}
+
+// pointers returns what is read of the two objects, sorted, and with none inside another.
+func (u Usage) pointers() []string {
+	places := Places{}
+	for path, how := range u {
+		variable, _, _ := strings.Cut(path, "/")
+		if isObjectVariable(variable) {
+			places[path[len(variable):]] |= how
+		}
+	}
+	return places.pointers()
+}
+
+func isObjectVariable(name string) bool {
+	return name == vars.Object || name == vars.OldObject
+}
