@@ -5,11 +5,12 @@ OPA ?= $(TOOLS)/opa-$(OPA_VERSION)/bin/opa
 $(TOOLS)/opa-%/bin/opa:
 	$(if $(MICROMAMBA),$(call conda-install,opa=$*),$(error install micromamba, or pass OPA=PATH))
 
-# The flags are in test/bench/main_test.go, such as BENCHFLAGS='-rows apiserver,validator -rounds 9 -round 3s'.
+# The flags are in test/bench/main_test.go, such as BENCHFLAGS='-rows policies,webhooks -rounds 9 -round 3s'.
+# Those for Kyverno and Gatekeeper are in test/bench/peers_test.go.
 BENCHFLAGS ?=
 
 .PHONY: bench
-bench: control-plane ## Measure the gateway against native webhooks, and print a table
+bench: control-plane ## Measure the gateway against native webhooks and other engines, and print a table
 	@$(MAKE) --silent "$(OPA)" || echo 'OPA cannot be installed, so its row is not run.' >&2
 	go test ./test/bench -run '^$$' -bench Table -benchtime 1x -timeout 0 -args -opa "$(OPA)" $(BENCHFLAGS)
 

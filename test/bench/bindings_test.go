@@ -4,11 +4,9 @@ package bench
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -17,7 +15,6 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"github.com/admitgate/admitgate/internal/harness"
-	"github.com/admitgate/admitgate/test/internal/cluster"
 	"github.com/admitgate/admitgate/test/internal/release"
 )
 
@@ -26,67 +23,66 @@ type boundCluster struct {
 	*release.Release
 	replica *release.Replica
 	cel     *harness.Backend
-	setUp   *setUp
-	// took is the time from the first binding until all are Ready.
-	took time.Duration
 }
 
 // manyBindings sends the reviews to each namespace in turn, so that no cache can make one binding stand for all.
 func (b *bench) manyBindings() {
-	namespaces := 1000
-	if b.rounds == 1 {
-		namespaces = 3
+	namespaces := b.size(1000, 3)
+	c := b.startBound()
+	entriesForOne := c.entries(b)
+	start := time.Now()
+	c.bind(b, namespaces)
+	took := time.Since(start)
+	if entries := c.entries(b); entries != entriesForOne {
+		b.Fatalf("more bindings have changed the webhook entries:\n%s\n%s", entriesForOne, entries)
 	}
-	one, many := b.startBound(1), b.startBound(namespaces)
-	got := b.interleave(busy, one.setUp, many.setUp)
-	b.compare(
-		fmt.Sprintf(
-			"Gateway CPU for a review with %d namespaces that each bind cel with params of their own, against one",
-			namespaces),
-		serverCPU, got[many.setUp], got[one.setUp], atMost(1.1))
-	highest := slices.Max(peak.values(got[many.setUp]))
-	b.row("The same: peak resident MiB of the gateway, and of cel", "",
-		fmt.Sprintf("%.0f, %d", highest, harness.PeakMemory(b, many.cel.PID())>>20), atMost(200)(highest))
-	b.row("The same: from the first binding until all are Ready", "", fmt.Sprintf("%.1f s", many.took.Seconds()),
-		noTarget(0))
-	if these, those := many.entries(b), one.entries(b); these != those {
-		b.Fatalf("the entries differ:\n%s\n%s", these, those)
+
+	many := b.inEachNamespace(c.replica.Gateway, namespaces)
+	one := many
+	if !b.quick { // It needs a second control plane.
+		one = b.inEachNamespace(b.startBound().replica.Gateway, 1)
 	}
-	b.row("The same: the webhook entries", "", "equal", "equal | yes")
+	got := b.interleave(busy, one, many)
+	b.compare("Gateway CPU for a review: 1,000 namespaces that each bind `cel`, against one", serverCPU, got[many],
+		got[one])
+	b.highest("The same: the gateway's peak memory", peak, got[many])
+	b.figure("The same: the peak memory of `cel`", fmt.Sprintf("%d MiB", harness.PeakMemory(b, c.cel.PID())>>20))
+	b.figure("The same: time until all bindings are Ready", fmt.Sprintf("%.1f s", took.Seconds()))
 }
 
-func (b *bench) startBound(namespaces int) *boundCluster {
-	c := &boundCluster{
-		Release: release.Install(b, cluster.Start(b), "admitgate", release.Chart(b)),
-		cel:     harness.StartBundled(b, "cel"),
-	}
-	c.replica = c.Start(harness.GatewayOptions{Env: []string{harness.RealPauses}})
+// startBound returns a cluster with one binding.
+func (b *bench) startBound() *boundCluster {
+	c := &boundCluster{Release: b.install(), cel: harness.StartBundled(b, "cel")}
+	c.replica = c.Start(harness.GatewayOptions{Env: b.pauses()})
 	c.Route(c.replica)
 	c.Trust(c.replica)
-	const pods = `[{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}]`
-	c.Apply(c.cel.Manifest("offer", "offeredTo: {namespaceSelector: {}}", "timeout: 8s", "rules: "+pods))
+	c.Apply(c.cel.Manifest("offer", "offeredTo: {namespaceSelector: {}}", patient, "rules: "+podCreates))
 	c.Await("offer", "InForce")
+	c.bind(b, 1)
+	return c
+}
 
-	create := func(path, body string) error {
-		return c.Client.RESTClient().Post().AbsPath(path).SetHeader("Content-Type",
-			"application/json").Body([]byte(body)).Do(context.Background()).Error()
-	}
-	start := time.Now()
+// bind gives each of the first namespaces a binding with params of its own, and waits until all are Ready.
+func (c *boundCluster) bind(b *bench, namespaces int) {
 	var creates errgroup.Group
 	creates.SetLimit(8)
 	for i := range namespaces {
 		creates.Go(func() error {
-			if err := create("/api/v1/namespaces", fmt.Sprintf(`{"metadata": {"name": %q}}`, teamName(i))); err != nil {
+			team := teamName(i)
+			err := ensure(c.Release, "/api/v1/namespaces", fmt.Sprintf(`{"metadata": {"name": %q}}`, team))
+			if err != nil {
 				return err
 			}
-			return create("/apis/admitgate.io/v1/namespaces/"+teamName(i)+"/namespacedadmissionbackends", fmt.Sprintf(`{
+			path := "/apis/admitgate.io/v1/namespaces/" + team + "/namespacedadmissionbackends"
+			return ensure(c.Release, path, fmt.Sprintf(`{
 "apiVersion": "admitgate.io/v1", "kind": "NamespacedAdmissionBackend", "metadata": {"name": "tags"},
 "spec": {"backendName": "offer", "params": {"validations": [{"name": "tags", "matchRules": %s, "message": "%s, says %s",
-  "expression": "object.spec.containers.all(c, c.image.contains(':') && !c.image.endsWith(':latest'))"}]}}}`, pods,
-				refusal, teamName(i)))
+  "expression": "object.spec.containers.all(c, c.image.contains(':') && !c.image.endsWith(':latest'))"}]}}}`,
+				podCreates, refusal, team))
 		})
 	}
 	harness.Check(b, creates.Wait())
+	c.AwaitObject(release.Binding(teamName(namespaces-1), "tags"), "InForce") // A list costs much more.
 	harness.Eventually(b, func() error {
 		reasons := c.Kubectl(b, "get", "namespacedadmissionbackends", "-A", "-o",
 			`jsonpath={.items[*].status.conditions[?(@.type=="Ready")].reason}`).OK(b)
@@ -95,9 +91,6 @@ func (b *bench) startBound(namespaces int) *boundCluster {
 		}
 		return nil
 	})
-	c.took = time.Since(start)
-	c.setUp = b.inEachNamespace(c.replica.Gateway, namespaces)
-	return c
 }
 
 func teamName(i int) string {
@@ -126,7 +119,7 @@ func (b *bench) inEachNamespace(g *harness.Gateway, namespaces int) *setUp {
 	return s
 }
 
-// entries returns the validating ones, without the CA that each installation has made for itself.
+// entries returns what the validating webhook entries match.
 func (c *boundCluster) entries(b *bench) string {
 	const fields = `jsonpath={range .items[*].webhooks[*]}{.name} {.rules} {.matchConditions} {.namespaceSelector} ` +
 		`{.failurePolicy} {.timeoutSeconds}{"\n"}{end}`

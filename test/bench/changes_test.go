@@ -15,7 +15,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/admitgate/admitgate/internal/harness"
-	"github.com/admitgate/admitgate/test/internal/cluster"
 	"github.com/admitgate/admitgate/test/internal/release"
 )
 
@@ -31,15 +30,13 @@ type largeCluster struct {
 
 // changesInALargeCluster measures the path of a change. Its figures are times and sizes, since nothing native compares.
 func (b *bench) changesInALargeCluster() {
-	l := &largeCluster{bench: b, backends: 500, namespaces: 5000, crds: 300, healthy: harness.StartBundled(b, "cel")}
-	rest := 30 * time.Second
-	if b.rounds == 1 {
-		l.backends, l.namespaces, l.crds, rest = 5, 5, 3, b.round
+	l := &largeCluster{
+		bench: b, Release: b.install(auditPolicy), healthy: harness.StartBundled(b, "cel"),
+		backends: b.size(500, 3), namespaces: b.size(5000, 2), crds: b.size(300, 1),
 	}
-	l.Release = release.Install(b, cluster.Start(b, "--audit-policy-file=testdata/audit-policy.yaml"), "admitgate",
-		release.Chart(b))
+	rest := 10 * b.round
 	l.fill()
-	leader, follower := l.StartPair(harness.GatewayOptions{Env: []string{harness.RealPauses}})
+	leader, follower := l.StartPair(harness.GatewayOptions{Env: b.pauses()})
 	l.replicas = []*release.Replica{leader, follower}
 
 	crowded := harness.StartBundled(b, "cel")
@@ -49,32 +46,26 @@ func (b *bench) changesInALargeCluster() {
 	}
 	applied := time.Since(start)
 	l.awaitAll("InForce")
-	b.row(fmt.Sprintf(
-		"%d Backends on one process, %d namespaces, %d CRDs, two replicas: from the first apply until all are Ready",
-		l.backends, l.namespaces, l.crds),
-		"", fmt.Sprintf("%.1f s, of which applying took %.1f s", time.Since(start).Seconds(), applied.Seconds()),
-		noTarget(0))
+	b.figure("500 Backends, 5,000 namespaces, 300 CRDs and two replicas: time until all are Ready",
+		fmt.Sprintf("%.1f s, of which applying took %.1f s", time.Since(start).Seconds(), applied.Seconds()))
 
-	l.measureEdits("The same: from an edit of params and rules until it is Ready", func() {})
+	l.measureEdits("The same: time until an edit of params and rules is Ready", func() {})
 	l.measureRest("at rest", rest)
-	l.measureEdits("The same edit, each time just as the process behind the others has died", func() {
+	l.measureEdits("The same edit, just as the server of the 500 has died", func() {
 		crowded.Restart(b)
 		l.awaitAll("InForce")
 		crowded.Kill()
 		l.Await("policy-0", "BackendNotReady")
 	})
 	l.awaitAll("BackendNotReady")
-	l.measureRest("at rest while that process is down", rest)
+	l.measureRest("at rest while that server is down", rest)
 }
 
 func (l *largeCluster) fill() {
 	var creates errgroup.Group
 	creates.SetLimit(8)
 	create := func(path, body string) {
-		creates.Go(func() error {
-			return l.Client.RESTClient().Post().AbsPath(path).SetHeader("Content-Type",
-				"application/json").Body([]byte(body)).Do(context.Background()).Error()
-		})
+		creates.Go(func() error { return ensure(l.Release, path, body) })
 	}
 	for i := range l.namespaces {
 		create("/api/v1/namespaces", fmt.Sprintf(`{"metadata": {"name": "team-%d", "labels": {"team": "t%[1]d"}}}`, i))
@@ -128,8 +119,7 @@ func (l *largeCluster) measureEdits(measure string, before func()) {
 		l.Await("edited", "InForce")
 		seconds = append(seconds, time.Since(start).Seconds())
 	}
-	l.row(measure, "", fmt.Sprintf("%.2f s (%.2f to %.2f)", median(seconds), slices.Min(seconds), slices.Max(seconds)),
-		atMost(2)(slices.Max(seconds)))
+	l.figure(measure, fmt.Sprintf("%.2f s (%.2f to %.2f)", median(seconds), slices.Min(seconds), slices.Max(seconds)))
 }
 
 func (l *largeCluster) measureRest(when string, rest time.Duration) {
@@ -153,10 +143,7 @@ func (l *largeCluster) measureRest(when string, rest time.Duration) {
 			others++
 		}
 	}
-	l.row("Cores "+when+": leader, follower", "", fmt.Sprintf("%.3f, %.3f", cores[0], cores[1]),
-		atMost(0.05)(slices.Max(cores)))
-	l.row("The same: resident MiB", "", fmt.Sprintf("%.0f, %.0f", resident[0], resident[1]),
-		atMost(130)(slices.Max(resident)))
-	l.row(fmt.Sprintf("The same: writes in %v, other than Leases and the probe", rest), "", fmt.Sprint(others),
-		atMost(0)(float64(others)))
+	l.figure("Cores "+when+": leader, follower", fmt.Sprintf("%.3f, %.3f", cores[0], cores[1]))
+	l.figure("The same: resident memory", fmt.Sprintf("%.0f MiB, %.0f MiB", resident[0], resident[1]))
+	l.figure(fmt.Sprintf("The same: writes in %v, other than Leases and the probe", rest), fmt.Sprint(others))
 }

@@ -5,7 +5,6 @@ package bench
 import (
 	"fmt"
 	"os/exec"
-	"slices"
 	"time"
 
 	"github.com/admitgate/admitgate/internal/harness"
@@ -19,46 +18,44 @@ func (b *bench) oneValidator() {
 		b.addValidation(s, reviewPost(server.Address, path, b.podReview(0)), 1)
 		return s
 	}
-	gateway := b.validating("gateway", b.startGateway(streaming(b.smallManifests(b.startSmall(1), "Validator"))), 1)
-	whole := b.validating("whole objects", b.startGateway(b.manifests(b.startTyped(1), "Validator")), 1)
+	gateway := b.validating("gateway", b.startGateway(b.smallManifests(b.startSmall(1), "Validator")), 1)
 	native := peer("controller-runtime", b.startNative(1)[0], "/validate")
-	setUps := []*setUp{gateway, whole, native}
+	setUps := []*setUp{gateway, native}
 	_, noOPA := exec.LookPath(*opaFlag)
 	if noOPA == nil {
 		setUps = append(setUps, peer("OPA", b.startOPA(), "/"))
 	}
 	got := b.interleave(busy, setUps...)
-	b.compare("Gateway CPU for a review with one validator, with declared reads and streams, "+
-		"against controller-runtime's validator", serverCPU, got[gateway], got[native], atMost(0.35))
-	b.compare("The same with whole objects, unary", serverCPU, got[whole], got[native], atMost(0.4))
-	const againstOPA = "The same with declared reads and streams, against OPA's server"
+	const measure = "Gateway CPU for a review: one validator, against "
+	b.compare(measure+"controller-runtime's webhook", serverCPU, got[gateway], got[native])
 	if noOPA == nil {
-		b.compare(againstOPA, serverCPU, got[gateway], got[setUps[3]], noTarget)
+		b.compare(measure+"OPA's server", serverCPU, got[gateway], got[setUps[2]])
 	} else {
-		b.row(againstOPA, "not run", "OPA is not installed", noTarget(0))
+		b.figure(measure+"OPA's server", "not run without `-opa`")
 	}
 }
 
+// smallMutators returns a set-up with the mutator of each process from startSmall, and a Pod of that size.
+func (b *bench) smallMutators(small []*harness.Backend, size int) *setUp {
+	g := b.startGateway(b.smallManifests(small, "Mutator"))
+	b.Cleanup(func() { b.wantNoMisses(g) })
+	s := b.mutating(fmt.Sprint(len(small), " mutators"), g, b.withPairLabels(b.podReview(size), len(small)),
+		labels(len(small)))
+	s.pids["backends"] = pids(small)
+	return s
+}
+
 func (b *bench) waitingMutators() {
-	slow := b.startSmall(10, "--wait", "20ms")
-	mutators := func(n int) *setUp {
-		return b.mutating(fmt.Sprint(n, " mutators"), b.startGateway(b.smallManifests(slow[:n], "Mutator")),
-			b.podReview(0), labels(n))
-	}
-	one, ten := mutators(1), mutators(10)
+	slow := b.startSmall(b.size(10, 2), "--wait", "20ms")
+	one, ten := b.smallMutators(slow[:1], 0), b.smallMutators(slow, 0)
 	got := b.interleave(1, one, ten)
-	b.compare("Median latency, 1 client, of ten independent mutators that each wait 20 ms, against one", latency,
-		got[ten], got[one], atMost(1.5))
+	b.compare("Median latency: ten independent mutators that each wait 20 ms, against one", latency, got[ten], got[one])
 }
 
 // viewOfALargeObject sends both sizes at one pace: a process that is woken more rarely pays more for each call.
 func (b *bench) viewOfALargeObject() {
 	setUpFor := func(size int) *setUp {
-		small := b.startSmall(10)
-		g := b.startGateway(b.smallManifests(small, "Mutator"))
-		b.Cleanup(func() { b.wantNoMisses(g) })
-		s := b.mutating(fmt.Sprint("size ", size), g, b.podReview(size), labels(10))
-		s.pids["backends"] = pids(small)
+		s := b.smallMutators(b.startSmall(b.size(10, 1)), size)
 		pace := time.NewTicker(20 * time.Millisecond)
 		s.before = func() error {
 			<-pace.C
@@ -66,20 +63,19 @@ func (b *bench) viewOfALargeObject() {
 		}
 		return s
 	}
-	usual, large := setUpFor(6000), setUpFor(1_000_000)
+	usual, large := setUpFor(6000), setUpFor(b.size(1_000_000, 60_000))
 	got := b.interleave(1, usual, large)
-	b.compare(
-		"CPU of ten backends that each read one label, for an object of 1 MB, against 6 KB, at 50 reviews a second",
-		cpuOf("backends"), got[large], got[usual], atMost(1.5))
+	b.compare("CPU of ten backends that each read one label: an object of 1 MB, against 6 KB", cpuOf("backends"),
+		got[large], got[usual])
 }
 
 func (b *bench) mutatorsAgainstValidators() {
-	g := b.startGateway(b.manifests(b.startTyped(10), "Mutator", "Validator"))
-	mutators, validators := b.mutating("10 mutators", g, b.podReview(0), labels(10)), b.validating("10 validators", g,
-		10)
+	pairs := b.size(10, 2)
+	g := b.startGateway(b.manifests(b.startTyped(pairs), "Mutator", "Validator"))
+	mutators := b.mutating("mutators", g, b.podReview(0), labels(pairs))
+	validators := b.validating("validators", g, pairs)
 	got := b.interleave(busy, mutators, validators)
-	b.compare("Gateway CPU with 10 mutators, against 10 validators", serverCPU, got[mutators], got[validators],
-		atMost(1.5))
+	b.compare("Gateway CPU for a review: 10 mutators, against 10 validators", serverCPU, got[mutators], got[validators])
 }
 
 func (b *bench) unmatchedBackends() {
@@ -96,110 +92,49 @@ func (b *bench) unmatchedBackends() {
 		}
 		return s
 	}
+	others := b.size(199, 2)
 	alone := crowd("one Backend", 0, "")
-	byRule := crowd("other rules", 199, "rules: [{apiGroups: [team-%d.example.com], apiVersions: [v1], "+
+	byRule := crowd("other rules", others, "rules: [{apiGroups: [team-%d.example.com], apiVersions: [v1], "+
 		"resources: [widgets], operations: [CREATE, UPDATE]}]")
-	bySelector := crowd("other selectors", 199, "objectSelector: {matchLabels: {team: team-%d}}")
+	bySelector := crowd("other selectors", others, "objectSelector: {matchLabels: {team: team-%d}}")
 	got := b.interleave(busy, alone, byRule, bySelector)
-	b.compare("Gateway CPU with 200 Backends of which one matches, against that one alone: the others' rules differ",
-		serverCPU, got[byRule], got[alone], atMost(1.1))
-	b.compare("The same: the others cover Pods, and their object selectors differ", serverCPU, got[bySelector],
-		got[alone], atMost(1.1))
+	b.compare("Gateway CPU for a review: one Backend beside 199 with other rules, against it alone", serverCPU,
+		got[byRule], got[alone])
+	b.compare("The same beside 199 with other object selectors", serverCPU, got[bySelector], got[alone])
 }
 
-func (b *bench) largeObject() {
-	manifests := b.manifests(b.startTyped(1), "Mutator")
-	b.tenfold("an object of 1 MB, against 0.1 MB", 100_000, func(size int) (*harness.Gateway, []byte, []string) {
-		return b.startGateway(manifests), b.podReview(size), labels(1)
-	})
-}
-
-func (b *bench) longPatch() {
-	b.tenfold("a patch of 10,000 labels, against 1,000", 1000, func(size int) (*harness.Gateway, []byte, []string) {
-		keys := labels(1)
-		for i := range size - 1 {
-			keys = append(keys, fmt.Sprintf("%s-%d", label(0), i))
-		}
-		return b.startGateway(b.manifests(b.startTyped(1, "--more-labels", fmt.Sprint(size-1)),
-			"Mutator")), b.podReview(0), keys
-	})
-}
-
-// tenfold compares a mutation with one ten times its size, each in a gateway of its own.
-func (b *bench) tenfold(
-	what string, size int, start func(size int) (g *harness.Gateway, review []byte, added []string),
-) {
-	setUpFor := func(size int) *setUp {
-		g, review, added := start(size)
-		s := b.mutating(fmt.Sprint("size ", size), g, review, added)
-		s.gateway = g
+func (b *bench) hungBackends() {
+	manifests, scripted := b.manifests(b.startTyped(1), "Validator"), harness.StartScripted(b)
+	besideHung := func(field string) *setUp {
+		g := b.startGateway(manifests + scripted.Manifest("hung", field, "params: {hang: true}"))
+		s := b.validating(field, g, 1)
+		g.WaitMetric(b, 1, "admitgate_audit_events_total", "backend", "hung", "result", "matched")
 		return s
 	}
-	small, large := setUpFor(size), setUpFor(10*size)
-	got := b.interleave(1, small, large)
-	b.compare("Median latency, 1 client, with "+what, latency, got[large], got[small], atMost(12))
-	b.compare("The same: gateway CPU for a review", serverCPU, got[large], got[small], atMost(12))
-	b.compare("The same: bytes that the gateway allocates for a review", allocated, got[large], got[small], atMost(12))
-	b.compare("The same: the gateway's peak resident memory", peak, got[large], got[small], atMost(12))
+	alone := b.validating("alone", b.startGateway(manifests), 1)
+	audit, shadow := besideHung("mode: Audit"), besideHung("shadowOf: "+backendName("Validator", 0))
+	got := b.interleave(1, alone, audit, shadow)
+	b.compare("Median latency: a validator beside a hung backend in Audit mode, against it alone", latency,
+		got[audit], got[alone])
+	b.compare("The same beside a hung shadow", latency, got[shadow], got[alone])
 }
 
-func (b *bench) residentMemory() {
-	measure := func(how, manifests string) {
-		g := b.startGateway(manifests)
-		s := b.mutating(how, g, b.podReview(0), labels(10))
-		b.addValidation(s, reviewPost(g.Address, "/validate", b.podReview(0)), 10)
-		s.gateway = g
-		highest := slices.Max(peak.values(b.interleave(busy, s)[s]))
-		b.row("Peak resident MiB of the gateway, 16 clients, 10 + 10 with "+how, "", fmt.Sprintf(peak.format, highest),
-			atMost(80)(highest))
-	}
-	measure("declared reads and streams", streaming(b.smallManifests(b.startSmall(10), "Mutator", "Validator")))
-	measure("whole objects, unary", b.manifests(b.startTyped(10), "Mutator", "Validator"))
-}
-
-func (b *bench) hungAudit() {
-	manifests := b.manifests(b.startTyped(1), "Validator")
-	g := b.startGateway(manifests + harness.StartScripted(b).Manifest("hung", "mode: Audit", "params: {hang: true}"))
-	with, without := b.validating("hung Audit backend", g, 1), b.validating("no Audit backend",
-		b.startGateway(manifests), 1)
-	g.WaitMetric(b, 1, "admitgate_audit_events_total", "backend", "hung", "result", "matched")
-	got := b.interleave(1, with, without)
-	b.compare("Median latency, 1 client, one validator and a hung backend in Audit mode, against the validator alone",
-		latency, got[with], got[without], noTarget)
-}
-
-func (b *bench) hungShadow() {
-	manifests := b.manifests(b.startTyped(1), "Validator")
-	g := b.startGateway(manifests + harness.StartScripted(b).Manifest("hung", "shadowOf: "+backendName("Validator", 0),
-		"params: {hang: true}"))
-	with, without := b.validating("hung shadow", g, 1), b.validating("no shadow", b.startGateway(manifests), 1)
-	g.WaitMetric(b, 1, "admitgate_audit_events_total", "backend", "hung", "result", "matched")
-	got := b.interleave(1, with, without)
-	b.compare("Median latency, 1 client, one validator and a hung shadow of it, against the validator alone", latency,
-		got[with], got[without], noTarget)
-}
-
-// againstBaseline shows what a change costs the reviews that do not use it.
+// againstBaseline shows what this tree's changes cost the reviews that gain nothing from them. Both gateways call the
+// same processes, which are built from this tree.
 func (b *bench) againstBaseline() {
-	if *baselineFlag == "" {
-		return
-	}
-	measure := func(how, manifests string, pairs int) {
+	pairs := b.size(10, 2)
+	measure := func(what, manifests string) {
 		setUpFor := func(program string) *setUp {
-			g := b.startProgram(program, manifests)
-			s := b.mutating(how, g, b.podReview(0), labels(pairs))
-			b.addValidation(s, reviewPost(g.Address, "/validate", b.podReview(0)), pairs)
-			s.gateway = g
+			s := b.mutating(what, b.startProgram(program, manifests), b.withPairLabels(b.podReview(0), pairs),
+				labels(pairs))
+			b.addValidation(s, reviewPost(s.gateway.Address, "/validate", b.podReview(0)), pairs)
 			return s
 		}
-		this, other := setUpFor(""), setUpFor(*baselineFlag)
+		this, other := setUpFor(""), setUpFor(b.baseline())
 		got := b.interleave(busy, this, other)
-		b.compare("Gateway CPU for a write, "+how+", against the baseline", serverCPU, got[this], got[other], noTarget)
-		b.compare("The same: peak resident memory", peak, got[this], got[other], noTarget)
+		b.compare("Gateway CPU for a write: "+what+", against the baseline", serverCPU, got[this], got[other])
+		b.compare("The same: peak memory", peak, got[this], got[other])
 	}
-	measure("1 + 1 with declared reads and streams",
-		streaming(b.smallManifests(b.startSmall(1), "Mutator", "Validator")), 1)
-	measure("10 + 10 with declared reads and streams",
-		streaming(b.smallManifests(b.startSmall(10), "Mutator", "Validator")), 10)
-	measure("10 + 10 with whole objects", b.manifests(b.startTyped(10), "Mutator", "Validator"), 10)
+	measure("10 + 10", b.smallManifests(b.startSmall(pairs), "Mutator", "Validator"))
+	measure("10 + 10 with whole objects", b.manifests(b.startTyped(pairs), "Mutator", "Validator"))
 }

@@ -29,22 +29,30 @@ type post struct {
 // setUp is one side of a comparison.
 type setUp struct {
 	name   string
+	pods   podKind
 	client *http.Client
 	posts  []post           // one operation is all of them in turn
-	pids   map[string][]int // by kind of process
-	// gateway, if set, has its allocations measured, and the server its memory.
+	pids   map[string][]int // by kind of process; "server" is the one that terminates a review
+	// gateway, if set, has its reuse of answers checked.
 	gateway *harness.Gateway
 	// before, if set, is the first step of each operation.
 	before func() error
 }
 
+// through notes the gateway that terminates the set-up's reviews.
+func (s *setUp) through(g *harness.Gateway) {
+	s.gateway = g
+	s.pids["server"] = []int{g.PID()}
+}
+
 // sample is one round of one set-up.
 type sample struct {
-	rate      float64            // operations a second
-	latency   float64            // the median, in milliseconds
-	cpu       map[string]float64 // microseconds for an operation, by kind of process
-	allocated float64            // KiB for an operation
-	peak      float64            // MiB resident, since the start
+	pods    podKind
+	clients int
+	rate    float64            // operations a second
+	latency float64            // the median, in milliseconds
+	cpu     map[string]float64 // microseconds for an operation, by kind of process
+	peak    float64            // MiB that the server has had resident, since its start
 }
 
 // newClient speaks HTTP/1.1, as kube-apiserver does to a webhook.
@@ -61,6 +69,9 @@ func (b *bench) newClient(config *tls.Config) *http.Client {
 // send leaves the reply in a buffer of the caller's, and decodes nothing: the
 // clients share their cores with what they measure.
 func (s *setUp) send(p post, reply *bytes.Buffer) error {
+	if s.pods != repeated {
+		p.body = withNewSerial(p.body)
+	}
 	response, err := s.client.Post(p.url, "application/json", bytes.NewReader(p.body))
 	if err != nil {
 		return err
@@ -121,32 +132,34 @@ func (b *bench) cpuByKind(s *setUp) map[string]time.Duration {
 }
 
 func (b *bench) sample(s *setUp, clients int) sample {
-	const allocations = "go_memstats_alloc_bytes_total"
-	var allocated float64
-	if s.gateway != nil {
-		allocated = s.gateway.Metric(b, allocations)
-	}
 	before, start := b.cpuByKind(s), time.Now()
 	took, err := s.load(clients, b.round)
 	elapsed, after := time.Since(start), b.cpuByKind(s)
 	harness.Check(b, err)
 
 	count := float64(len(took))
-	result := sample{rate: count / elapsed.Seconds(), latency: median(took), cpu: map[string]float64{}}
+	result := sample{
+		pods: s.pods, clients: clients, rate: count / elapsed.Seconds(), latency: median(took),
+		cpu: map[string]float64{},
+	}
 	for kind := range after {
 		result.cpu[kind] = float64((after[kind] - before[kind]).Microseconds()) / count
 	}
-	if s.gateway != nil {
-		result.allocated = (s.gateway.Metric(b, allocations) - allocated) / count / (1 << 10)
-		result.peak = float64(harness.PeakMemory(b, s.pids["server"][0])) / (1 << 20)
+	if server := s.pids["server"]; server != nil {
+		result.peak = float64(harness.PeakMemory(b, server[0])) / (1 << 20)
 	}
 	return result
 }
 
-// interleave warms the set-ups up, and returns the rounds of each. They take
-// turns, in an order that rotates, so that a machine's moods hit all alike.
+// interleave warms the set-ups up, and returns the rounds of each. They take turns, in an order
+// that rotates, so that a change in the machine's speed affects all alike.
 func (b *bench) interleave(clients int, setUps ...*setUp) map[*setUp][]sample {
+	if b.quick {
+		clients = min(clients, 4)
+	}
+	hitsBefore := map[*setUp]float64{}
 	for _, s := range setUps {
+		hitsBefore[s] = b.hits(s)
 		_, err := s.load(clients, b.round*2/3)
 		harness.Check(b, err)
 	}
@@ -157,5 +170,32 @@ func (b *bench) interleave(clients int, setUps ...*setUp) map[*setUp][]sample {
 			samples[s] = append(samples[s], b.sample(s, clients))
 		}
 	}
+	for _, s := range setUps {
+		b.checkHits(s, b.hits(s)-hitsBefore[s])
+	}
 	return samples
+}
+
+// explained is interleave for writes through the apiserver. It also reports where the CPU of each set-up goes.
+func (b *bench) explained(clients int, setUps ...*setUp) map[*setUp][]sample {
+	got := b.interleave(clients, setUps...)
+	for _, s := range setUps {
+		b.explain(s.name, got[s])
+	}
+	return got
+}
+
+// hits returns how many answers the set-up's gateway has reused.
+func (b *bench) hits(s *setUp) float64 {
+	if s.gateway == nil {
+		return 0
+	}
+	return s.gateway.Metric(b, "admitgate_backend_reused_answers_total")
+}
+
+// checkHits fails a set-up that has not measured what its row says about its Pods.
+func (b *bench) checkHits(s *setUp, hits float64) {
+	if s.pods != repeated && hits > 0 {
+		b.Fatalf("%s: the requests should be distinct, but %v answers were reused", s.name, hits)
+	}
 }

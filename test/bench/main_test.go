@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package bench measures the gateway against native webhooks, with real
+// Package bench measures the gateway against native webhooks and other policy engines, with real
 // processes. `make bench` prints the table. No figure ever fails a test.
 package bench
 
@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/admitgate/admitgate/internal/harness"
+	"github.com/admitgate/admitgate/test/internal/release"
 )
 
 var (
@@ -24,7 +25,7 @@ var (
 	roundFlag    = flag.Duration("round", 1500*time.Millisecond, "length of a round")
 	opaFlag      = flag.String("opa", "", "path of OPA, whose row is not run without it")
 	baselineFlag = flag.String("baseline", "",
-		"path of another build of admitgate, without which the rows baseline are not run")
+		"absolute path of the admitgate to compare with (default the last release, built from git history)")
 	plaintextFlag = flag.Bool("plaintext", false, "call backends without TLS, which native webhooks cannot do")
 )
 
@@ -35,20 +36,17 @@ type group struct {
 }
 
 var groups = []group{
-	{"apiserver", (*bench).throughAPIServer},
+	{"policies", (*bench).manyPolicies},
+	{"webhooks", (*bench).againstWebhooks},
+	{"baseline", (*bench).againstBaseline},
 	{"validator", (*bench).oneValidator},
 	{"waiting", (*bench).waitingMutators},
 	{"views", (*bench).viewOfALargeObject},
 	{"mutators", (*bench).mutatorsAgainstValidators},
 	{"unmatched", (*bench).unmatchedBackends},
-	{"object", (*bench).largeObject},
-	{"patch", (*bench).longPatch},
+	{"hung", (*bench).hungBackends},
 	{"growth", (*bench).growth},
-	{"memory", (*bench).residentMemory},
-	{"audit", (*bench).hungAudit},
-	{"shadow", (*bench).hungShadow},
 	{"bindings", (*bench).manyBindings},
-	{"baseline", (*bench).againstBaseline},
 	{"changes", (*bench).changesInALargeCluster},
 }
 
@@ -63,16 +61,38 @@ func groupNames() (names []string) {
 type bench struct {
 	testing.TB
 	*report
-	rounds   int
-	round    time.Duration
+	rounds int
+	round  time.Duration
+	// quick is set in TestSetUpsWork, which only shows that each set-up works.
+	quick    bool
 	ca       *harness.CA
 	cleanups []func()
 }
 
 func (b *bench) Cleanup(f func()) { b.cleanups = append(b.cleanups, f) }
 
-func (g group) measure(t testing.TB, into *report, rounds int, round time.Duration) {
-	b := &bench{TB: t, report: into, rounds: rounds, round: round, ca: harness.NewCA(t)}
+// size returns a count for the benchmark, or a smaller one for TestSetUpsWork.
+func (b *bench) size(full, quick int) int {
+	if b.quick {
+		return quick
+	}
+	return full
+}
+
+// baseline returns the program that this tree's gateway is compared with.
+func (b *bench) baseline() string {
+	switch {
+	case *baselineFlag != "":
+		return *baselineFlag
+	case b.quick:
+		return release.Current(b).Gateway
+	default:
+		return release.Last(b).Gateway
+	}
+}
+
+func (g group) measure(b *bench) {
+	b.ca = harness.NewCA(b)
 	defer func() {
 		for _, cleanup := range slices.Backward(b.cleanups) {
 			cleanup()
@@ -81,10 +101,15 @@ func (g group) measure(t testing.TB, into *report, rounds int, round time.Durati
 	g.run(b)
 }
 
+func TestMain(m *testing.M) { os.Exit(shared.Run(m)) }
+
 // BenchmarkTable keeps its own time, so it wants -benchtime 1x.
 func BenchmarkTable(b *testing.B) {
 	if *roundsFlag < 1 || *roundFlag <= 0 {
 		b.Fatal("-rounds and -round must be above 0")
+	}
+	for _, p := range peers {
+		harness.Check(b, p.checkFlags())
 	}
 	names := groupNames()
 	if *rowsFlag != "" {
@@ -100,8 +125,9 @@ func BenchmarkTable(b *testing.B) {
 	}
 	var table report
 	for _, g := range chosen {
-		fmt.Fprintln(os.Stderr, "measuring", g.name)
-		g.measure(b, &table, *roundsFlag, *roundFlag)
+		start := time.Now()
+		g.measure(&bench{TB: b, report: &table, rounds: *roundsFlag, round: *roundFlag})
+		fmt.Fprintf(os.Stderr, "measured %s in %v\n", g.name, time.Since(start).Round(time.Second))
 	}
 	transport := "TLS"
 	if *plaintextFlag {
@@ -115,6 +141,8 @@ func BenchmarkTable(b *testing.B) {
 // refuse, and answer a moment's load without an error.
 func TestSetUpsWork(t *testing.T) {
 	for _, g := range groups {
-		t.Run(g.name, func(t *testing.T) { g.measure(t, &report{}, 1, 20*time.Millisecond) })
+		t.Run(g.name, func(t *testing.T) {
+			g.measure(&bench{TB: t, report: &report{}, rounds: 1, round: time.Millisecond, quick: true})
+		})
 	}
 }

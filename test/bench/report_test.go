@@ -16,10 +16,9 @@ type quantity struct {
 }
 
 var (
-	rate      = quantity{"%.0f/s", func(s sample) float64 { return s.rate }}
-	latency   = quantity{"%.2f ms", func(s sample) float64 { return s.latency }}
-	allocated = quantity{"%.0f KiB", func(s sample) float64 { return s.allocated }}
-	peak      = quantity{"%.0f MiB", func(s sample) float64 { return s.peak }}
+	rate    = quantity{"%.0f/s", func(s sample) float64 { return s.rate }}
+	latency = quantity{"%.2f ms", func(s sample) float64 { return s.latency }}
+	peak    = quantity{"%.0f MiB", func(s sample) float64 { return s.peak }}
 	// serverCPU is that of the process that terminates a review.
 	serverCPU = cpuOf("server")
 )
@@ -40,80 +39,98 @@ func (q quantity) median(samples []sample) string {
 	return fmt.Sprintf(q.format, median(q.values(samples)))
 }
 
+func (q quantity) highest(samples []sample) string {
+	return fmt.Sprintf(q.format, slices.Max(q.values(samples)))
+}
+
 func median(values []float64) float64 {
 	sorted := slices.Sorted(slices.Values(values))
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
-}
-
-// target gives the last two cells of a row.
-type target func(got float64) string
-
-func atLeast(limit float64) target {
-	return func(got float64) string { return fmt.Sprintf("at least %g | %s", limit, met(got >= limit)) }
-}
-
-func atMost(limit float64) target {
-	return func(got float64) string { return fmt.Sprintf("at most %g | %s", limit, met(got <= limit)) }
-}
-
-func noTarget(float64) string { return " | " }
-
-func met(ok bool) string {
-	if ok {
-		return "yes"
-	}
-	return "**no**"
 }
 
 // report collects the rows of the table, and of the one that explains the apiserver's rows.
 type report struct{ rows, writes []string }
 
 // compare adds a row for the ratio of two set-ups, taken round by round.
-func (r *report) compare(measure string, q quantity, these, those []sample, goal target) {
+func (r *report) compare(measure string, q quantity, these, those []sample) {
 	ratios := q.values(these)
 	for i, other := range q.values(those) {
 		ratios[i] /= other
 	}
-	r.row(measure, fmt.Sprintf("%.2f (%.2f to %.2f)", median(ratios), slices.Min(ratios), slices.Max(ratios)),
-		q.median(these)+" against "+q.median(those), goal(median(ratios)))
+	pods := string(these[0].pods)
+	if those[0].pods != these[0].pods {
+		pods += " against " + string(those[0].pods)
+	}
+	r.rows = append(r.rows, tableRow(measure, pods, fmt.Sprint(these[0].clients),
+		fmt.Sprintf("%.2f (%.2f to %.2f)", median(ratios), slices.Min(ratios), slices.Max(ratios)),
+		q.median(these)+" against "+q.median(those)))
 }
 
-func (r *report) row(cells ...string) {
-	r.rows = append(r.rows, tableRow(cells))
+// highest adds a row for the highest value in any round of the set-ups, which send the same kind of Pods.
+func (r *report) highest(measure string, q quantity, setUps ...[]sample) {
+	all := slices.Concat(setUps...)
+	r.rows = append(r.rows, tableRow(measure, string(all[0].pods), fmt.Sprint(all[0].clients), "", q.highest(all)))
+}
+
+// figure adds a row for something that was not measured under a load.
+func (r *report) figure(measure, text string) {
+	r.rows = append(r.rows, tableRow(measure, "", "", "", text))
 }
 
 // explain adds where the CPU of a write through the apiserver goes.
-func (r *report) explain(name string, clients int, samples []sample) {
-	cells := []string{name, fmt.Sprint(clients), rate.median(samples), latency.median(samples)}
-	for _, kind := range []string{"apiserver", "etcd", "gateway", "backends", "client"} {
-		cells = append(cells, cpuOf(kind).median(samples))
+func (r *report) explain(name string, samples []sample) {
+	cells := []string{
+		name, string(samples[0].pods), fmt.Sprint(samples[0].clients), rate.median(samples), latency.median(samples),
 	}
-	r.writes = append(r.writes, tableRow(cells))
+	for _, kind := range []string{"apiserver", "etcd", "server", "backends", "client"} {
+		cell := ""
+		if _, runs := samples[0].cpu[kind]; runs {
+			cell = cpuOf(kind).median(samples)
+		}
+		cells = append(cells, cell)
+	}
+	memory := ""
+	if samples[0].peak > 0 {
+		memory = peak.highest(samples)
+	}
+	r.writes = append(r.writes, tableRow(append(cells, memory)...))
 }
 
-func tableRow(cells []string) string {
+func tableRow(cells ...string) string {
 	return "| " + strings.Join(cells, " | ") + " |\n"
 }
 
+func tableHead(cells ...string) string {
+	return tableRow(cells...) + strings.Repeat("|---", len(cells)) + "|\n"
+}
+
 func (r *report) String() string {
-	text := "| Measure | Ratio | Figures | Target | Met |\n|---|---|---|---|---|\n" + strings.Join(r.rows, "")
+	text := tableHead("Measure", "Pods", "Clients", "Ratio", "Figures") + strings.Join(r.rows, "")
 	if len(r.writes) > 0 {
-		text += "\nCPU for one write through kube-apiserver, by kind of process:\n\n" +
-			"| Set-up | Clients | Writes | Latency | apiserver | etcd | Gateway | Backends or webhooks | Client |\n" +
-			"|---|---|---|---|---|---|---|---|---|\n" +
+		text += "\nCPU for one write through kube-apiserver, by kind of process. " +
+			"The engine is the gateway, Kyverno or Gatekeeper.\n\n" +
+			tableHead("Set-up", "Pods", "Clients", "Writes", "Latency", "apiserver", "etcd", "Engine",
+				"Backends or webhooks", "Client", "Engine's peak memory") +
 			strings.Join(r.writes, "")
 	}
 	return text
 }
 
-func TestRatiosAreTakenRoundByRound(t *testing.T) {
-	these, those := []sample{{rate: 10}, {rate: 40}, {rate: 90}}, []sample{{rate: 10}, {rate: 5}, {rate: 45}}
+func TestRowsHaveRatiosByRoundAndNameTheirPods(t *testing.T) {
+	rounds := func(pods podKind, rates ...float64) (samples []sample) {
+		for _, rate := range rates {
+			samples = append(samples, sample{pods: pods, clients: 16, rate: rate})
+		}
+		return samples
+	}
 	var r report
-	r.compare("a", rate, these, those, atLeast(3))
-	r.compare("b", rate, these, those, atMost(2))
+	r.compare("a", rate, rounds(distinct, 10, 40, 90), rounds(distinct, 10, 5, 45))
+	r.compare("b", rate, rounds(repeated, 30), rounds(distinct, 10))
+	r.highest("c", rate, rounds(repeated, 30, 50), rounds(repeated, 40))
 	want := []string{
-		"| a | 2.00 (1.00 to 8.00) | 40/s against 10/s | at least 3 | **no** |\n",
-		"| b | 2.00 (1.00 to 8.00) | 40/s against 10/s | at most 2 | yes |\n",
+		"| a | distinct | 16 | 2.00 (1.00 to 8.00) | 40/s against 10/s |\n",
+		"| b | repeated against distinct | 16 | 3.00 (3.00 to 3.00) | 30/s against 10/s |\n",
+		"| c | repeated | 16 |  | 50/s |\n",
 	}
 	if !slices.Equal(r.rows, want) {
 		t.Errorf("got %q, want %q", r.rows, want)

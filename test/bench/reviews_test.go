@@ -5,11 +5,9 @@ package bench
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"strings"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
-	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/admitgate/admitgate/internal/harness"
@@ -18,36 +16,22 @@ import (
 // refusal is in the message of every validator.
 const refusal = "needs a tag other than latest"
 
-// podReview returns the captured review, its Pod grown by environment variables to at least size bytes.
-func (b *bench) podReview(size int) []byte {
-	review := harness.Captured(b, "pod-create")
-	var env bytes.Buffer
-	for i, base := 0, len(b.objectOf(review)); base+env.Len() < size; i++ {
-		fmt.Fprintf(&env, `{"name":"SETTING_%06d","value":"the value of setting %06[1]d"},`, i)
-	}
-	return bytes.Replace(review, []byte(`"env":[`), []byte(`"env":[`+env.String()), 1)
-}
-
-func (b *bench) objectOf(review []byte) []byte {
-	var decoded admissionv1.AdmissionReview
-	harness.Check(b, json.Unmarshal(review, &decoded))
-	return decoded.Request.Object.Raw
-}
-
-// direct returns a set-up that sends its reviews straight to a server.
+// direct returns a set-up that sends reviews of distinct Pods straight to a server.
 func (b *bench) direct(name string, server *harness.Process) *setUp {
 	return &setUp{
-		name: name, client: b.newClient(b.ca.ClientConfig()), pids: map[string][]int{"server": {server.PID()}},
+		name: name, pods: distinct, client: b.newClient(b.ca.ClientConfig()),
+		pids: map[string][]int{"server": {server.PID()}},
 	}
 }
 
 func reviewPost(address, path string, review []byte) post {
-	return post{url: "https://" + address + path + "?timeout=10s", body: review, want: []byte(`"allowed":true`)}
+	return post{url: "https://" + address + path + "?timeout=30s", body: review, want: []byte(`"allowed":true`)}
 }
 
 // validating is a gateway that has shown that each of its validators refuses.
 func (b *bench) validating(name string, g *harness.Gateway, validators int) *setUp {
 	s := b.direct(name, g.Process)
+	s.gateway = g
 	b.addValidation(s, reviewPost(g.Address, "/validate", b.podReview(0)), validators)
 	return s
 }
@@ -84,29 +68,20 @@ func (b *bench) mutating(name string, g *harness.Gateway, review []byte, keys []
 	patched, err := patch.Apply(b.objectOf(review))
 	harness.Check(b, err)
 	b.wantLabels(s, patched, keys)
-	s.posts = []post{p}
+	s.gateway, s.posts = g, []post{p}
 	return s
 }
 
-// wantLabels checks that a Pod has gained these labels and no others.
+// wantLabels checks that a Pod has these labels set by mutators, and no others.
 func (b *bench) wantLabels(s *setUp, object []byte, keys []string) {
 	var pod corev1.Pod
 	harness.Check(b, json.Unmarshal(object, &pod))
 	for _, key := range keys {
 		if pod.Labels[key] != "yes" {
-			b.Fatalf("%s: the label %s was not added", s.name, key)
+			b.Fatalf("%s: the label %s was not set", s.name, key)
 		}
 	}
-	if added := len(pod.Labels) - len(b.pod().Labels); added != len(keys) {
-		b.Fatalf("%s: %d labels were added, want %d", s.name, added, len(keys))
+	if set := bytes.Count(object, []byte(`:"yes"`)); set != len(keys) {
+		b.Fatalf("%s: %d labels were set, want %d", s.name, set, len(keys))
 	}
-}
-
-// pod is the Pod of the captured review, as a client would send it.
-func (b *bench) pod() *corev1.Pod {
-	var stored corev1.Pod
-	harness.Check(b, json.Unmarshal(b.objectOf(b.podReview(0)), &stored))
-	pod := &corev1.Pod{TypeMeta: stored.TypeMeta, Spec: stored.Spec}
-	pod.Name, pod.Labels, pod.Annotations = stored.Name, stored.Labels, stored.Annotations
-	return pod
 }

@@ -19,6 +19,16 @@ const (
 	anyPort = host + ":0"
 )
 
+// freeAddress is for a program that does not tell which port it got.
+func (b *bench) freeAddress() string {
+	free, err := net.Listen("tcp", anyPort)
+	harness.Check(b, err)
+	harness.Check(b, free.Close())
+	return free.Addr().String()
+}
+
+func portOf(address string) string { return strings.TrimPrefix(address, host+":") }
+
 // certDir returns a folder with a certificate for any server of the benchmark.
 func (b *bench) certDir() string {
 	return b.ca.Issue(b, b.TempDir(), host, service+".default.svc")
@@ -52,7 +62,7 @@ func (b *bench) startNative(pairs int, args ...string) []*harness.Backend {
 	return b.startPairs(pairs, "test/nativehook", append(args, "--cert-dir", b.certDir())...)
 }
 
-// startSmall runs backends that decode small structs, and declare their reads.
+// startSmall runs backends that decode small structs, and declare their reads and that answers can be reused.
 func (b *bench) startSmall(pairs int, args ...string) []*harness.Backend {
 	return b.startBackends(pairs, "test/bench/small", args...)
 }
@@ -75,10 +85,13 @@ func (b *bench) transportFlags() []string {
 
 func (b *bench) caBundle() string { return base64.StdEncoding.EncodeToString(b.ca.PEM) }
 
+// patient lets a call outlast the stalls of a busy machine.
+const patient = "timeout: 20s"
+
 // manifest binds a typed backend. It fails closed, so any failed call fails the
 // benchmark. Only its timeout is not the default, for the sake of a slow machine.
 func (b *bench) manifest(name string, to *harness.Backend, fields ...string) string {
-	manifest := to.Manifest(name, append(fields, "timeout: 8s")...)
+	manifest := to.Manifest(name, append(fields, patient)...)
 	if *plaintextFlag {
 		return manifest
 	}
@@ -137,10 +150,7 @@ func (b *bench) startProgram(program, manifests string) *harness.Gateway {
 // startOPA returns a server that decides the reviews posted to "/". It does not
 // log each request, as the others do not, and asks nobody for its latest version.
 func (b *bench) startOPA() *harness.Backend {
-	free, err := net.Listen("tcp", anyPort) // OPA does not tell which port it got.
-	harness.Check(b, err)
-	harness.Check(b, free.Close())
-	address, dir := free.Addr().String(), b.certDir()
+	address, dir := b.freeAddress(), b.certDir()
 	p := harness.Command{Path: *opaFlag, Args: []string{
 		"run", "--server", "--skip-version-check", "--log-level", "error", "--addr", address,
 		"--tls-cert-file", filepath.Join(dir, "tls.crt"), "--tls-private-key-file", filepath.Join(dir, "tls.key"),

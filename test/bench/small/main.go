@@ -1,5 +1,6 @@
 // Command small does the work of test/bench/typed on structs of its own, and declares
-// its reads. Its params choose one role, so that it reads no more than that needs.
+// its reads and that its answers can be reused. Its params choose one role, so that it
+// reads no more than that needs.
 package main
 
 import (
@@ -54,6 +55,7 @@ func main() {
 		return []sdk.Handler{sdk.Defaulter(pods.Reads("/metadata/labels/"+key), addLabel)}, nil
 	})
 	backend.Streaming = true
+	backend.ReuseAnswers = 5 * time.Minute
 	backend.Main()
 }
 
