@@ -1,6 +1,4 @@
-# The benchmark of admitgate scan. `make bench` runs it too, unless BENCHFLAGS picks rows.
-
-bench: $(if $(findstring -rows,$(BENCHFLAGS)),,bench-scan)
+# The benchmark of admitgate scan. It is no part of `make bench`, since it takes over ten minutes.
 
 # The flags are in test/scan/bench_test.go, such as SCANFLAGS='-pods 500 -rounds 3'.
 SCANFLAGS ?=
