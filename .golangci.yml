@@ -61,6 +61,9 @@ linters:
             - "!${config-path}/services/lookup/**"
             - "!${config-path}/services/cel/internal/patch/**"
             - "!$test"
+          # The types of its own params are shared with import, which writes them.
+          list-mode: lax
+          allow: [github.com/admitgate/admitgate/internal/params]
           deny:
             - {pkg: github.com/admitgate/admitgate/internal, desc: a bundled backend uses only what any backend can}
         internal:

@@ -24,7 +24,7 @@ const (
 )
 
 // program runs a backend that is a program of its own, and starts it again if it ends.
-func program(name string, args ...string) gateway.StartBackend {
+func program(name string) gateway.StartBackend {
 	return func(cluster gateway.BackendCluster) (string, func(), error) {
 		path, err := findProgram(name)
 		if err != nil {
@@ -35,7 +35,7 @@ func program(name string, args ...string) gateway.StartBackend {
 			return "", nil, fmt.Errorf("%s needs a temporary folder for its socket: %w", name, err)
 		}
 		address := "unix://" + socket
-		args := append([]string{"--plaintext", "--listen=" + address}, args...)
+		args := []string{"--plaintext", "--listen=" + address}
 		if cluster.Kubeconfig != "" {
 			args = append(args, "--kubeconfig="+cluster.Kubeconfig)
 		}

@@ -10,6 +10,8 @@ import (
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/admitgate/admitgate/internal/rules"
 )
 
 // superusers is the group that an apiserver allows everything, whatever the roles.
@@ -33,11 +35,11 @@ func (s *Server) rolesAllow(spec *authorizationv1.SubjectAccessReviewSpec) (bool
 		if !isBinding || c.deleted {
 			continue
 		}
-		rules, err := s.rulesFor(spec, c)
+		granted, err := s.rulesFor(spec, c)
 		if err != nil {
 			return false, fmt.Errorf("cannot read the %s %s or its role: %w", c.kind, c.name, err)
 		}
-		if slices.ContainsFunc(rules, func(rule rbacv1.PolicyRule) bool { return ruleAllows(rule, spec) }) {
+		if slices.ContainsFunc(granted, func(rule rbacv1.PolicyRule) bool { return ruleAllows(rule, spec) }) {
 			return true, nil
 		}
 	}
@@ -78,19 +80,15 @@ func isSubject(spec *authorizationv1.SubjectAccessReviewSpec, subject rbacv1.Sub
 
 func ruleAllows(rule rbacv1.PolicyRule, spec *authorizationv1.SubjectAccessReviewSpec) bool {
 	if url := spec.NonResourceAttributes; url != nil {
-		return lists(rule.Verbs, url.Verb) && slices.ContainsFunc(rule.NonResourceURLs, func(pattern string) bool {
+		matches := func(pattern string) bool {
 			prefix, isOpen := strings.CutSuffix(pattern, "*")
 			return pattern == url.Path || isOpen && strings.HasPrefix(url.Path, prefix)
-		})
+		}
+		return rules.Lists(rule.Verbs, url.Verb) && slices.ContainsFunc(rule.NonResourceURLs, matches)
 	}
 	r := spec.ResourceAttributes
-	return r != nil && lists(rule.Verbs, r.Verb) && lists(rule.APIGroups, r.Group) &&
-		(lists(rule.Resources, path.Join(r.Resource, r.Subresource)) ||
+	return r != nil && rules.Lists(rule.Verbs, r.Verb) && rules.Lists(rule.APIGroups, r.Group) &&
+		(rules.Lists(rule.Resources, path.Join(r.Resource, r.Subresource)) ||
 			r.Subresource != "" && slices.Contains(rule.Resources, "*/"+r.Subresource)) &&
 		(len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, r.Name))
-}
-
-// lists reports whether a rule's list has a value, or the wildcard.
-func lists(values []string, value string) bool {
-	return slices.Contains(values, value) || slices.Contains(values, "*")
 }

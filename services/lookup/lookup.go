@@ -12,10 +12,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/admitgate/admitgate/internal/inventory"
@@ -31,6 +33,16 @@ var ErrUnavailable = errors.New("the cluster cannot be read")
 // causes it, so a backend denies with 429: a failure would admit violations under failurePolicy Ignore. It cannot
 // last, since that attempt has a time limit. A missing right, or any other error of the attempt, ends it at once.
 var ErrNotListed = errors.New("the first list has not arrived yet")
+
+// NotListedStatus returns the denial for an ErrNotListed, which asks the client to try again. The rule starts its
+// message.
+func NotListedStatus(rule string, err error) metav1.Status {
+	return metav1.Status{
+		Message: fmt.Sprintf("%s %v: try again", rule, err),
+		Reason:  metav1.StatusReasonTooManyRequests, Code: http.StatusTooManyRequests,
+		Details: &metav1.StatusDetails{RetryAfterSeconds: 1},
+	}
+}
 
 // unavailableError is an ErrUnavailable in its own words.
 type unavailableError struct{ error }

@@ -9,31 +9,16 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/topdown"
-)
 
-const (
-	noNetwork   = "a template cannot reach the network"
-	noSchemas   = "a schema can refer to files and to the network"
-	noInterrupt = "it cannot be stopped when its call ends"
+	"github.com/admitgate/admitgate/internal/params/regoparams"
 )
-
-// unsupported has the built-in functions that a template cannot call, with the reasons.
-// The importer has the same names, and tests hold both lists to the docs.
-var unsupported = map[string]string{
-	"http.send":               noNetwork,
-	"net.lookup_ip_addr":      noNetwork,
-	"external_data":           noNetwork,
-	"opa.runtime":             "a template cannot read the environment",
-	"json.match_schema":       noSchemas,
-	"json.verify_schema":      noSchemas,
-	"graph.reachable_paths":   noInterrupt,
-	"strings.render_template": noInterrupt,
-}
 
 // capabilities are those of OPA, without the unsupported functions. The compiler refuses any use of those.
 var capabilities = sync.OnceValue(func() *ast.Capabilities {
 	c := ast.CapabilitiesForThisVersion()
-	c.Builtins = slices.DeleteFunc(c.Builtins, func(b *ast.Builtin) bool { return unsupported[b.Name] != "" })
+	c.Builtins = slices.DeleteFunc(c.Builtins, func(b *ast.Builtin) bool {
+		return regoparams.UnsupportedFunctions[b.Name] != ""
+	})
 	c.AllowNet = []string{}
 	return c
 })
@@ -75,7 +60,7 @@ var resultSizes = map[string]func(operands []*ast.Term) float64{
 // restrictBuiltins edits OPA's table of functions, which is global to the process. It puts a check before each function
 // in resultSizes. It also replaces the unsupported ones, in case a way of calling them escapes the compiler.
 var restrictBuiltins = sync.OnceFunc(func() {
-	for name, reason := range unsupported {
+	for name, reason := range regoparams.UnsupportedFunctions {
 		topdown.RegisterBuiltinFunc(name, func(topdown.BuiltinContext, []*ast.Term, func(*ast.Term) error) error {
 			return topdown.Halt{Err: errors.New(reason)}
 		})

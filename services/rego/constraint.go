@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	admissionv1 "k8s.io/api/admission/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/admitgate/admitgate/services/lookup"
 	"github.com/admitgate/admitgate/services/sdk"
@@ -54,11 +52,7 @@ func (c *constraint) validate(ctx context.Context, request *sdk.Request) (sdk.Ve
 		err = errNoMemory
 	}
 	if errors.Is(data.err, lookup.ErrNotListed) && request.Operation != admissionv1.Delete {
-		return sdk.Deny(metav1.Status{
-			Message: fmt.Sprintf("[%s] %v: try again", c.name, data.err),
-			Reason:  metav1.StatusReasonTooManyRequests, Code: http.StatusTooManyRequests,
-			Details: &metav1.StatusDetails{RetryAfterSeconds: 1},
-		}), &sdk.RuleError{Rule: c.name, Err: data.err}
+		return sdk.Deny(lookup.NotListedStatus("["+c.name+"]", data.err)), &sdk.RuleError{Rule: c.name, Err: data.err}
 	}
 	if failure := errors.Join(ctx.Err(), data.err); failure != nil {
 		return sdk.Verdict{}, &sdk.RuleError{Rule: c.name, Err: failure}

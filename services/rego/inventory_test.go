@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/admitgate/admitgate/internal/harness"
+	"github.com/admitgate/admitgate/internal/params/regoparams"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 	"github.com/admitgate/admitgate/services/internal/lookuptest"
 	"github.com/admitgate/admitgate/services/lookup"
@@ -19,15 +20,16 @@ func serveReader(t *testing.T, code int) server {
 	t.Helper()
 	c := &constraint{name: "c", guard: newHeapGuard()}
 	var err error
-	c.match, err = newMatcher(matchSpec{})
+	c.match, err = newMatcher(regoparams.Match{})
 	harness.Check(t, err)
 	c.parameters, err = parseParameters(nil)
 	harness.Check(t, err)
-	c.template, err = compile(source{Rego: `package p
+	c.template, err = compile(regoparams.Source{Rego: `package p
 		violation[{"msg": "a"}] { data.inventory.namespace[_].v1.Service[_] }`})
 	harness.Check(t, err)
-	c.inventory, err = newInventory(inventorySpec{Kinds: []inventoryKind{{Version: "v1", Kind: "Service"}}},
-		c.template.inventoryRefs, lookup.New(t.Context(), lookuptest.Cluster(t, code), keepEncoded))
+	services := regoparams.Inventory{Kinds: []regoparams.Kind{{Version: "v1", Kind: "Service"}}}
+	c.inventory, err = newInventory(services, c.template.inventoryRefs,
+		lookup.New(t.Context(), lookuptest.Cluster(t, code), keepEncoded))
 	harness.Check(t, err)
 	validate := func(ctx context.Context, request *sdk.Request) (sdk.Verdict, error) {
 		if code == lookuptest.NoAnswer {

@@ -13,6 +13,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"github.com/admitgate/admitgate/internal/harness"
+	"github.com/admitgate/admitgate/internal/params/regoparams"
 	"github.com/admitgate/admitgate/services/sdk"
 )
 
@@ -22,9 +23,11 @@ const endless = `n := numbers.range(1, 500); n[_] + n[_] + n[_] + n[_] < 0`
 func constraintOf(t *testing.T, condition string, guard *heapGuard) *constraint {
 	t.Helper()
 	restrictBuiltins()
-	compiled, err := compile(source{Rego: "package p\n" + `violation[{"msg": "a"}] { ` + condition + ` }`})
+	compiled, err := compile(regoparams.Source{
+		Rego: "package p\n" + `violation[{"msg": "a"}] { ` + condition + ` }`,
+	})
 	harness.Check(t, err)
-	match, err := newMatcher(matchSpec{})
+	match, err := newMatcher(regoparams.Match{})
 	harness.Check(t, err)
 	return &constraint{name: "c", match: match, template: compiled, inventory: &inventory{}, guard: guard}
 }

@@ -2,119 +2,38 @@ package rego
 
 import (
 	"errors"
-	"fmt"
-	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/admitgate/admitgate/internal/params/regoparams"
 )
-
-const wildcard = "*"
-
-// matchSpec is a constraint's spec.match. A field that is left out matches everything.
-type matchSpec struct {
-	Kinds              []kindSelector        `json:"kinds"`
-	Scope              string                `json:"scope"`
-	Namespaces         globs                 `json:"namespaces"`
-	ExcludedNamespaces globs                 `json:"excludedNamespaces"`
-	LabelSelector      *metav1.LabelSelector `json:"labelSelector"`
-	NamespaceSelector  *metav1.LabelSelector `json:"namespaceSelector"`
-	Name               glob                  `json:"name"`
-}
-
-type kindSelector struct {
-	APIGroups []string `json:"apiGroups"`
-	Kinds     []string `json:"kinds"`
-}
-
-func (s kindSelector) selects(kind metav1.GroupVersionKind) bool {
-	lists := func(names []string, name string) bool {
-		return len(names) == 0 || slices.Contains(names, wildcard) || slices.Contains(names, name)
-	}
-	return lists(s.APIGroups, kind.Group) && lists(s.Kinds, kind.Kind)
-}
-
-// glob is a name that may start or end with a wildcard.
-type glob string
-
-func (g glob) matches(name string) bool {
-	text, openStart := strings.CutPrefix(string(g), wildcard)
-	text, openEnd := strings.CutSuffix(text, wildcard)
-	switch {
-	case openStart && openEnd:
-		return strings.Contains(name, text)
-	case openStart:
-		return strings.HasSuffix(name, text)
-	case openEnd:
-		return strings.HasPrefix(name, text)
-	}
-	return name == text
-}
-
-// matchesGenerated reports whether every name that is generated from a prefix matches.
-func (g glob) matchesGenerated(prefix string) bool {
-	return strings.HasSuffix(string(g), wildcard) && g.matches(prefix)
-}
-
-func (g glob) validate() error {
-	if strings.Contains(strings.TrimSuffix(strings.TrimPrefix(string(g), wildcard), wildcard), wildcard) {
-		return fmt.Errorf("%q may have a * only at its start and its end", g)
-	}
-	return nil
-}
-
-type globs []glob
-
-func (list globs) match(name string) bool {
-	return slices.ContainsFunc(list, func(g glob) bool { return g.matches(name) })
-}
-
-func (list globs) validate() error {
-	for _, g := range list {
-		if err := g.validate(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
 
 // matcher decides whether a constraint applies to a request, as Gatekeeper does.
 type matcher struct {
-	matchSpec
+	regoparams.Match
 	objectLabels, namespaceLabels labels.Selector
 }
 
 // newMatcher returns an error that starts with the field at fault.
-func newMatcher(spec matchSpec) (m *matcher, err error) {
-	if !slices.Contains([]string{"", wildcard, "Cluster", "Namespaced"}, spec.Scope) {
-		return nil, fmt.Errorf("scope: %q is not Cluster, Namespaced or *", spec.Scope)
+func newMatcher(spec regoparams.Match) (*matcher, error) {
+	if err := spec.Validate(); err != nil {
+		return nil, err
 	}
-	if err := spec.Namespaces.validate(); err != nil {
-		return nil, fmt.Errorf("namespaces: %w", err)
-	}
-	if err := spec.ExcludedNamespaces.validate(); err != nil {
-		return nil, fmt.Errorf("excludedNamespaces: %w", err)
-	}
-	if err := spec.Name.validate(); err != nil {
-		return nil, fmt.Errorf("name: %w", err)
-	}
-	m = &matcher{matchSpec: spec}
-	if m.objectLabels, err = selectorOf(spec.LabelSelector); err != nil {
-		return nil, fmt.Errorf("labelSelector: %w", err)
-	}
-	if m.namespaceLabels, err = selectorOf(spec.NamespaceSelector); err != nil {
-		return nil, fmt.Errorf("namespaceSelector: %w", err)
-	}
-	return m, nil
+	return &matcher{
+		Match: spec, objectLabels: selectorOf(spec.LabelSelector), namespaceLabels: selectorOf(spec.NamespaceSelector),
+	}, nil
 }
 
-func selectorOf(spec *metav1.LabelSelector) (labels.Selector, error) {
+// selectorOf takes a valid selector, or nil for everything.
+func selectorOf(spec *metav1.LabelSelector) labels.Selector {
 	if spec == nil {
-		return labels.Everything(), nil
+		return labels.Everything()
 	}
-	return metav1.LabelSelectorAsSelector(spec)
+	selector, _ := metav1.LabelSelectorAsSelector(spec)
+	return selector
 }
 
 // matches reports whether the new object or the old one meets every criterion.
@@ -137,12 +56,11 @@ func (m *matcher) matchesKind(r *review) bool {
 	if namespaced := r.namespace() != ""; m.Scope == "Cluster" && namespaced || m.Scope == "Namespaced" && !namespaced {
 		return false
 	}
-	return len(m.Kinds) == 0 ||
-		slices.ContainsFunc(m.Kinds, func(s kindSelector) bool { return s.selects(r.request.Kind) })
+	return m.Kinds.Selects(schema.GroupKind{Group: r.request.Kind.Group, Kind: r.request.Kind.Kind})
 }
 
 func (m *matcher) matchesNamespace(name string, set labels.Set) bool {
-	return (len(m.Namespaces) == 0 || m.Namespaces.match(name)) && !m.ExcludedNamespaces.match(name) &&
+	return (len(m.Namespaces) == 0 || m.Namespaces.Match(name)) && !m.ExcludedNamespaces.Match(name) &&
 		m.namespaceLabels.Matches(set)
 }
 
@@ -153,7 +71,7 @@ func (m *matcher) matchesObject(r *review, object any) bool {
 		return false
 	}
 	return m.objectLabels.Matches(meta.labels) &&
-		(m.Name == "" || m.Name.matches(meta.name) || m.Name.matchesGenerated(meta.generateName))
+		(m.Name == "" || m.Name.Matches(meta.name) || m.Name.MatchesGenerated(meta.generateName))
 }
 
 type metadata struct {

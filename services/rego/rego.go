@@ -4,34 +4,21 @@ package rego
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
-	registrationv1 "k8s.io/api/admissionregistration/v1"
-
+	"github.com/admitgate/admitgate/internal/params/regoparams"
 	"github.com/admitgate/admitgate/services/lookup"
 	"github.com/admitgate/admitgate/services/sdk"
 )
-
-// params are one constraint, together with its template.
-type params struct {
-	// Name is the constraint's. It starts each message, and is the rule of each finding.
-	Name string `json:"name"`
-	source
-	Parameters json.RawMessage `json:"parameters"`
-	// MatchRules say which requests the backend gets, and Match narrows those as a constraint does.
-	MatchRules []registrationv1.RuleWithOperations `json:"matchRules"`
-	Match      matchSpec                           `json:"match"`
-	Inventory  inventorySpec                       `json:"inventory"`
-}
 
 // New returns the backend. Its look-ups end with ctx, and read the options only when they start.
 func New(ctx context.Context, options *lookup.Options) *sdk.Backend {
 	restrictBuiltins()
 	guard := newHeapGuard()
 	cluster := lookup.New(ctx, options, keepEncoded)
-	b := sdk.NewWithParams(func(spec params) ([]sdk.Handler, error) {
+	b := sdk.NewWithParams(func(spec regoparams.Params) ([]sdk.Handler, error) {
 		handlers, err := setup(spec, guard, cluster)
 		if err != nil {
 			return nil, fmt.Errorf("params.%w", err)
@@ -44,7 +31,7 @@ func New(ctx context.Context, options *lookup.Options) *sdk.Backend {
 }
 
 // setup returns an error that starts with the field at fault.
-func setup(spec params, guard *heapGuard, cluster *lookup.Cluster[encodedObject]) ([]sdk.Handler, error) {
+func setup(spec regoparams.Params, guard *heapGuard, cluster *lookup.Cluster[encodedObject]) ([]sdk.Handler, error) {
 	if spec.Name == "" {
 		return nil, errors.New("name: is required")
 	}
@@ -64,7 +51,7 @@ func setup(spec params, guard *heapGuard, cluster *lookup.Cluster[encodedObject]
 	if err != nil {
 		return nil, fmt.Errorf("parameters: %w", err)
 	}
-	c.template, err = compile(spec.source)
+	c.template, err = compile(spec.Source)
 	if err != nil {
 		return nil, err
 	}
@@ -72,12 +59,12 @@ func setup(spec params, guard *heapGuard, cluster *lookup.Cluster[encodedObject]
 	if err != nil {
 		return nil, fmt.Errorf("inventory.%w", err)
 	}
-	if spec.Match.NamespaceSelector != nil || spec.mentions(namespaceObjectField) {
+	if spec.Match.NamespaceSelector != nil || strings.Contains(spec.Text(), namespaceObjectField) {
 		requests = requests.Include(sdk.IncludeNamespace)
 	}
 	if len(c.inventory.lookups) > 0 {
 		requests = requests.Include(sdk.IncludeCluster)
 	}
-	handler := sdk.RawValidator(requests, c.validate).WithMemory(spec.compiledBytes()).WithCheck(c.inventory.check)
-	return []sdk.Handler{handler}, nil
+	handler := sdk.RawValidator(requests, c.validate).WithMemory(compiledBytes(spec.Source))
+	return []sdk.Handler{handler.WithCheck(c.inventory.check)}, nil
 }

@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/admitgate/admitgate/internal/harness"
+	"github.com/admitgate/admitgate/internal/params/regoparams"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 	"github.com/admitgate/admitgate/services/contract"
 	"github.com/admitgate/admitgate/services/lookup"
@@ -296,7 +297,7 @@ func TestBadParamsAreRefused(t *testing.T) {
 		{fine, `libs: ["package images"]`, "params.libs[0]: its package must be below lib"},
 		{fine, `libs: ["package lib.a\nb { c }"]`, "params.libs[0]: line 2: var c is unsafe"},
 		{fine, `libs: ["# nothing"]`, "params.libs[0]: "},
-		{fine + strings.Repeat("\n", maxSourceBytes), "", "more than 128 KiB"},
+		{fine + strings.Repeat("\n", regoparams.MaxSourceBytes), "", "more than 128 KiB"},
 		{`deny[{"msg": "a"}] { true }`, "", "no rule named violation"},
 		{`violation["a"] { true }`, "", "must give a set of objects"},
 		{when("data.other.x"), "", "params.rego: line 2: the rule refers to data.other.x"},
@@ -319,7 +320,7 @@ func TestNoFunctionReachesOutside(t *testing.T) {
 	s := serve(t)
 	page, err := os.ReadFile(harness.Path(t, "docs/gatekeeper.md"))
 	harness.Check(t, err)
-	for name, reason := range unsupported {
+	for name, reason := range regoparams.UnsupportedFunctions {
 		harness.WantText(t, string(page), "`"+name+"`")
 		_, err := s.describe(paramsOf(t, fmt.Sprintf(`violation[{"msg": "a"}] { %s(input) }`, name), ""))
 		harness.WantText(t, fmt.Sprint(err), "undefined function "+name, reason)

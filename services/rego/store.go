@@ -29,13 +29,13 @@ type store struct {
 
 	inventory *inventory
 	// trees has the parts of the inventory that were read, by namespace. The whole one is under "".
-	trees map[string]map[string]any
+	trees map[string]*tree
 	// err is why the inventory could not be read.
 	err error
 }
 
 func newStore(in *inventory) *store {
-	return &store{inventory: in, trees: map[string]map[string]any{}}
+	return &store{inventory: in, trees: map[string]*tree{}}
 }
 
 // Read returns the document at a path under data.
@@ -56,7 +56,7 @@ func (s *store) Read(ctx context.Context, _ storage.Transaction, path storage.Pa
 		}
 		s.trees[namespace] = tree
 	}
-	return descend(s.trees[namespace], path)
+	return descend(s.trees[namespace].root, path)
 }
 
 func descend(node any, path storage.Path) (any, error) {

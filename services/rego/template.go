@@ -11,11 +11,11 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/storage"
 	"github.com/open-policy-agent/opa/v1/topdown"
+
+	"github.com/admitgate/admitgate/internal/params/regoparams"
 )
 
 const (
-	// maxSourceBytes bounds the compiler's time and memory, since a compilation cannot be interrupted.
-	maxSourceBytes = 128 << 10
 	// A compiled template keeps about compilerBytes, and bytesPerSourceByte for each byte of its text.
 	compilerBytes, bytesPerSourceByte = 64 << 10, 64
 
@@ -33,18 +33,8 @@ var (
 var violationQuery = ast.MustParseBody(
 	`violations = {[v.msg, object.get(v, "details", {})] | data.template.violation[v]}`)
 
-// source is the Rego of a template, with the names that Gatekeeper gives to its parts.
-type source struct {
-	Rego    string   `json:"rego"`
-	Libs    []string `json:"libs"`
-	Version string   `json:"version"`
-}
-
-func (s source) text() string { return s.Rego + strings.Join(s.Libs, "") }
-
-func (s source) mentions(word string) bool { return strings.Contains(s.text(), word) }
-
-func (s source) compiledBytes() int { return compilerBytes + bytesPerSourceByte*len(s.text()) }
+// compiledBytes estimates the memory of a template.
+func compiledBytes(s regoparams.Source) int { return compilerBytes + bytesPerSourceByte*s.Bytes() }
 
 // template is a compiled source. It is safe for concurrent use.
 type template struct {
@@ -56,8 +46,8 @@ type template struct {
 }
 
 // compile returns an error that starts with the field at fault.
-func compile(s source) (*template, error) {
-	modules, err := s.parse()
+func compile(s regoparams.Source) (*template, error) {
+	modules, err := parse(s)
 	if err != nil {
 		return nil, err
 	}
@@ -81,15 +71,15 @@ func compile(s source) (*template, error) {
 }
 
 // parse returns the modules, each under the name of its field.
-func (s source) parse() (map[string]*ast.Module, error) {
+func parse(s regoparams.Source) (map[string]*ast.Module, error) {
 	version, known := map[string]ast.RegoVersion{"v0": ast.RegoV0, "v1": ast.RegoV1}[cmp.Or(s.Version, "v0")]
 	switch {
 	case !known:
 		return nil, fmt.Errorf("version: %q is neither v0 nor v1", s.Version)
 	case strings.TrimSpace(s.Rego) == "":
 		return nil, errors.New("rego: is required")
-	case len(s.text()) > maxSourceBytes:
-		return nil, fmt.Errorf("rego: with its libs it has more than %d KiB", maxSourceBytes>>10)
+	case s.Bytes() > regoparams.MaxSourceBytes:
+		return nil, fmt.Errorf("rego: with its libs it has more than %d KiB", regoparams.MaxSourceBytes>>10)
 	}
 	options := ast.ParserOptions{RegoVersion: version}
 	main, err := ast.ParseModuleWithOpts("rego", s.Rego, options)
@@ -137,7 +127,8 @@ func explain(field string, err error) error {
 		return fmt.Errorf("%s: %w", field, err)
 	}
 	message := faults[0].Message
-	if reason := unsupported[strings.TrimPrefix(message, "undefined function ")]; reason != "" {
+	function := strings.TrimPrefix(message, "undefined function ")
+	if reason := regoparams.UnsupportedFunctions[function]; reason != "" {
 		message += ": " + reason
 	}
 	if faults[0].Location == nil || faults[0].Location.Row == 0 {

@@ -11,6 +11,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/offline/importer"
 	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/internal/manifest"
+	"github.com/admitgate/admitgate/internal/params/regoparams"
 )
 
 const (
@@ -124,7 +125,7 @@ func TestKindsBecomeRules(t *testing.T) {
 		results, err := run(t, simple("match: {kinds: ["+c.kinds+"]}")+c.more)
 		harness.Check(t, err)
 		harness.Check(t, results[0].Lost)
-		var params regoParams
+		var params regoparams.Params
 		harness.Check(t, yaml.Unmarshal(results[0].Backend.Spec.ParamsJSON(), &params))
 		var got []string
 		for _, r := range params.MatchRules {
@@ -276,7 +277,7 @@ func TestWhatIsLeftOut(t *testing.T) {
 		{withRego(`r := external_data({})`), "calls external_data"},
 		{withRego(`"#" == http.send({}).body`), "calls http.send"},
 		{withRego(`msg := $"{input.a}"`), "use sprintf"},
-		{withRego(strings.Repeat("a", maxSourceBytes+1)), "more than 128 KiB"},
+		{withRego(strings.Repeat("a", regoparams.MaxSourceBytes+1)), "more than 128 KiB"},
 		{simple("match: {source: Generated}"), "only what an ExpansionTemplate generates"},
 		{simple("match: {scope: cluster}"), "match.scope"},
 		{simple(`match: {name: "a*b"}`), "match.name"},

@@ -14,6 +14,7 @@ import (
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/offline/importer"
+	"github.com/admitgate/admitgate/internal/params/regoparams"
 	"github.com/admitgate/admitgate/internal/rules"
 )
 
@@ -34,7 +35,7 @@ func defaultWebhook() registrationv1.ValidatingWebhook {
 		NamespaceSelector: &metav1.LabelSelector{
 			MatchExpressions: []metav1.LabelSelectorRequirement{notNamed("gatekeeper-system")},
 		},
-		Rules: []registrationv1.RuleWithOperations{newRule(rules.Any,
+		Rules: []registrationv1.RuleWithOperations{importer.NewRule(rules.Any, rules.Any,
 			[]registrationv1.OperationType{registrationv1.Create, registrationv1.Update},
 			rules.Any, "pods/binding", "pods/ephemeralcontainers", "pods/eviction", "pods/resize", "services/status",
 			"deployments/scale", "replicasets/scale", "replicationcontrollers/scale", "statefulsets/scale")},
@@ -51,8 +52,8 @@ type configObject struct {
 	header `json:",inline"`
 	Spec   struct {
 		Match []struct {
-			Processes          []string `json:"processes"`
-			ExcludedNamespaces []string `json:"excludedNamespaces"`
+			Processes          []string         `json:"processes"`
+			ExcludedNamespaces regoparams.Globs `json:"excludedNamespaces"`
 		} `json:"match"`
 		Sync struct {
 			SyncOnly []syncedKind `json:"syncOnly"`
@@ -104,7 +105,7 @@ func readInstallation(all importer.Objects) (*installation, error) {
 			return nil, err
 		}
 		excluded := slices.Concat(in.excludedFrom(webhookProcess), in.excludedFrom(syncProcess))
-		if err := validateGlobs(excluded...); err != nil {
+		if err := excluded.Validate(); err != nil {
 			return nil, fmt.Errorf("%s: excludedNamespaces: %w", o.Source, err)
 		}
 		in.synced = in.config.Spec.Sync.SyncOnly
@@ -149,7 +150,7 @@ func (in *installation) readWebhook(o importer.Object) error {
 }
 
 // excludedFrom returns the globs of the namespaces that the Config excludes from a process.
-func (in *installation) excludedFrom(process string) (globs []string) {
+func (in *installation) excludedFrom(process string) (globs regoparams.Globs) {
 	for _, entry := range in.config.Spec.Match {
 		if rules.Lists(entry.Processes, process) {
 			globs = append(globs, entry.ExcludedNamespaces...)

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/admitgate/admitgate/gateway/internal/offline/importer"
+	"github.com/admitgate/admitgate/internal/params/regoparams"
 )
 
 const (
@@ -21,24 +22,11 @@ const (
 	oldestMinor = 30
 )
 
-// inventory says what data.inventory holds, in the params of rego.
-type inventory struct {
-	Kinds              []syncedKind `json:"kinds"`
-	ExcludedNamespaces []string     `json:"excludedNamespaces,omitempty"`
-}
-
-type syncedKind struct {
-	Group   string `json:"group"`
-	Version string `json:"version"`
-	Kind    string `json:"kind"`
-}
-
-func (k syncedKind) String() string {
-	return schema.GroupVersion{Group: k.Group, Version: k.Version}.String() + " " + k.Kind
-}
+// syncedKind is a kind in data.inventory. A Config and a SyncSet write it as the params of rego do.
+type syncedKind = regoparams.Kind
 
 // isRemoved reports whether no supported Kubernetes serves the kind in this version. Gatekeeper passes over it.
-func (k syncedKind) isRemoved() bool {
+func isRemoved(k syncedKind) bool {
 	object, _ := scheme.Scheme.New(schema.GroupVersionKind(k))
 	if prerelease, ok := object.(interface{ APILifecycleRemoved() (major, minor int) }); ok {
 		_, minor := prerelease.APILifecycleRemoved()
@@ -48,7 +36,7 @@ func (k syncedKind) isRemoved() bool {
 }
 
 // inventory returns what Gatekeeper syncs or, if the input does not tell, what the template says that it needs.
-func (c converter) inventory(t *template, r *importer.Result) (in inventory, err error) {
+func (c converter) inventory(t *template, r *importer.Result) (in regoparams.Inventory, err error) {
 	requirements, err := parseRequiredData(t.requiredData)
 	if err != nil {
 		return in, fmt.Errorf("its template's annotation %s: %w", requiresSyncData, err)
@@ -57,7 +45,7 @@ func (c converter) inventory(t *template, r *importer.Result) (in inventory, err
 	if len(kinds) == 0 && c.installed.config.Kind == "" {
 		kinds, origin = slices.Concat(requirements...), "its template requires"
 	}
-	kinds = slices.DeleteFunc(slices.Clone(kinds), syncedKind.isRemoved)
+	kinds = slices.DeleteFunc(slices.Clone(kinds), isRemoved)
 	for _, required := range requirements {
 		if len(required) > 0 && !required.isMetBy(kinds) {
 			return in, fmt.Errorf("its template requires one of %q in data.inventory, and the input's Config and "+
@@ -78,7 +66,8 @@ func (c converter) inventory(t *template, r *importer.Result) (in inventory, err
 			"and a look-up never gives those")
 	}
 	slices.SortFunc(kinds, func(a, b syncedKind) int { return cmp.Compare(a.String(), b.String()) })
-	in = inventory{Kinds: slices.Compact(kinds), ExcludedNamespaces: c.installed.excludedFrom(syncProcess)}
+	in.Kinds = slices.Compact(kinds)
+	in.ExcludedNamespaces = c.installed.excludedFrom(syncProcess)
 	r.Note("it is granted Cluster, for data.inventory with what %s: %q. Let rego list and watch those that "+
 		"the template reads (chart: backends.rego.lookups)", origin, in.Kinds)
 	return in, nil
@@ -103,7 +92,8 @@ func parseRequiredData(annotation string) ([]requirement, error) {
 			for _, group := range alternative.Groups {
 				for _, version := range alternative.Versions {
 					for _, kind := range alternative.Kinds {
-						requirements[i] = append(requirements[i], syncedKind{group, version, kind})
+						synced := syncedKind{Group: group, Version: version, Kind: kind}
+						requirements[i] = append(requirements[i], synced)
 					}
 				}
 			}

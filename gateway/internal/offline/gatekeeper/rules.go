@@ -3,7 +3,6 @@ package gatekeeper
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/admitgate/admitgate/gateway/internal/offline/importer"
+	"github.com/admitgate/admitgate/internal/params/regoparams"
 	"github.com/admitgate/admitgate/internal/rules"
 )
 
@@ -52,14 +52,7 @@ var subresources = []subresource{
 	{"", "pods/log", schema.GroupKind{}, nil}, // Gatekeeper's webhook lists it, but it is only read.
 }
 
-// kindSelectors are a constraint's match.kinds. An empty list, here or in an item, stands for all.
-type kindSelectors []kindSelector
-
-type kindSelector struct {
-	APIGroups []string `json:"apiGroups,omitempty"`
-	Kinds     []string `json:"kinds,omitempty"`
-}
-
+// orAll returns the groups or the kinds of a selector, or the wildcard alone if they stand for all.
 func orAll(names []string) []string {
 	if len(names) == 0 || slices.Contains(names, rules.Any) {
 		return []string{rules.Any}
@@ -67,54 +60,37 @@ func orAll(names []string) []string {
 	return names
 }
 
-func (list kindSelectors) orAll() kindSelectors {
-	if len(list) == 0 {
-		return kindSelectors{{}}
-	}
-	return list
-}
-
-func (list kindSelectors) selects(kind schema.GroupKind) bool {
-	return slices.ContainsFunc(list.orAll(), func(s kindSelector) bool {
-		return rules.Lists(orAll(s.APIGroups), kind.Group) && rules.Lists(orAll(s.Kinds), kind.Kind)
-	})
-}
-
-func (list kindSelectors) selectsSecrets() bool {
-	return list.selects(schema.GroupKind{Kind: "Secret"}) ||
-		list.selects(schema.GroupKind{Group: "authentication.k8s.io", Kind: "TokenReview"})
-}
-
-func newRule(group string, operations []operation, resources ...string) rule {
-	return rule{Operations: operations, Rule: registrationv1.Rule{
-		APIGroups: []string{group}, APIVersions: []string{rules.Any}, Resources: resources,
-	}}
+// selectsSecrets reports whether a constraint matches a kind whose values the gateway withholds.
+func selectsSecrets(list regoparams.KindSelectors) bool {
+	return list.Selects(schema.GroupKind{Kind: "Secret"}) ||
+		list.Selects(schema.GroupKind{Group: "authentication.k8s.io", Kind: "TokenReview"})
 }
 
 // rules returns the requests that Gatekeeper's webhook gets, and whose object can be of a kind that a constraint
 // matches. Gatekeeper goes by kind and a rule by resource, so the rules may cover more: rego compares the kind too.
-func (c converter) rules(match matchSpec, t *template, r *importer.Result) (list []rule, err error) {
+func (c converter) rules(match regoparams.Match, t *template, r *importer.Result) (list []rule, err error) {
 	reaching := c.installed.webhook.Rules
 	if len(t.operations) > 0 {
-		ofTemplate := newRule(rules.Any, t.operations, "*/*")
+		ofTemplate := importer.NewRule(rules.Any, rules.Any, t.operations, "*/*")
 		if _, err := rules.FromAPI(ofTemplate); err != nil {
 			return nil, fmt.Errorf("its template's %w", err)
 		}
 		reaching = importer.Intersect(reaching, []rule{ofTemplate})
 	}
 	if match.Scope != "" {
-		ofScope := newRule(rules.Any, []operation{registrationv1.OperationAll}, "*/*")
+		ofScope := importer.NewRule(rules.Any, rules.Any, []operation{registrationv1.OperationAll}, "*/*")
 		ofScope.Scope = &match.Scope
 		reaching = importer.Intersect(reaching, []rule{ofScope})
 	}
 	for _, ofResource := range importer.Intersect(reaching, c.resourceRules(match.Kinds, r)) {
 		ofResource.Resources = slices.DeleteFunc(ofResource.Resources, isListedSubresource)
-		list = addRule(list, ofResource)
+		list = importer.AddRule(list, ofResource)
 	}
 	for _, s := range subresources {
-		if match.Kinds.selects(s.kind) {
-			for _, reached := range importer.Intersect(reaching, []rule{newRule(s.group, s.operations, s.pattern)}) {
-				list = addRule(list, reached)
+		if match.Kinds.Selects(s.kind) {
+			ofSubresource := importer.NewRule(s.group, rules.Any, s.operations, s.pattern)
+			for _, reached := range importer.Intersect(reaching, []rule{ofSubresource}) {
+				list = importer.AddRule(list, reached)
 			}
 		}
 	}
@@ -136,15 +112,18 @@ func (c converter) rules(match matchSpec, t *template, r *importer.Result) (list
 }
 
 // resourceRules returns rules for the resources of some kinds, with all their subresources.
-func (c converter) resourceRules(selectors kindSelectors, r *importer.Result) (list []rule) {
-	for _, s := range selectors.orAll() {
+func (c converter) resourceRules(selectors regoparams.KindSelectors, r *importer.Result) (list []rule) {
+	if len(selectors) == 0 {
+		selectors = regoparams.KindSelectors{{}}
+	}
+	for _, s := range selectors {
 		for _, kind := range orAll(s.Kinds) {
 			resources, open := c.resourcesOf(kind, orAll(s.APIGroups))
 			for _, resource := range resources {
-				list = append(list, newRule(resource.Group, writes, resource.Plural+"/*"))
+				list = append(list, importer.NewRule(resource.Group, rules.Any, writes, resource.Plural+"/*"))
 			}
 			for _, group := range open {
-				list = append(list, newRule(group, writes, "*/*"))
+				list = append(list, importer.NewRule(group, rules.Any, writes, "*/*"))
 			}
 			if len(open) > 0 && kind != rules.Any {
 				r.Note("it is called for every resource in the groups %q, since any of them may have the kind %s: "+
@@ -175,29 +154,6 @@ func (c converter) resourcesOf(kind string, groups []string) (resources []import
 func isListedSubresource(pattern string) bool {
 	return strings.HasSuffix(pattern, "/scale") ||
 		slices.ContainsFunc(subresources, func(s subresource) bool { return s.pattern == pattern })
-}
-
-// addRule adds a rule to a list, or its resources to a rule that differs in nothing else. A rule with a wildcard stays
-// apart, since the apiserver refuses one whose resources overlap.
-func addRule(list []rule, added rule) []rule {
-	if added.Scope != nil && *added.Scope == registrationv1.AllScopes {
-		added.Scope = nil
-	}
-	isWildcard := func(pattern string) bool { return strings.Contains(pattern, rules.Any) }
-	for i, other := range list {
-		both := slices.Concat(other.Resources, added.Resources)
-		sameResources := slices.Equal(other.Resources, added.Resources)
-		other.Resources = added.Resources
-		if reflect.DeepEqual(other, added) && (sameResources || !slices.ContainsFunc(both, isWildcard)) {
-			slices.Sort(both)
-			list[i].Resources = slices.Compact(both)
-			return list
-		}
-	}
-	if len(added.Resources) == 0 {
-		return list
-	}
-	return append(list, added)
 }
 
 // noteOperations says if a template is written for an operation that the default webhook does not get.

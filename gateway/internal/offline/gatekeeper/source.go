@@ -6,16 +6,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/admitgate/admitgate/internal/params/regoparams"
 )
-
-// maxSourceBytes is the limit of rego for a template with its libs.
-const maxSourceBytes = 128 << 10
-
-// unsupportedFunctions are those that rego refuses. Tests hold both lists to the docs.
-var unsupportedFunctions = []string{
-	"http.send", "net.lookup_ip_addr", "external_data", "opa.runtime", "json.match_schema", "json.verify_schema",
-	"graph.reachable_paths", "strings.render_template",
-}
 
 // These find names in Rego without parsing it, since admitgate does not link OPA.
 var (
@@ -26,20 +19,12 @@ var (
 	inventoryRef    = regexp.MustCompile(`(^|[^\w.])data(\.inventory\b|\["inventory"\])`)
 )
 
-// regoSource is a template's Rego, in the form of both Gatekeeper and the params of rego.
-type regoSource struct {
-	Rego    string   `json:"rego"`
-	Libs    []string `json:"libs,omitempty"`
-	Version string   `json:"version,omitempty"`
-}
-
-func (s regoSource) text() string {
-	return strings.Join(append([]string{s.Rego}, s.Libs...), "\n")
-}
+// regoSource is a template's Rego. Gatekeeper writes it as the params of rego do.
+type regoSource struct{ regoparams.Source }
 
 // code returns the text without its comments, and without its strings other than the kept ones.
 func (s regoSource) code(keep ...string) string {
-	return stringOrComment.ReplaceAllStringFunc(s.text(), func(token string) string {
+	return stringOrComment.ReplaceAllStringFunc(s.Text(), func(token string) string {
 		if slices.Contains(keep, token) {
 			return token
 		}
@@ -65,12 +50,12 @@ func (s regoSource) hasString(value string) bool {
 
 // checkSupported returns why rego would refuse a source that Gatekeeper takes.
 func (s regoSource) checkSupported() error {
-	if len(s.text()) > maxSourceBytes {
-		return fmt.Errorf("its template has more than %d KiB of Rego", maxSourceBytes>>10)
+	if s.Bytes() > regoparams.MaxSourceBytes {
+		return fmt.Errorf("its template has more than %d KiB of Rego", regoparams.MaxSourceBytes>>10)
 	}
 	code := s.code()
 	for _, call := range functionCall.FindAllStringSubmatch(code, -1) {
-		if slices.Contains(unsupportedFunctions, call[1]) {
+		if regoparams.UnsupportedFunctions[call[1]] != "" {
 			return fmt.Errorf("its template calls %s, which rego does not have", call[1])
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/admitgate/admitgate/gateway/internal/offline/importer"
@@ -212,7 +213,5 @@ func toSubresource(request *jsondoc.Value, kind schema.GroupKind) *jsondoc.Value
 	parent, name, _ := strings.Cut(subresources[i].pattern, "/")
 	// Many resources have a scale, and any of them will do.
 	parent = cmp.Or(strings.TrimPrefix(parent, "*"), "replicationcontrollers")
-	resource := jsondoc.Format(`{"group": "", "version": "v1", "resource": %s}`, parent)
-	return request.Set(resource, "resource").Set(resource, "requestResource").
-		Set(jsondoc.NewString(name), "subResource").Set(jsondoc.NewString(name), "requestSubResource")
+	return migration.ToSubresource(request, metav1.GroupVersionResource{Version: "v1", Resource: parent}, name)
 }

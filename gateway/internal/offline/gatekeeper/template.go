@@ -11,6 +11,7 @@ import (
 
 	"github.com/admitgate/admitgate/gateway/internal/offline/importer"
 	"github.com/admitgate/admitgate/internal/jsondoc"
+	"github.com/admitgate/admitgate/internal/params/regoparams"
 )
 
 const (
@@ -129,7 +130,7 @@ func (t target) codeFor(engine string) json.RawMessage {
 // regoSource returns the target's Rego. As in Gatekeeper, the field rego wins over an item of code.
 func (t target) regoSource() (source regoSource, err error) {
 	if t.Rego != "" {
-		return regoSource{Rego: t.Rego, Libs: t.Libs}, nil
+		return regoSource{regoparams.Source{Rego: t.Rego, Libs: t.Libs}}, nil
 	}
 	if text := t.codeFor(regoEngine); text != nil {
 		if err := json.Unmarshal(text, &source); err != nil {

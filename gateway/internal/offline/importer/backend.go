@@ -5,7 +5,9 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -45,22 +47,19 @@ func NewBackend(p Policy, options Options, r *Result) error {
 	s.Endpoint = bundledEndpoint(p.Bundled, options)
 	s.Params = &runtime.RawExtension{Raw: params}
 	s.Mode = modes[max(0, slices.Index(modes, s.Mode), slices.Index(modes, options.Mode))]
-	s.NamespaceSelector = narrowing(s.NamespaceSelector)
-	s.ObjectSelector = narrowing(s.ObjectSelector)
+	s.NamespaceSelector = nilIfEmpty(s.NamespaceSelector)
+	s.ObjectSelector = nilIfEmpty(s.ObjectSelector)
 	// No other engine judges a subresource that its policy does not name.
 	s.Subresources = apis.ExactSubresources
 	// A ValidatingAdmissionPolicy has no timeout, and Kyverno's is this one.
 	s.Timeout = cmp.Or(s.Timeout, fmt.Sprintf("%ds", nativeTimeout))
 	s.Include = append([]apis.Include{apis.ManagedFields}, s.Include...)
-	if seesSecrets(inAnyVersion(p.Rules)) {
-		s.Include = append(s.Include, apis.SecretData)
-		r.Note("it is granted SecretData, which it saw natively; remove that if it reads no secret values")
-	}
+	grantSecretData(&s, inAnyVersion(p.Rules), r)
 	if p.SkipsKubeSystem {
 		chooseEntry(&s, failsClosed, options, r)
 	} else {
-		scope(&s, failsClosed, options, r)
-		if !s.IncludeExempt && !sawExempt(&s) {
+		keepScope(&s, failsClosed, options, r)
+		if !s.IncludeExempt && !selectsExempt(&s) {
 			r.Note("it does not see the exempt namespaces, should its selector match one: kube-system, " +
 				"kube-node-lease and the gateway's own")
 		}
@@ -100,6 +99,14 @@ func NewException(name string, spec apis.ExceptionSpec, r *Result) error {
 func NameOf(name, source string) string {
 	sum := sha256.Sum256([]byte(source))
 	return fmt.Sprintf("%s-%x", cmp.Or(stemOf(name), "policy"), sum[:6])
+}
+
+var notInLabel = regexp.MustCompile(`[^a-z0-9]+`)
+
+// stemOf returns the start of a name as a part of a DNS label.
+func stemOf(name string) string {
+	stem := notInLabel.ReplaceAllString(strings.ToLower(name), "-")
+	return strings.Trim(stem[:min(len(stem), 40)], "-")
 }
 
 // bundledEndpoint returns where a Backend reaches a bundled server.

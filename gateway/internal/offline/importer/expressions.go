@@ -74,8 +74,10 @@ func SyntaxError(e *celcommon.Error) error {
 // fieldOf returns the field that is selected from an expression, or "".
 func fieldOf(e ast.NavigableExpr) string {
 	parent, found := e.Parent()
+	if !found {
+		return ""
+	}
 	switch {
-	case !found:
 	case parent.Kind() == ast.SelectKind:
 		return parent.AsSelect().FieldName()
 	case parent.Kind() == ast.CallKind && parent.AsCall().FunctionName() == operators.OptSelect:

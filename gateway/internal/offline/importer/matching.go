@@ -68,10 +68,10 @@ func (b bound) matching(r *Result) (m matching, err error) {
 		m = m.with("exact binding", celtext.Rules(celtext.SentResource, binding.ResourceRules))
 	}
 
-	m.namespaces = both(policy.NamespaceSelector, binding.NamespaceSelector)
-	m.objects = cmp.Or(narrowing(binding.ObjectSelector), policy.ObjectSelector)
+	m.namespaces = intersectSelectors(policy.NamespaceSelector, binding.NamespaceSelector)
+	m.objects = cmp.Or(nilIfEmpty(binding.ObjectSelector), policy.ObjectSelector)
 	// The old object may match one selector and the new one the other, so the two cannot become one.
-	if narrowing(policy.ObjectSelector) != nil && narrowing(binding.ObjectSelector) != nil {
+	if nilIfEmpty(policy.ObjectSelector) != nil && nilIfEmpty(binding.ObjectSelector) != nil {
 		m = m.with("policy objectSelector", "[object, oldObject].exists(o, o != null && "+
 			celtext.Selector("o.?metadata.?labels", policy.ObjectSelector)+")")
 	}
@@ -82,7 +82,7 @@ func (b bound) matching(r *Result) (m matching, err error) {
 	if !isExact(binding) {
 		m.noteVersions(binding.ExcludeResourceRules, r)
 	}
-	covered := converted(Unnamed(m.rules.ResourceRules))
+	covered := toProtoRules(Unnamed(m.rules.ResourceRules))
 	if !isExact(policy) && len(rules.Masked(covered, covered)) > 0 {
 		r.Note("its rules name one resource in different versions, so a write may be judged in each of them; " +
 			"natively it is judged once")
@@ -169,10 +169,10 @@ func (m *matching) fitToWebhooks(r *Result) error {
 	return nil
 }
 
-// both returns a selector for the labels that both select. Nil selects all.
-func both(a, b *metav1.LabelSelector) *metav1.LabelSelector {
-	if narrowing(a) == nil || narrowing(b) == nil {
-		return cmp.Or(narrowing(a), b)
+// intersectSelectors returns a selector for the labels that both select. Nil selects all.
+func intersectSelectors(a, b *metav1.LabelSelector) *metav1.LabelSelector {
+	if nilIfEmpty(a) == nil || nilIfEmpty(b) == nil {
+		return cmp.Or(nilIfEmpty(a), b)
 	}
 	return &metav1.LabelSelector{
 		MatchLabels: a.MatchLabels, MatchExpressions: slices.Concat(a.MatchExpressions, celtext.Requirements(b)),

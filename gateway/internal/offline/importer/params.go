@@ -75,7 +75,7 @@ func (b bound) uses(all Objects, m matching) ([]use, error) {
 		if perNamespace {
 			u.matching = m.with("namespace of the params",
 				fmt.Sprintf("%s == %q", celtext.RequestNamespace, o.Namespace()))
-			u.namespaces = both(m.namespaces, &metav1.LabelSelector{
+			u.namespaces = intersectSelectors(m.namespaces, &metav1.LabelSelector{
 				MatchLabels: map[string]string{corev1.LabelMetadataName: o.Namespace()},
 			})
 			namespaces = append(namespaces, o.Namespace())
@@ -112,7 +112,7 @@ func (b bound) uses(all Objects, m matching) ([]use, error) {
 				Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn,
 				Values: slices.Compact(namespaces),
 			}}
-			rest.namespaces = both(m.namespaces, &metav1.LabelSelector{MatchExpressions: others})
+			rest.namespaces = intersectSelectors(m.namespaces, &metav1.LabelSelector{MatchExpressions: others})
 		}
 	case len(rest.refusals) > 0:
 		rest.rules.ResourceRules = intersect(slices.DeleteFunc(slices.Clone(m.rules.ResourceRules),
@@ -166,18 +166,20 @@ func findParams(
 		return nil, false, fmt.Errorf("paramRef has a namespace, but a %s is cluster-scoped", kind.Kind)
 	}
 	for _, o := range all[groupKind] {
-		matches := ref.Name != "" && o.Name() == ref.Name || selector.Matches(o.Labels())
-		switch {
-		case !matches:
-		case namespaced && o.Namespace() == "":
+		if matches := ref.Name != "" && o.Name() == ref.Name || selector.Matches(o.Labels()); !matches {
+			continue
+		}
+		if namespaced && o.Namespace() == "" {
 			return nil, false, fmt.Errorf("%s: the %s %s needs its namespace", o.Source, kind.Kind, o.Name())
-		case ref.Namespace != "" && o.Namespace() != ref.Namespace:
-		case o.APIVersion() != kind.APIVersion:
+		}
+		if ref.Namespace != "" && o.Namespace() != ref.Namespace {
+			continue
+		}
+		if o.APIVersion() != kind.APIVersion {
 			return nil, false, fmt.Errorf("%s: the policy takes its params as %s, and only a cluster can convert them",
 				o.Source, kind.APIVersion)
-		default:
-			found = append(found, o)
 		}
+		found = append(found, o)
 	}
 	if len(found) > maxParams {
 		return nil, false, fmt.Errorf("its paramRef matches %d objects, and the limit is %d", len(found), maxParams)

@@ -228,7 +228,7 @@ func TestAnIntersectionMatchesWhatBothMatch(t *testing.T) {
 	}), 1, 3)
 	matches := func(list []namedRule, request *backendv1.Request) bool {
 		return slices.ContainsFunc(list, func(rule namedRule) bool {
-			return rules.MatchAny(converted(Unnamed([]namedRule{rule})), request) && (len(rule.ResourceNames) == 0 ||
+			return rules.MatchAny(toProtoRules(Unnamed([]namedRule{rule})), request) && (len(rule.ResourceNames) == 0 ||
 				slices.Contains(rule.ResourceNames, request.GetName()))
 		})
 	}

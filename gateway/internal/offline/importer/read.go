@@ -26,9 +26,9 @@ func (h *hook) source() string {
 	return h.kind + "/" + h.configuration.Name + "/" + h.Name
 }
 
-// read returns the webhooks in the apiserver's order: mutators first, by the
+// readWebhooks returns the webhooks in the apiserver's order: mutators first, by the
 // name of their configuration, then as listed. Other kinds of object are passed over.
-func read(documents []manifest.Document) ([]*hook, error) {
+func readWebhooks(documents []manifest.Document) ([]*hook, error) {
 	roles := map[string]apis.Role{
 		"MutatingWebhookConfiguration": apis.Mutator, "ValidatingWebhookConfiguration": apis.Validator,
 	}

@@ -2,6 +2,7 @@ package importer
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -11,6 +12,40 @@ import (
 )
 
 type namedRule = registrationv1.NamedRuleWithOperations
+
+// NewRule returns a rule for some resources in one group and version.
+func NewRule(
+	group, version string, operations []registrationv1.OperationType, resources ...string,
+) registrationv1.RuleWithOperations {
+	return registrationv1.RuleWithOperations{Operations: operations, Rule: registrationv1.Rule{
+		APIGroups: []string{group}, APIVersions: []string{version}, Resources: resources,
+	}}
+}
+
+// AddRule adds a rule to a list, or its resources to a rule that differs in nothing else. A rule with a wildcard stays
+// apart, since the apiserver refuses one whose resources overlap.
+func AddRule(
+	list []registrationv1.RuleWithOperations, added registrationv1.RuleWithOperations,
+) []registrationv1.RuleWithOperations {
+	if added.Scope != nil && *added.Scope == registrationv1.AllScopes {
+		added.Scope = nil
+	}
+	isWildcard := func(pattern string) bool { return strings.Contains(pattern, rules.Any) }
+	for i, other := range list {
+		both := slices.Concat(other.Resources, added.Resources)
+		sameResources := slices.Equal(other.Resources, added.Resources)
+		other.Resources = added.Resources
+		if reflect.DeepEqual(other, added) && (sameResources || !slices.ContainsFunc(both, isWildcard)) {
+			slices.Sort(both)
+			list[i].Resources = slices.Compact(both)
+			return list
+		}
+	}
+	if len(added.Resources) == 0 {
+		return list
+	}
+	return append(list, added)
+}
 
 // Unnamed returns rules without their resourceNames.
 func Unnamed(list []namedRule) (plain []registrationv1.RuleWithOperations) {

@@ -17,8 +17,8 @@ const (
 	injectFromSecret      = "cert-manager.io/inject-ca-from-secret"
 )
 
-// trust says where a webhook's CA comes from, and sets that if the input has no caBundle and tells the source.
-func trust(h *hook, all Objects, r *Result) {
+// setTrust says where a webhook's CA comes from, and sets that if the input has no caBundle and tells the source.
+func setTrust(h *hook, all Objects, r *Result) {
 	annotations := h.configuration.Annotations
 	injected := slices.ContainsFunc(slices.Collect(maps.Keys(annotations)), func(key string) bool {
 		return strings.HasPrefix(key, "cert-manager.io/inject-") ||

@@ -49,14 +49,14 @@ func NoteWildcards(list []registrationv1.RuleWithOperations, r *Result, skip ...
 	}
 }
 
-// converted takes valid rules.
-func converted(list []registrationv1.RuleWithOperations) []*backendv1.Rule {
+// toProtoRules takes valid rules.
+func toProtoRules(list []registrationv1.RuleWithOperations) []*backendv1.Rule {
 	return (&apis.Spec{Rules: list}).Overrides().GetRules()
 }
 
 // inAnyVersion converts valid rules, and widens them to all versions.
 func inAnyVersion(list []registrationv1.RuleWithOperations) []*backendv1.Rule {
-	all := converted(list)
+	all := toProtoRules(list)
 	for _, rule := range all {
 		rule.ApiVersions = []string{rules.Any}
 	}

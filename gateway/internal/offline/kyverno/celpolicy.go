@@ -204,19 +204,20 @@ func (s *celPolicySpec) withAutogen(d *draft, rewrite func(workloads, *draft)) [
 		return drafts
 	}
 	wanted := s.Autogen.PodControllers.Controllers
+	operations := s.MatchConstraints.ResourceRules[0].Operations
 	for _, w := range []workloads{templates, cronJobs} {
-		var list []namedRule
+		var list []registrationv1.RuleWithOperations
 		for _, c := range w.controllers {
 			// Only a ClusterPolicy's autogen knows ReplicationControllers.
 			if c.group != "" && (wanted == nil || slices.Contains(wanted, c.resource)) {
-				list = addResource(list, c.group, "v1", c.resource, s.MatchConstraints.ResourceRules[0].Operations)
+				list = importer.AddRule(list, importer.NewRule(c.group, "v1", operations, c.resource))
 			}
 		}
 		if len(list) == 0 {
 			continue
 		}
 		generated := d.variant(w.prefix)
-		generated.params.MatchConstraints.ResourceRules = list
+		generated.params.MatchConstraints.ResourceRules = importer.Named(list)
 		generated.conditions = nil
 		rewrite(w, generated)
 		drafts = append(drafts, generated)

@@ -18,15 +18,6 @@ type (
 	operation = registrationv1.OperationType
 )
 
-func newRule(group, version string, resources []string, operations []operation) namedRule {
-	return namedRule{RuleWithOperations: registrationv1.RuleWithOperations{
-		Operations: operations,
-		Rule: registrationv1.Rule{
-			APIGroups: []string{group}, APIVersions: []string{version}, Resources: resources,
-		},
-	}}
-}
-
 // covers reports whether rules match some operation on a resource, which may be RESOURCE/SUBRESOURCE.
 func covers(list []namedRule, group, resource string) bool {
 	name, subresource, _ := strings.Cut(resource, "/")
@@ -99,7 +90,8 @@ func (k kindSelector) withSubresource(plural string) string {
 
 // rulesFor returns the rules for some operations on a ClusterPolicy's kinds. A kind without a group is matched in
 // every group, and a Pod includes its ephemeral containers.
-func rulesFor(all importer.Objects, kinds []string, operations []operation) (list []namedRule, err error) {
+func rulesFor(all importer.Objects, kinds []string, operations []operation) ([]namedRule, error) {
+	var list []registrationv1.RuleWithOperations
 	for _, text := range kinds {
 		k := parseKind(text)
 		resources, err := k.resolve(all)
@@ -107,29 +99,14 @@ func rulesFor(all importer.Objects, kinds []string, operations []operation) (lis
 			return nil, err
 		}
 		for _, resource := range resources {
-			list = addResource(list, k.group, k.version, k.withSubresource(resource.Plural), operations)
+			pattern := k.withSubresource(resource.Plural)
+			list = importer.AddRule(list, importer.NewRule(k.group, k.version, operations, pattern))
 		}
 		isPod := rules.Lists([]string{k.group}, "") && rules.Lists([]string{k.version}, "v1") &&
 			rules.Lists([]string{k.kind}, "Pod")
 		if isPod && k.subresource == "" {
-			list = addResource(list, "", "v1", "pods/ephemeralcontainers", operations)
+			list = importer.AddRule(list, importer.NewRule("", "v1", operations, "pods/ephemeralcontainers"))
 		}
 	}
-	return list, nil
-}
-
-// addResource adds a resource to rules that all have the same operations.
-func addResource(list []namedRule, group, version, resource string, operations []operation) []namedRule {
-	for i, rule := range list {
-		// A rule may not have a wildcard beside what that covers.
-		hasWildcard := strings.Contains(resource+strings.Join(rule.Resources, ""), rules.Any)
-		if rule.APIGroups[0] != group || rule.APIVersions[0] != version || hasWildcard {
-			continue
-		}
-		if !slices.Contains(rule.Resources, resource) {
-			list[i].Resources = append(rule.Resources, resource)
-		}
-		return list
-	}
-	return append(list, newRule(group, version, []string{resource}, operations))
+	return importer.Named(list), nil
 }

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/admitgate/admitgate/gateway/internal/offline/migration"
 	"github.com/admitgate/admitgate/internal/jsondoc"
 )
 
@@ -68,11 +69,8 @@ func (v *values) toSubresource(review *jsondoc.Value, kind schema.GroupVersionKi
 			continue
 		}
 		_, name, _ := strings.Cut(sub.Name, "/")
-		resource := jsondoc.Format("%s",
-			metav1.GroupVersionResource{Group: parent.Group, Version: parent.Version, Resource: parent.Name})
-		return review.Set(resource, "request", "resource").Set(resource, "request", "requestResource").
-			Set(jsondoc.NewString(name), "request", "subResource").
-			Set(jsondoc.NewString(name), "request", "requestSubResource")
+		resource := metav1.GroupVersionResource{Group: parent.Group, Version: parent.Version, Resource: parent.Name}
+		return review.Set(migration.ToSubresource(review.Get("request"), resource, name), "request")
 	}
 	return review
 }

@@ -7,13 +7,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	admissionv1 "k8s.io/api/admission/v1"
-	authenticationv1 "k8s.io/api/authentication/v1"
-
 	"github.com/admitgate/admitgate/gateway/internal/offline/check"
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/manifest"
-	"github.com/admitgate/admitgate/internal/review"
 )
 
 // Format is the test file of one engine.
@@ -42,9 +38,7 @@ type Case struct {
 	Objects []*jsondoc.Value
 	// Sources, if set, selects the results of import that the case is about. Check gets only their outcomes.
 	Sources func(source string) bool
-	// MayFail is set if Check judges failed calls too. Otherwise such a call fails the case.
-	MayFail bool
-	// Check returns how a decision differs from the expected one.
+	// Check returns how a decision differs from the expected one. A failed call fails the case before that.
 	Check func(Decision) error
 	// Err is set for a case that cannot be run. A case without a Request passes if Err is nil.
 	Err error
@@ -95,38 +89,4 @@ func formatOf(document manifest.Document, formats []Format) *Format {
 		}
 	}
 	return nil
-}
-
-// Review returns the AdmissionReview of a write. Either object may be nil. A namespaced object that names no namespace
-// is put in the default one. The definitions give the plurals and scopes of custom kinds, and others are guessed.
-func Review(
-	operation admissionv1.Operation, object, old *jsondoc.Value, user authenticationv1.UserInfo,
-	definitions ...*jsondoc.Value,
-) (*jsondoc.Value, error) {
-	simulation := review.Simulation{Namespace: check.DefaultNamespace}
-	for _, definition := range definitions {
-		simulation.Learn(definition)
-	}
-	r, err := simulation.Review(cmp.Or(object, old))
-	if err != nil {
-		return nil, err
-	}
-	kind := jsondoc.Format(`{"group": %s, "version": %s, "kind": %s}`,
-		r.Request.GetKind().GetGroup(), r.Request.GetKind().GetVersion(), r.Request.GetKind().GetKind())
-	resource := jsondoc.Format(`{"group": %s, "version": %s, "resource": %s}`,
-		r.Request.GetKind().GetGroup(), r.Request.GetKind().GetVersion(), r.Request.GetResource().GetResource())
-	request := jsondoc.Format(`{"uid": %s, "operation": %s, "name": %s, "namespace": %s, "userInfo": %s}`,
-		r.Request.GetUid(), operation, r.Request.GetName(), r.Request.GetNamespace(), user).
-		Set(kind, "kind").Set(kind, "requestKind").Set(resource, "resource").Set(resource, "requestResource")
-	if object != nil {
-		request = request.Set(r.Object, "object")
-	}
-	if old != nil {
-		stored, err := simulation.Review(old)
-		if err != nil {
-			return nil, err
-		}
-		request = request.Set(stored.Object, "oldObject")
-	}
-	return jsondoc.Format(`{"apiVersion": %s, "kind": %s}`, review.V1, review.Kind).Set(request, "request"), nil
 }

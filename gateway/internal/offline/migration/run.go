@@ -154,7 +154,7 @@ func (c *Case) checkOf(backends []string) func(Decision) error {
 			return !slices.Contains(backends, o.Backend)
 		})
 		for i := range d.Outcomes {
-			if o := &d.Outcomes[i]; !c.MayFail && (o.Failure != nil || len(o.FailedRules()) > 0) {
+			if o := &d.Outcomes[i]; o.Failure != nil || len(o.FailedRules()) > 0 {
 				return fmt.Errorf("%s could not judge all of it", o.Backend)
 			}
 		}
