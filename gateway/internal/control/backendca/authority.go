@@ -7,9 +7,11 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
@@ -71,6 +73,24 @@ func openAuthority(data map[string][]byte) *authority {
 	a.signer = open(certs.CertKey, certs.KeyKey)
 	a.next = open(certs.NextCertKey, certs.NextKeyKey)
 	return a
+}
+
+// authorityCache keeps the last authority that was opened, since the issuer's loops need it several times a second.
+type authorityCache struct {
+	mu   sync.Mutex
+	data map[string][]byte
+	last *authority
+}
+
+// open returns what openAuthority does. It parses the keys again only if the data has changed or a CA has expired.
+func (c *authorityCache) open(data map[string][]byte) *authority {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	expired := func(ca *tls.Certificate) bool { return ca != nil && hasExpired(ca.Leaf) }
+	if c.last == nil || !maps.EqualFunc(c.data, data, bytes.Equal) || expired(c.last.signer) || expired(c.last.next) {
+		c.data, c.last = maps.Clone(data), openAuthority(data)
+	}
+	return c.last
 }
 
 func hasExpired(certificate *x509.Certificate) bool {

@@ -47,10 +47,11 @@ type issuer struct {
 	clientVersion string
 	wanted        Wanted
 
+	authorities    authorityCache
 	trusted, teams *filler
 	// unusable is why the CA's Secret cannot be read, written or rotated, or nil.
 	unusable atomic.Pointer[error]
-	trouble  certs.Trouble
+	problems certs.ProblemLog
 }
 
 func newIssuer(
@@ -91,14 +92,14 @@ func (i *issuer) stepTrusted(ctx context.Context) {
 	i.followClient()
 	secret, err := i.readCA()
 	if err == nil {
-		p, filled := i.fillTrusted(ctx, openAuthority(secret.Data))
+		p, filled := i.fillTrusted(ctx, i.authorities.open(secret.Data))
 		err = i.advance(ctx, secret, p, filled)
 	}
 	if err != nil {
 		err = fmt.Errorf("the Secret %s: %w", i.own(i.CASecret), err)
 	}
 	i.unusable.Store(&err)
-	i.trouble.Report(i.Log, "cannot keep the backends' CA up to date", err)
+	i.problems.Report(i.Log, "cannot keep the backends' CA up to date", err)
 }
 
 // followClient makes the client's Secret due if the watch shows it missing or changed. A replica that starts
@@ -198,7 +199,7 @@ func (i *issuer) stepTeams(ctx context.Context) {
 		return
 	}
 	// What is wrong with a team's Secret is in the status of its binding, and not in the gateway's log.
-	if a := openAuthority(secret.Data); a.issuing() != nil {
+	if a := i.authorities.open(secret.Data); a.issuing() != nil {
 		i.teams.step(ctx, a, targets, slog.New(slog.DiscardHandler))
 	}
 }

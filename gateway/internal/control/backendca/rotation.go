@@ -2,7 +2,7 @@ package backendca
 
 import (
 	"context"
-	"crypto/x509"
+	"crypto/tls"
 	"errors"
 	"slices"
 	"time"
@@ -47,8 +47,8 @@ func (p progress) wait(urgent bool) error {
 //
 // Each holder works with all that are one step ahead or behind, so a step waits until the last has reached them all.
 func (i *issuer) rotate(ctx context.Context, secret *corev1.Secret, p progress) (step string, err error) {
-	data := secret.Data
-	a := openAuthority(data)
+	data := certs.Rotation(secret.Data)
+	a := i.authorities.open(data)
 	_, asked := secret.Annotations[certs.RotateAnnotation]
 	switch {
 	case a.issuing() == nil:
@@ -61,27 +61,29 @@ func (i *issuer) rotate(ctx context.Context, secret *corev1.Secret, p progress) 
 				return "", err
 			}
 		}
-		data[certs.CertKey], data[certs.KeyKey] = data[certs.NextCertKey], data[certs.NextKeyKey]
-		delete(data, certs.NextCertKey)
-		delete(data, certs.NextKeyKey)
+		data.Switch()
 		return "switch", nil
 	case len(a.trusted) > 1:
 		// A Secret that stays unwritable must not keep the following rotation from starting.
-		if err := p.wait(isDue(a.signer.Leaf)); err != nil {
+		if err := p.wait(certs.IsDue(a.signer.Leaf)); err != nil {
 			return "", err
 		}
-		data[certs.CAKey] = certs.Bundle{a.signer.Leaf}.PEM()
+		data.Drop(a.signer.Leaf)
 		return "drop", nil
-	case asked, isDue(a.signer.Leaf):
+	case asked, certs.IsDue(a.signer.Leaf):
 		delete(secret.Annotations, certs.RotateAnnotation)
-		return "trust", i.addCA(data, a.trusted, certs.NextCertKey, certs.NextKeyKey)
+		ca, err := i.newCA()
+		if err != nil {
+			return "", err
+		}
+		return "trust", data.Trust(ca, ca.Leaf, a.trusted)
 	}
 	return "", nil
 }
 
 // replaceLostCA makes a CA when no key can sign. If the client's Secret still has CAs that have not expired, the new
 // one starts a rotation from those, so that the certificates in use work until it has reached every holder.
-func (i *issuer) replaceLostCA(ctx context.Context, data map[string][]byte) (step string, err error) {
+func (i *issuer) replaceLostCA(ctx context.Context, data certs.Rotation) (step string, err error) {
 	client, err := i.core.Secrets(i.Namespace).Get(ctx, i.ClientSecret, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		client, err = &corev1.Secret{}, nil
@@ -94,25 +96,17 @@ func (i *issuer) replaceLostCA(ctx context.Context, data map[string][]byte) (ste
 		old, _ = tlsfiles.ParseCertificates(own.Data[certs.CAKey])
 		old = slices.DeleteFunc(old, hasExpired)
 	}
+	ca, err := i.newCA()
+	if err != nil {
+		return "", err
+	}
 	clear(data)
 	if len(old) == 0 {
-		return "issue", i.addCA(data, nil, certs.CertKey, certs.KeyKey)
+		return "issue", data.Issue(ca, ca.Leaf, nil)
 	}
-	return "trust", i.addCA(data, old, certs.NextCertKey, certs.NextKeyKey)
+	return "trust", data.Trust(ca, ca.Leaf, old)
 }
 
-// addCA makes a CA, stores it under two keys, and trusts it beside the others.
-func (o *Options) addCA(data map[string][]byte, others certs.Bundle, certKey, keyKey string) error {
-	ca, err := certs.NewCA("admitgate backend CA", o.Validity)
-	if err != nil {
-		return err
-	}
-	data[certs.CAKey] = append(others, ca.Leaf).PEM()
-	data[certKey], data[keyKey], err = certs.EncodePair(ca)
-	return err
-}
-
-// isDue reports whether a CA is in the last third of its lifetime.
-func isDue(ca *x509.Certificate) bool {
-	return time.Until(ca.NotAfter) < certs.Lifetime(ca)/3
+func (o *Options) newCA() (*tls.Certificate, error) {
+	return certs.NewCA("admitgate backend CA", o.Validity)
 }

@@ -6,9 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
-	"maps"
 	"slices"
-	"time"
 )
 
 // Bundle is a list of CA certificates.
@@ -52,34 +50,4 @@ func (b Bundle) root(pair *tls.Certificate, host string) *x509.Certificate {
 		return nil
 	}
 	return chains[0][len(chains[0])-1]
-}
-
-// dated is a set of CAs, each with a time.
-type dated map[string]datedCA
-
-type datedCA struct {
-	ca *x509.Certificate
-	at time.Time
-}
-
-func (d dated) set(at time.Time, cas ...*x509.Certificate) {
-	for _, ca := range cas {
-		d[string(ca.Raw)] = datedCA{ca, at}
-	}
-}
-
-// expire drops the CAs whose time lies further back than age.
-func (d dated) expire(age time.Duration) {
-	maps.DeleteFunc(d, func(_ string, entry datedCA) bool { return time.Since(entry.at) > age })
-}
-
-// olderThan returns the CAs whose time lies at least age back, always in the same order.
-func (d dated) olderThan(age time.Duration) Bundle {
-	var b Bundle
-	for _, key := range slices.Sorted(maps.Keys(d)) {
-		if time.Since(d[key].at) >= age {
-			b = append(b, d[key].ca)
-		}
-	}
-	return b
 }

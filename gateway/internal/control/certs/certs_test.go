@@ -46,7 +46,9 @@ func newMaterial(t *testing.T) material {
 func materialFor(t *testing.T, name string) material {
 	t.Helper()
 	m := material{}
-	check(t, (&Issuer{Hosts: []string{name}, Validity: time.Hour}).issue(m, nil, CertKey, KeyKey))
+	pair, ca, err := (&Issuer{Hosts: []string{name}, Validity: time.Hour}).newPair()
+	check(t, err)
+	check(t, Rotation(m).Issue(pair, ca, nil))
 	return m
 }
 

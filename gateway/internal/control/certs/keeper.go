@@ -51,10 +51,10 @@ type Keeper struct {
 	state atomic.Pointer[state]
 
 	// The rest belongs to Step.
-	cas        Bundle // the last good answer of CAs
-	used       dated  // when each CA was last in cas, or vouched for the certificate
-	registered dated  // since when each CA is registered; nil before the first read
-	trouble    Trouble
+	cas        Bundle   // the last good answer of CAs
+	used       timedCAs // when each CA was last in cas, or vouched for the certificate
+	registered timedCAs // since when each CA is registered; nil before the first read
+	problems   ProblemLog
 }
 
 type state struct {
@@ -97,7 +97,7 @@ func (k *Keeper) Step(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	if k.used == nil {
-		k.used = dated{}
+		k.used = timedCAs{}
 	}
 	s := k.load()
 	casErr := k.readCAs()
@@ -134,7 +134,7 @@ func (k *Keeper) Step(ctx context.Context) {
 	if err == nil && k.Registered != nil {
 		err = casErr
 	}
-	k.trouble.Report(k.Log, "the serving certificate or its CA bundle is not up to date", err)
+	k.problems.Report(k.Log, "the serving certificate or its CA bundle is not up to date", err)
 }
 
 func (k *Keeper) readCAs() error {
@@ -158,13 +158,12 @@ func (k *Keeper) choose(ctx context.Context, s *state, newest *tls.Certificate) 
 	}
 	trusted, settled, found, err := k.trust(ctx)
 	var hold error
-	switch {
-	case !changed, s.serving == nil, time.Now().After(s.serving.Leaf.NotAfter):
-	case err != nil:
+	if replacesValid := changed && s.serving != nil && !time.Now().After(s.serving.Leaf.NotAfter); replacesValid {
 		hold = err
-	// If the apiserver would refuse the old one too, there is nothing to lose.
-	case settled.root(newest, k.Host) == nil && trusted.root(s.serving, k.Host) != nil:
-		hold = errors.New("a new certificate waits for its CA to be in the bundle that the apiserver uses")
+		// If the apiserver would refuse the old one too, there is nothing to lose.
+		if err == nil && settled.root(newest, k.Host) == nil && trusted.root(s.serving, k.Host) != nil {
+			hold = errors.New("a new certificate waits for its CA to be in the bundle that the apiserver uses")
+		}
 	}
 	if changed && hold == nil {
 		s.serving = newest
@@ -194,33 +193,14 @@ func (k *Keeper) trust(ctx context.Context) (trusted, settled Bundle, found bool
 	if k.registered == nil {
 		// Replicas that were here before may still serve certificates from these.
 		k.used.set(time.Now(), trusted...)
-		k.registered = dated{}
+		k.registered = timedCAs{}
 		k.registered.set(time.Time{}, trusted...)
 	}
-	maps.DeleteFunc(k.registered, func(_ string, entry datedCA) bool { return !trusted.holds(entry.ca) })
+	maps.DeleteFunc(k.registered, func(_ string, entry timedCA) bool { return !trusted.holds(entry.ca) })
 	for _, ca := range trusted {
 		if _, known := k.registered[string(ca.Raw)]; !known {
 			k.registered.set(time.Now(), ca)
 		}
 	}
 	return trusted, k.registered.olderThan(k.Overlap / settleShare), found, nil
-}
-
-// Trouble logs a problem once, and only if it lasts: a cache that is filling,
-// or a write that lost a race, is put right by the next step.
-type Trouble struct {
-	text  string
-	times int
-}
-
-// Report takes the result of one step.
-func (t *Trouble) Report(log *slog.Logger, message string, err error) {
-	if text := fmt.Sprint(err); text != t.text {
-		t.text = text
-		t.times = 0
-	}
-	t.times++
-	if err != nil && t.times == 4 {
-		log.Warn(message, "cause", err)
-	}
 }

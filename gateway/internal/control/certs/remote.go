@@ -32,7 +32,7 @@ type Remote struct {
 	mu      sync.Mutex
 	readAt  time.Time
 	problem error
-	seen    dated // when each CA was last in the bundle
+	seen    timedCAs // when each CA was last in the bundle
 }
 
 // Refresh reads the bundle if that is due. It fails only while none has ever been read.
@@ -83,7 +83,7 @@ func (r *Remote) read(ctx context.Context) error {
 		return err
 	}
 	if r.seen == nil {
-		r.seen = dated{}
+		r.seen = timedCAs{}
 	}
 	r.seen.set(time.Now(), cas...)
 	r.seen.expire(keepRemoved)

@@ -53,9 +53,9 @@ type Issuer struct {
 
 // Run keeps the Secret good until ctx ends.
 func (i *Issuer) Run(ctx context.Context) {
-	var trouble Trouble
+	var problems ProblemLog
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		trouble.Report(i.Log, "cannot keep the certificate Secret up to date", i.step(ctx))
+		problems.Report(i.Log, "cannot keep the certificate Secret up to date", i.step(ctx))
 	}, stepEvery)
 }
 
@@ -77,8 +77,8 @@ func (i *Issuer) step(ctx context.Context) error {
 			format)
 	}
 	secret = secret.DeepCopy()
-	did, err := i.advance(ctx, secret)
-	if did == "" || err != nil {
+	step, err := i.advance(ctx, secret)
+	if step == "" || err != nil {
 		return err
 	}
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, FormatAnnotation, format)
@@ -89,17 +89,17 @@ func (i *Issuer) step(ctx context.Context) error {
 		_, err = i.Secrets.Update(ctx, secret, metav1.UpdateOptions{})
 	}
 	if err == nil {
-		i.Log.Info("certificate Secret written", "secret", i.Name, "step", did)
+		i.Log.Info("certificate Secret written", "secret", i.Name, "step", step)
 	}
 	return err
 }
 
 // advance takes the next step of a rotation in secret, if one is due, and names it.
-func (i *Issuer) advance(ctx context.Context, secret *corev1.Secret) (did string, err error) {
+func (i *Issuer) advance(ctx context.Context, secret *corev1.Secret) (step string, err error) {
 	if secret.Data == nil {
 		secret.Data = map[string][]byte{}
 	}
-	data := secret.Data
+	data := Rotation(secret.Data)
 	cas, _ := tlsfiles.ParseCertificates(data[CAKey])
 	current, root := i.usable(cas, data[CertKey], data[KeyKey])
 	next, _ := i.usable(cas, data[NextCertKey], data[NextKeyKey])
@@ -108,9 +108,11 @@ func (i *Issuer) advance(ctx context.Context, secret *corev1.Secret) (did string
 
 	switch {
 	case current == nil && next == nil:
-		delete(data, NextCertKey)
-		delete(data, NextKeyKey)
-		return "issue", i.issue(data, cas, CertKey, KeyKey)
+		pair, ca, err := i.newPair()
+		if err != nil {
+			return "", err
+		}
+		return "issue", data.Issue(pair, ca, cas)
 	case current != nil && time.Since(changed) < i.Overlap && (next != nil || len(cas) > 1):
 		return "", nil
 	case next != nil:
@@ -123,17 +125,18 @@ func (i *Issuer) advance(ctx context.Context, secret *corev1.Secret) (did string
 				return "", errors.New("the rotation waits for the new CA to be registered")
 			}
 		}
-		data[CertKey] = data[NextCertKey]
-		data[KeyKey] = data[NextKeyKey]
-		delete(data, NextCertKey)
-		delete(data, NextKeyKey)
+		data.Switch()
 		return "switch", nil
 	case len(cas) > 1:
-		data[CAKey] = Bundle{root}.PEM()
+		data.Drop(root)
 		return "drop", nil
-	case asked, time.Until(current.Leaf.NotAfter) < Lifetime(current.Leaf)/3:
+	case asked, IsDue(current.Leaf):
 		delete(secret.Annotations, RotateAnnotation)
-		return "trust", i.issue(data, cas, NextCertKey, NextKeyKey)
+		pair, ca, err := i.newPair()
+		if err != nil {
+			return "", err
+		}
+		return "trust", data.Trust(pair, ca, cas)
 	}
 	return "", nil
 }
@@ -152,12 +155,12 @@ func (i *Issuer) usable(cas Bundle, cert, key []byte) (*tls.Certificate, *x509.C
 	return nil, nil
 }
 
-// issue adds a new CA to the bundle, and puts its only certificate under two
-// keys. The CA's own key is thrown away, so nobody can have it sign another.
-func (i *Issuer) issue(data map[string][]byte, cas Bundle, certKey, keyKey string) error {
+// newPair returns a serving certificate, and the new CA that has signed it. The CA's key is thrown away, so nobody can
+// have it sign another.
+func (i *Issuer) newPair() (*tls.Certificate, *x509.Certificate, error) {
 	ca, err := NewCA("admitgate CA", i.Validity)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: "admitgate"}, NotAfter: ca.Leaf.NotAfter,
@@ -171,10 +174,5 @@ func (i *Issuer) issue(data map[string][]byte, cas Bundle, certKey, keyKey strin
 		}
 	}
 	pair, err := Sign(template, ca)
-	if err != nil {
-		return err
-	}
-	data[CAKey] = append(cas, ca.Leaf).PEM()
-	data[certKey], data[keyKey], err = EncodePair(pair)
-	return err
+	return pair, ca.Leaf, err
 }
