@@ -37,12 +37,12 @@ const (
 	or               = " ||\n"
 )
 
-// fits refuses rules whose conditions would stop the whole configuration. A dry
-// run cannot tell, since it is other backends that call for those conditions.
-func fits(covered []*backendv1.Rule) error {
+// checkConditionSize refuses rules whose match conditions would be too large for the webhook configuration. A dry run
+// of the backend alone cannot tell, since only the entries of other backends have those conditions.
+func checkConditionSize(covered []*backendv1.Rule) error {
 	total := 0
 	longest := len(strings.Join(exemptTerms(covered, nil), or))
-	for _, term := range terms(covered) {
+	for _, term := range ruleTerms(covered) {
 		total += len(term)
 		longest = max(longest, len(term))
 	}
@@ -54,8 +54,8 @@ func fits(covered []*backendv1.Rule) error {
 	return nil
 }
 
-// exemptions keeps an entry's wildcards from covering the exempt resources.
-func exemptions(covered []*backendv1.Rule, served families) []registrationv1.MatchCondition {
+// exceptExemptResources returns the condition that keeps an entry's wildcards from covering the exempt resources.
+func exceptExemptResources(covered []*backendv1.Rule, served families) []registrationv1.MatchCondition {
 	if !slices.ContainsFunc(covered, hasWildcard) {
 		return nil
 	}
@@ -75,12 +75,12 @@ func exemptTerms(covered []*backendv1.Rule, served families) []string {
 			return !slices.Contains(exempt, resource)
 		})
 	}
-	return terms(served.widen(named))
+	return ruleTerms(served.withConvertible(named))
 }
 
-// outside holds for the requests that do not reach an entry with these rules.
-func outside(covered []*backendv1.Rule, served families) (conditions []registrationv1.MatchCondition) {
-	for rest := terms(served.widen(covered)); len(rest) > 0; {
+// exceptCoveredBy returns conditions that hold for the requests which do not reach an entry with these rules.
+func exceptCoveredBy(covered []*backendv1.Rule, served families) (conditions []registrationv1.MatchCondition) {
+	for rest := ruleTerms(served.withConvertible(covered)); len(rest) > 0; {
 		n := 1
 		size := len(rest[0])
 		for ; n < len(rest) && size+len(rest[n]) <= conditionBytes; n++ {
@@ -119,19 +119,19 @@ func isExempt() string {
 	return "(" + oneOf(celGroupPath, names...) + ")"
 }
 
-// terms returns expressions of which one holds if the rules cover a request.
-func terms(covered []*backendv1.Rule) (all []string) {
+// ruleTerms returns expressions of which one holds if the rules cover a request.
+func ruleTerms(covered []*backendv1.Rule) (all []string) {
 	for _, rule := range covered {
 		for patterns := range slices.Chunk(rule.GetResources(), resourcesPerTerm) {
-			all = append(all, covers(rule, patterns))
+			all = append(all, ruleTerm(rule, patterns))
 		}
 	}
 	slices.Sort(all)
 	return slices.Compact(all)
 }
 
-// covers is rules.Match for some of a rule's resources, with the exemptions, in CEL.
-func covers(rule *backendv1.Rule, patterns []string) string {
+// ruleTerm is rules.Match for some of a rule's resources, with the exemptions, in CEL.
+func ruleTerm(rule *backendv1.Rule, patterns []string) string {
 	var verbs, resources []string
 	for _, operation := range rule.GetOperations() {
 		verbs = append(verbs, rules.OperationName(operation))

@@ -26,7 +26,7 @@ func ruleFor(groups, resources string) string {
 func TestLargeRulesMakeConditionsWithinTheLimits(t *testing.T) {
 	const n = 10_000
 	large := ruleFor("z", "leases, "+many("managedresource%ds", n))
-	if err := fits(fake.New("a", large, nil).Rules); err != nil {
+	if err := checkConditionSize(fake.New("a", large, nil).Rules); err != nil {
 		t.Fatal(err)
 	}
 	named := 0

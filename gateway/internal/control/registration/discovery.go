@@ -59,9 +59,10 @@ func (d *Discovery) Read(ctx context.Context) (*Resources, error) {
 		changed = changed || !known || before.namespaced != now.namespaced
 	}
 	for resource, before := range d.listed {
-		_, present := listed[resource]
+		if _, present := listed[resource]; present {
+			continue
+		}
 		switch {
-		case present:
 		case failed[resource.GroupVersion()] != nil: // an extension apiserver that is down keeps what it had
 			listed[resource] = before
 		case before.missingSince.IsZero() || time.Since(before.missingSince) < timing.Scaled(forgetAfter):

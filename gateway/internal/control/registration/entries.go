@@ -131,7 +131,7 @@ func (o *Options) sharedEntries(p phase, backends []*backend.Backend, served fam
 		ignore := o.entry(p, ignoreEntry, p.path, registrationv1.Ignore, rulesOf(open), timeout(p, open), served)
 		// What the Fail entry spares for an uninstall or an upgrade stays out too: this one runs
 		// the fail-closed backends as well.
-		ignore.MatchConditions = append(ignore.MatchConditions, outside(closed, served)...)
+		ignore.MatchConditions = append(ignore.MatchConditions, exceptCoveredBy(closed, served)...)
 		entries = append(entries, ignore)
 	}
 	return entries
@@ -168,13 +168,13 @@ func (o *Options) entry(
 		FailurePolicy: &policy, TimeoutSeconds: &seconds,
 		MatchPolicy: new(registrationv1.Equivalent), SideEffects: new(registrationv1.SideEffectClassNoneOnDryRun),
 		NamespaceSelector: &metav1.LabelSelector{}, ObjectSelector: &metav1.LabelSelector{},
-		MatchConditions: slices.Concat(exemptions(covered, served), booting(covered)),
+		MatchConditions: slices.Concat(exceptExemptResources(covered, served), exceptBootObjects(covered)),
 	}
 	for _, rule := range covered {
 		e.Rules = append(e.Rules, rules.ToAPI(rule))
 	}
 	if policy == registrationv1.Fail {
-		e.MatchConditions = append(e.MatchConditions, o.maintaining(covered)...)
+		e.MatchConditions = append(e.MatchConditions, o.exceptMaintenance(covered)...)
 	}
 	if len(o.ExemptNamespaces) > 0 {
 		e.NamespaceSelector.MatchExpressions = []metav1.LabelSelectorRequirement{

@@ -128,7 +128,7 @@ func TestAScaleThatOnlyTheMutatorNamesReachesADedicatedValidatorOnce(t *testing.
 		entries[1].Rules[0].Resources[0] != "deployments/scale" {
 		t.Fatalf("the scale has no entry without the selector: %+v", entries)
 	}
-	notScale := outside(rulesFor("deployments/scale"), served().families)[0]
+	notScale := exceptCoveredBy(rulesFor("deployments/scale"), served().families)[0]
 	if !slices.Contains(entries[0].MatchConditions, notScale) {
 		t.Errorf("the first entry gets the scale too: %+v", entries[0].MatchConditions)
 	}

@@ -56,8 +56,10 @@ func (r *Registration) Probe(ctx context.Context, labels map[string]string) erro
 	result := r.sendProbe(ctx, labels)
 	err := result.Error()
 	for label := range labels {
+		if slices.ContainsFunc(result.Warnings(), func(w utilnet.WarningHeader) bool { return w.Text == label }) {
+			continue
+		}
 		switch {
-		case slices.ContainsFunc(result.Warnings(), func(w utilnet.WarningHeader) bool { return w.Text == label }):
 		case err == nil:
 			return errors.New("the probe did not reach the gateway")
 		case strings.Contains(err.Error(), fmt.Sprintf("failed calling webhook %q", probeEntry)):

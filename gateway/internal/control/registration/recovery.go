@@ -57,9 +57,9 @@ func mayCover(covered []*backendv1.Rule, groupResource string) bool {
 	}})
 }
 
-// booting lets the apiserver restore those objects, under its own identity. It
-// holds for an Ignore entry too, whose timeouts alone could use up the apiserver's patience.
-func booting(covered []*backendv1.Rule) []registrationv1.MatchCondition {
+// exceptBootObjects returns the condition that lets the apiserver restore those objects, under its own identity. An
+// Ignore entry needs it too, since its timeouts alone could make the apiserver's start fail.
+func exceptBootObjects(covered []*backendv1.Rule) []registrationv1.MatchCondition {
 	var objects []string
 	for _, groupResource := range slices.Sorted(maps.Keys(bootObjects)) {
 		if mayCover(covered, groupResource) {
@@ -76,10 +76,10 @@ func booting(covered []*backendv1.Rule) []registrationv1.MatchCondition {
 	) + ")"}}
 }
 
-// maintaining lets Helm upgrade and uninstall the chart's own objects outside its
-// namespace. Helm 4 applies them all, changed or not. An uninstall stops the gateway
-// first, and the entry goes only with its owner.
-func (o *Options) maintaining(covered []*backendv1.Rule) []registrationv1.MatchCondition {
+// exceptMaintenance returns the condition that lets Helm upgrade and uninstall the chart's own objects outside its
+// namespace. Helm 4 applies them all, changed or not. An uninstall stops the gateway first, and the entry is deleted
+// only with its owner.
+func (o *Options) exceptMaintenance(covered []*backendv1.Rule) []registrationv1.MatchCondition {
 	owner := o.Owner
 	update := oneOf("request.operation", "UPDATE")
 	var writes []string

@@ -99,7 +99,7 @@ func RoutesOf(b *backend.Backend) []routing.Route {
 	return routes
 }
 
-func (o *Options) interpret(live map[phase]*configuration) *Registered {
+func (o *Options) readRegistered(live map[phase]*configuration) *Registered {
 	r := &Registered{
 		Shared: sets.New[routing.Route](), Dedicated: sets.New[routing.Route](), Foreign: o.foreign(live),
 	}

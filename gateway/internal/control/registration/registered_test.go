@@ -30,7 +30,7 @@ func TestWhoseTheConfigurationsAre(t *testing.T) {
 		harness.Check(t, yaml.Unmarshal([]byte(c.mutating), live[mutating]))
 		harness.Check(t, yaml.Unmarshal([]byte(c.validating), live[validating]))
 		got := "ours"
-		if foreign := options.interpret(live).Foreign; foreign != nil {
+		if foreign := options.readRegistered(live).Foreign; foreign != nil {
 			got = map[bool]string{false: "theirs", true: "theirs, and the Lease"}[foreign.SharesLease]
 		}
 		if got != c.want {
@@ -46,7 +46,7 @@ func TestWhatIsWrittenReadsBack(t *testing.T) {
 	for _, p := range phases {
 		live[p] = w.wanted(p, &configuration{}, testOptions.Plan(backends, served()), nil, nil)
 	}
-	r := testOptions.interpret(live)
+	r := testOptions.readRegistered(live)
 	got := fmt.Sprint(r.InShared(backends[0]), r.HasOwnEntries(backends[1]), r.InShared(backends[2]), r.Shared.Len(),
 		r.Dedicated.Len(), r.Err())
 	if got != "true true true 3 2 <nil>" {

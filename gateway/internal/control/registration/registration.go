@@ -75,7 +75,7 @@ func (r *Registration) Registered() *Registered {
 	if err != nil {
 		return nil
 	}
-	return r.interpret(live)
+	return r.readRegistered(live)
 }
 
 func (r *Registration) readConfigurations() (map[phase]*configuration, error) {

@@ -18,7 +18,7 @@ func keepAddedTerms(e *entry, live []entry) (kept []string) {
 	}
 	var accepted []metav1.LabelSelectorRequirement
 	for _, term := range live[i].NamespaceSelector.MatchExpressions {
-		if holds(e.NamespaceSelector.MatchExpressions, term) {
+		if hasTerm(e.NamespaceSelector.MatchExpressions, term) {
 			accepted = append(accepted, term)
 		} else if excludesSome(term) {
 			accepted = append(accepted, term)
@@ -26,7 +26,7 @@ func keepAddedTerms(e *entry, live []entry) (kept []string) {
 		}
 	}
 	for _, planned := range e.NamespaceSelector.MatchExpressions {
-		if !holds(accepted, planned) {
+		if !hasTerm(accepted, planned) {
 			return nil
 		}
 	}
@@ -42,7 +42,7 @@ func excludesSome(term metav1.LabelSelectorRequirement) bool {
 		term.Operator == metav1.LabelSelectorOpDoesNotExist && term.Key != corev1.LabelMetadataName
 }
 
-func holds(all []metav1.LabelSelectorRequirement, term metav1.LabelSelectorRequirement) bool {
+func hasTerm(all []metav1.LabelSelectorRequirement, term metav1.LabelSelectorRequirement) bool {
 	return slices.ContainsFunc(all, func(other metav1.LabelSelectorRequirement) bool {
 		return equality.Semantic.DeepEqual(other, term)
 	})

@@ -38,7 +38,7 @@ func (o *Options) dedicatedValidatorEntries(b *backend.Backend, served families)
 	}
 	first := o.dedicatedEntry(validating, b, b.Name(), own, served)
 	// Without this, both entries would bring the validator the same write.
-	first.MatchConditions = append(first.MatchConditions, outside(namedScales, served)...)
+	first.MatchConditions = append(first.MatchConditions, exceptCoveredBy(namedScales, served)...)
 	entries := []entry{first}
 	scales = append(scales, namedScales...)
 	if len(scales) > 0 {

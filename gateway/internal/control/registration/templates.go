@@ -42,7 +42,7 @@ func (o *Options) templateEntry(judge *backend.Backend, served families) entry {
 	e := o.dedicatedEntry(validating, judge, judge.Name()+".templates", workload.Rules(), served)
 	e.ObjectSelector = &metav1.LabelSelector{}
 	if judge.ObjectSelector == nil && rules.Overlap(judge.Rules, workload.Rules()) {
-		e.MatchConditions = append(e.MatchConditions, outside(judge.Rules, served)...)
+		e.MatchConditions = append(e.MatchConditions, exceptCoveredBy(judge.Rules, served)...)
 	}
 	return e
 }

@@ -31,7 +31,7 @@ func TrialKey(b *backend.Backend) string {
 // refuses would stop the whole configuration. A platform may refuse a mutating
 // entry that it takes as a validating one, so each kind is tried.
 func (r *Registration) Try(ctx context.Context, b *backend.Backend) error {
-	if err := fits(b.Rules); err != nil {
+	if err := checkConditionSize(b.Rules); err != nil {
 		return fmt.Errorf("%w: %w", ErrEntryRefused, err)
 	}
 	alone := []*backend.Backend{routing.Dedicate(b)}

@@ -37,8 +37,10 @@ func (served families) Has(request *backendv1.Request) bool {
 	})
 }
 
-// named returns the versions in which some rules match an operation on the family.
-func (f family) named(covered []*backendv1.Rule, operation backendv1.Operation) (versions []schema.GroupVersion) {
+// matchedVersions returns the versions in which some rules match an operation on the family.
+func (f family) matchedVersions(
+	covered []*backendv1.Rule, operation backendv1.Operation,
+) (versions []schema.GroupVersion) {
 	resource, subresource, _ := strings.Cut(f.name, "/")
 	request := &backendv1.Request{
 		Operation: operation, SubResource: subresource, Resource: &backendv1.GroupVersionResource{Resource: resource},
@@ -61,8 +63,8 @@ func (f family) unserved(versions []string) family {
 	missing := family{name: f.name, namespaced: f.namespaced}
 	for _, served := range f.versions {
 		for _, name := range versions {
-			if version := (schema.GroupVersion{Group: served.Group, Version: name}); !slices.Contains(f.versions,
-				version) && !slices.Contains(missing.versions, version) {
+			version := schema.GroupVersion{Group: served.Group, Version: name}
+			if !slices.Contains(f.versions, version) && !slices.Contains(missing.versions, version) {
 				missing.versions = append(missing.versions, version)
 			}
 		}
@@ -70,16 +72,16 @@ func (f family) unserved(versions []string) family {
 	return missing
 }
 
-// pinned returns the rules that name their versions.
-func pinned(covered []*backendv1.Rule) []*backendv1.Rule {
+// withNamedVersions returns the rules that name their versions.
+func withNamedVersions(covered []*backendv1.Rule) []*backendv1.Rule {
 	return slices.DeleteFunc(slices.Clone(covered), func(rule *backendv1.Rule) bool {
 		return slices.Contains(rule.GetApiVersions(), rules.Any)
 	})
 }
 
-// widen adds to some rules what they match only by conversion. It leaves out
-// unserved versions: they may not exist, and then no entry would get the write.
-func (served families) widen(covered []*backendv1.Rule) []*backendv1.Rule {
+// withConvertible adds to some rules what they match only by conversion. It leaves out unserved versions: they may not
+// exist, and then no entry would get the write.
+func (served families) withConvertible(covered []*backendv1.Rule) []*backendv1.Rule {
 	wide := slices.Clone(covered)
 	for _, f := range served {
 		if len(f.versions) < 2 {
@@ -92,7 +94,7 @@ func (served families) widen(covered []*backendv1.Rule) []*backendv1.Rule {
 		}
 		extra := &backendv1.Rule{ApiVersions: []string{rules.Any}, Resources: []string{f.name}}
 		for _, operation := range rules.Operations {
-			if n := len(f.named(candidates, operation)); n > 0 && n < len(f.versions) {
+			if n := len(f.matchedVersions(candidates, operation)); n > 0 && n < len(f.versions) {
 				extra.Operations = append(extra.Operations, operation)
 			}
 		}
@@ -106,9 +108,9 @@ func (served families) widen(covered []*backendv1.Rule) []*backendv1.Rule {
 	return wide
 }
 
-// Conflicts says why, for each backend that a shared entry would let writes
-// bypass. It gets an object as written if any of its backends names that
-// version, and a backend that names only others would not match.
+// Conflicts returns, for each backend that a shared entry would let writes bypass, the reason. The entry gets an object
+// unconverted if any of its backends names that version, and a backend that names only other versions then does not
+// match.
 func (served families) Conflicts(backends []*backend.Backend) map[string]string {
 	why := map[string]string{}
 	for _, f := range served {
@@ -140,15 +142,15 @@ func (f family) findAllConflicts(shared []*backend.Backend, why map[string]strin
 	for _, b := range shared {
 		all = append(all, b.Rules...)
 	}
-	exact := pinned(all)
+	exact := withNamedVersions(all)
 	versions := sets.New[string]()
 	for _, rule := range exact {
 		versions.Insert(rule.GetApiVersions()...)
 	}
 	missing := f.unserved(sets.List(versions))
 	for _, operation := range rules.Operations {
-		f.findConflicts(shared, f.named(all, operation), operation, why)
-		if len(missing.named(exact, operation)) > 0 {
+		f.findConflicts(shared, f.matchedVersions(all, operation), operation, why)
+		if len(missing.matchedVersions(exact, operation)) > 0 {
 			f.findUnserved(shared, missing, operation, why)
 		}
 	}
@@ -161,7 +163,7 @@ func (f family) findConflicts(
 		return
 	}
 	for _, b := range shared {
-		if own := f.named(b.Rules, operation); len(own) > 0 && len(own) < len(union) && why[b.Name()] == "" {
+		if own := f.matchedVersions(b.Rules, operation); len(own) > 0 && len(own) < len(union) && why[b.Name()] == "" {
 			why[b.Name()] = fmt.Sprintf("it names %s in %v, and other backends bring the shared entries to %v", f.name,
 				own, union)
 		}
@@ -174,14 +176,14 @@ func (f family) findUnserved(
 	shared []*backend.Backend, missing family, operation backendv1.Operation, why map[string]string,
 ) {
 	reaching := slices.DeleteFunc(slices.Clone(shared), func(b *backend.Backend) bool {
-		return len(f.named(b.Rules, operation))+len(missing.named(b.Rules, operation)) == 0
+		return len(f.matchedVersions(b.Rules, operation))+len(missing.matchedVersions(b.Rules, operation)) == 0
 	})
 	if len(reaching) < 2 {
 		return
 	}
 	for _, b := range reaching {
-		if own := missing.named(pinned(b.Rules), operation); len(own) > 0 &&
-			len(f.named(b.Rules, operation)) < len(f.versions) && why[b.Name()] == "" {
+		if own := missing.matchedVersions(withNamedVersions(b.Rules), operation); len(own) > 0 &&
+			len(f.matchedVersions(b.Rules, operation)) < len(f.versions) && why[b.Name()] == "" {
 			why[b.Name()] = fmt.Sprintf(
 				"it names %s in %v, which is not served, and other backends bring the shared entries to that resource",
 				f.name, own)

@@ -80,7 +80,7 @@ func (w *Writer) Write(ctx context.Context, plan *Plan) (Outcome, error) {
 		Version:     live[mutating].ResourceVersion + " " + live[validating].ResourceVersion,
 		ProbeLabels: map[string]string{},
 	}
-	registered := w.interpret(live)
+	registered := w.readRegistered(live)
 	if registered.Foreign != nil {
 		return outcome, registered.Foreign
 	}
@@ -158,7 +158,7 @@ func (w *Writer) wanted(
 	metav1.SetMetaDataAnnotation(&c.ObjectMeta, sharedAnnotation, strings.Join(plan.shared[p], " "))
 	metav1.SetMetaDataAnnotation(&c.ObjectMeta, installationAnnotation, w.installation())
 	metav1.SetMetaDataAnnotation(&c.ObjectMeta, leaderAnnotation, w.Leader)
-	claim(&c.ObjectMeta, owner)
+	setOwnership(&c.ObjectMeta, owner)
 	return c
 }
 
@@ -187,7 +187,7 @@ func (w *Writer) writeService(ctx context.Context, owner *metav1.OwnerReference)
 	} else {
 		wanted.Spec.Ports = append(wanted.Spec.Ports, port)
 	}
-	claim(&wanted.ObjectMeta, owner)
+	setOwnership(&wanted.ObjectMeta, owner)
 	if equality.Semantic.DeepEqual(live, wanted) {
 		return nil
 	}
@@ -216,7 +216,7 @@ func (w *Writer) ownerReference() (*metav1.OwnerReference, error) {
 	}, nil
 }
 
-func claim(meta *metav1.ObjectMeta, owner *metav1.OwnerReference) {
+func setOwnership(meta *metav1.ObjectMeta, owner *metav1.OwnerReference) {
 	metav1.SetMetaDataLabel(meta, managedByLabel, manager)
 	if owner != nil && !slices.ContainsFunc(meta.OwnerReferences, func(other metav1.OwnerReference) bool {
 		return other.UID == owner.UID
@@ -228,11 +228,12 @@ func claim(meta *metav1.ObjectMeta, owner *metav1.OwnerReference) {
 func (w *Writer) write(ctx context.Context, client dynamic.ResourceInterface, wanted any) error {
 	object := toUnstructured(wanted)
 	err := w.HoldsLease(ctx)
-	switch {
-	case err != nil:
-	case object.GetResourceVersion() == "":
+	if err != nil {
+		return err
+	}
+	if object.GetResourceVersion() == "" {
 		_, err = client.Create(ctx, object, metav1.CreateOptions{})
-	default:
+	} else {
 		_, err = client.Update(ctx, object, metav1.UpdateOptions{})
 	}
 	if err == nil {
