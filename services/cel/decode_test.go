@@ -55,7 +55,8 @@ func TestOnlyTheSameBytesShareADecoding(t *testing.T) {
 		all.Go(func() {
 			want := types.Int(i % 4)
 			data := fmt.Appendf(nil, `{"padding":[%s0],"n":%d}`, strings.Repeat("0,", celjson.MinSharedBytes), want)
-			if got := celjson.DecodeShared("object", data).(*celjson.Map).Get(types.String("n")); got != want {
+			got := celjson.DecodeShared(t.Context(), "object", data).(*celjson.Map).Get(types.String("n"))
+			if got != want {
 				t.Errorf("got %v, want %v", got, want)
 			}
 		})

@@ -112,7 +112,7 @@ func (*input) Parent() interpreter.Activation { return nil }
 
 func (in *input) decodeObject(name string, data []byte) any {
 	if len(data) == 0 || !slices.Contains(in.request.Withheld, sdk.IncludeSecretData) {
-		return celjson.DecodeShared(name, data)
+		return celjson.DecodeShared(in.meter.Context(), name, data)
 	}
 	// Only in a Go map can has() find a key without reading its value.
 	object, err := sdk.Decode[any](data)

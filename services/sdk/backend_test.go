@@ -49,7 +49,7 @@ func TestDescribe(t *testing.T) {
 		sdk.Validator(base, allow[unstructured.Unstructured]),
 	)).Describe(t.Context(), &backendv1.DescribeRequest{})
 	harness.Check(t, err)
-	expect(t, got, `roles: [ROLE_MUTATOR, ROLE_VALIDATOR] include: INCLUDE_NAMESPACE
+	expect(t, got, `roles: [ROLE_MUTATOR, ROLE_VALIDATOR] include: INCLUDE_NAMESPACE shared_calls: true
 		rules {api_groups: "" api_versions: "v1" resources: "pods" operations: [OPERATION_CREATE, OPERATION_UPDATE]}
 		rules {api_groups: "" api_versions: "v1" resources: "pods/exec" operations: OPERATION_CONNECT}
 		rules {api_groups: "" api_versions: "v1" resources: "pods" operations: OPERATION_CREATE}

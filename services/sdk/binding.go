@@ -83,19 +83,19 @@ func withRule(list []*backendv1.Rule, rule *backendv1.Rule) []*backendv1.Rule {
 
 // review runs the handlers of one role, and returns their verdict and patch.
 func (b *binding) review(
-	ctx context.Context, role backendv1.Role, in *backendv1.Request,
+	ctx context.Context, role backendv1.Role, in *incoming,
 ) (*backendv1.Verdict, []byte, error) {
 	if b.lacksGrant(in.GetClusterGranted()) {
 		return nil, nil, errClusterNotGranted
 	}
-	handlers, err := b.choose(role, in)
+	handlers, err := b.choose(role, in.Request)
 	if err != nil {
 		return nil, nil, err
 	}
 	if !b.suffices(in.GetView()) {
 		return &backendv1.Verdict{Reads: b.description.Reads}, nil, nil
 	}
-	request := newRequest(in)
+	request := new(*in.forHandlers) // Other Backends of a shared call have the same one.
 	verdict := Allow()
 	var total *edit
 	var failures []error

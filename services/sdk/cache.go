@@ -61,12 +61,19 @@ func (c *bindingCache) get(params []byte) (*binding, error) {
 	return entry.bind()
 }
 
-// has reports whether params are set up already.
-func (c *bindingCache) has(params []byte) bool {
+// find returns the binding of params that are set up already, or nil.
+func (c *bindingCache) find(params []byte) *binding {
+	now := time.Now()
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	entry := c.entries[string(params)]
-	return entry != nil && entry.bytes > 0
+	if entry == nil || entry.bytes == 0 {
+		c.mu.Unlock()
+		return nil
+	}
+	entry.used = now
+	c.mu.Unlock()
+	b, _ := entry.bind() // It has succeeded, or the entry would have no size.
+	return b
 }
 
 func (c *bindingCache) fill(entry *cacheEntry) (*binding, error) {

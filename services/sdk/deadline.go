@@ -3,6 +3,7 @@ package sdk
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -15,6 +16,8 @@ type lazyDeadline struct {
 	once   sync.Once
 	timed  context.Context
 	cancel context.CancelFunc
+	// running is set once timed has its timer.
+	running atomic.Bool
 }
 
 func (c *lazyDeadline) Deadline() (time.Time, bool) {
@@ -28,8 +31,19 @@ func (c *lazyDeadline) Done() <-chan struct{} { return c.started().Done() }
 
 func (c *lazyDeadline) Err() error { return c.started().Err() }
 
+// Value lets the package context find the timed context. Otherwise each derived context would need a goroutine.
+func (c *lazyDeadline) Value(key any) any {
+	if c.running.Load() {
+		return c.timed.Value(key)
+	}
+	return c.Context.Value(key)
+}
+
 func (c *lazyDeadline) started() context.Context {
-	c.once.Do(func() { c.timed, c.cancel = context.WithDeadline(c.Context, c.deadline) })
+	c.once.Do(func() {
+		c.timed, c.cancel = context.WithDeadline(c.Context, c.deadline)
+		c.running.Store(true)
+	})
 	return c.timed
 }
 

@@ -67,7 +67,7 @@ func (b *Backend) Run(ctx context.Context, flags *flag.FlagSet, args []string) e
 	if err != nil {
 		return err
 	}
-	return b.Serve(ctx, listener, grpc.Creds(creds))
+	return b.serve(ctx, listener, true, grpc.Creds(creds))
 }
 
 func listen(ctx context.Context, address string) (net.Listener, error) {

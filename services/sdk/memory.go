@@ -68,9 +68,9 @@ func decodedSize(text []byte) int64 {
 
 // whenThereIsRoom runs work once the request's objects have room to be decoded.
 func (s *service) whenThereIsRoom(
-	ctx context.Context, role backendv1.Role, request *backendv1.Request, work func(),
+	ctx context.Context, role backendv1.Role, request *incoming, work func(),
 ) error {
-	size := decodedSize(request.GetObject()) + decodedSize(request.GetOldObject())
+	size := request.decodedSize()
 	if role == backendv1.Role_ROLE_MUTATOR {
 		size *= 2 // The object is encoded again, to find the patch.
 	}
@@ -89,8 +89,8 @@ func (s *service) whenThereIsRoom(
 
 // oversize returns the denial of an object that is too large to decode, or nil. It
 // spares housekeeping, and a DELETE has no object, so one that is stored can still go.
-func oversize(request *backendv1.Request) *backendv1.Verdict {
-	size := decodedSize(request.GetObject())
+func oversize(request *incoming) *backendv1.Verdict {
+	size := request.objectSize
 	if size <= maxDecodedObject || request.GetHousekeeping() {
 		return nil
 	}
@@ -98,7 +98,7 @@ func oversize(request *backendv1.Request) *backendv1.Verdict {
 		Code: http.StatusRequestEntityTooLarge, Reason: metav1.StatusReasonRequestEntityTooLarge,
 		Message: fmt.Sprintf("the object is too large to judge: decoded it would take %d MiB, and the limit is %d MiB",
 			size>>20, maxDecodedObject>>20),
-	}).proto(newRequest(request))
+	}).proto(request.forHandlers)
 }
 
 // arrivals makes a large call wait before it is read. Only a stats.Handler runs that early.

@@ -57,6 +57,25 @@ type Request struct {
 	Anonymous bool
 }
 
+// incoming is a request as it has arrived, with what is derived from it once for all the calls that it is given to.
+type incoming struct {
+	*backendv1.Request
+	forHandlers *Request
+	// These estimate what the objects take once decoded.
+	objectSize, oldObjectSize int64
+}
+
+func newIncoming(in *backendv1.Request) *incoming {
+	return &incoming{
+		Request: in, forHandlers: newRequest(in),
+		objectSize: decodedSize(in.GetObject()), oldObjectSize: decodedSize(in.GetOldObject()),
+	}
+}
+
+func (in *incoming) decodedSize() int64 {
+	return in.objectSize + in.oldObjectSize
+}
+
 func newRequest(in *backendv1.Request) *Request {
 	request := &Request{
 		UID:                in.GetUid(),

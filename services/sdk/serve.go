@@ -37,7 +37,18 @@ const (
 // Then it reports NOT_SERVING, gives running calls up to 20 s, and returns nil.
 // It serves plaintext unless options hold credentials. Calls with large objects
 // take turns, so that the server needs about 200 MiB at most.
+//
+// Shared calls come over streams, which pass no unary interceptor. Since one among
+// the options may be what authorizes callers, a server with options answers shared
+// calls only with [Backend.Streaming].
 func (b *Backend) Serve(ctx context.Context, listener net.Listener, options ...grpc.ServerOption) error {
+	return b.serve(ctx, listener, b.Streaming || len(options) == 0, options...)
+}
+
+// serve is Serve. It has the stream service only with sharedCalls.
+func (b *Backend) serve(
+	ctx context.Context, listener net.Listener, sharedCalls bool, options ...grpc.ServerOption,
+) error {
 	var floor tune.HeapFloor
 	floor.Fit(0)
 	defer floor.Release()
@@ -56,12 +67,13 @@ func (b *Backend) Serve(ctx context.Context, listener net.Listener, options ...g
 	calls := &service{
 		setup: b.setup, log: log, denyOversize: b.DenyOversize, streaming: b.Streaming, ready: guardReady(b.Ready, log),
 		decoding: newDecodingRooms(), uncached: newUncachedRoom(), reuseAnswers: b.ReuseAnswers,
+		sharedCalls: sharedCalls,
 	}
 	calls.bindings = newBindingCache(calls.newBinding)
 	backendv1.RegisterBackendServiceServer(server, calls)
 	backendv1.RegisterMutatorServiceServer(server, calls)
 	backendv1.RegisterValidatorServiceServer(server, calls)
-	if b.Streaming {
+	if sharedCalls {
 		backendv1.RegisterStreamServiceServer(server, &streams{calls: calls, draining: ctx.Done()})
 	}
 	probes := health.NewServer()

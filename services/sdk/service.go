@@ -25,6 +25,7 @@ type service struct {
 	denyOversize bool
 	streaming    bool
 	reuseAnswers time.Duration
+	sharedCalls  bool
 	ready        func() bool // nil for always
 	decoding     decodingRooms
 	uncached     *room.Room
@@ -40,31 +41,31 @@ func (s *service) Describe(ctx context.Context, in *backendv1.DescribeRequest) (
 }
 
 func (s *service) Validate(ctx context.Context, in *backendv1.ValidateRequest) (*backendv1.ValidateResponse, error) {
-	verdict, _, err := s.review(ctx, backendv1.Role_ROLE_VALIDATOR, in.GetRequest(), in.GetParams())
+	verdict, _, err := s.review(ctx, backendv1.Role_ROLE_VALIDATOR, newIncoming(in.GetRequest()), in.GetParams())
 	return &backendv1.ValidateResponse{Verdict: verdict}, err
 }
 
 func (s *service) Mutate(ctx context.Context, in *backendv1.MutateRequest) (*backendv1.MutateResponse, error) {
-	verdict, patch, err := s.review(ctx, backendv1.Role_ROLE_MUTATOR, in.GetRequest(), in.GetParams())
+	verdict, patch, err := s.review(ctx, backendv1.Role_ROLE_MUTATOR, newIncoming(in.GetRequest()), in.GetParams())
 	return &backendv1.MutateResponse{Verdict: verdict, Patch: patch}, err
 }
 
 func (s *service) review(
-	ctx context.Context, role backendv1.Role, request *backendv1.Request, params []byte,
+	ctx context.Context, role backendv1.Role, request *incoming, params []byte,
 ) (verdict *backendv1.Verdict, patch []byte, err error) {
 	if s.ready != nil && !s.ready() {
 		return nil, nil, errNotReady
 	}
-	if !s.bindings.has(params) {
+	b := s.bindings.find(params)
+	if b == nil {
 		release, ok := s.uncached.Acquire(ctx, 1)
 		if !ok {
 			return nil, nil, status.FromContextError(ctx.Err()).Err()
 		}
 		defer release()
-	}
-	b, err := s.bindings.get(params)
-	if err != nil {
-		return nil, nil, err
+		if b, err = s.bindings.get(params); err != nil {
+			return nil, nil, err
+		}
 	}
 	if s.denyOversize {
 		if denial := oversize(request); denial != nil {
@@ -85,6 +86,7 @@ func (s *service) newBinding(params []byte) (b *binding, err error) {
 		if err == nil {
 			b.description.Streaming = s.streaming
 			b.describeReuse(s.reuseAnswers)
+			b.description.SharedCalls = s.sharedCalls
 		}
 		return err
 	})

@@ -1,6 +1,7 @@
 package sdk
 
 import (
+	"context"
 	"errors"
 	"io"
 	"sync"
@@ -10,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/admitgate/admitgate/internal/reply"
+	"github.com/admitgate/admitgate/internal/tune"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
@@ -51,6 +53,7 @@ func (s *streams) Stream(stream backendv1.StreamService_StreamServer) error {
 }
 
 func (o *openStream) serve() error {
+	tune.GrowStack()
 	for {
 		in, err := o.Recv()
 		if err != nil {
@@ -68,25 +71,39 @@ func (o *openStream) answer(in *backendv1.StreamRequest) error {
 	if o.ended {
 		return io.EOF
 	}
-	ctx := o.Context()
-	if len(in.GetMetadata()) > 0 {
-		ofStream, _ := metadata.FromIncomingContext(ctx)
-		ctx = metadata.NewIncomingContext(ctx, metadata.Join(ofStream, metadata.New(in.GetMetadata())))
+	if len(in.GetCalls()) > 0 {
+		return o.calls.answerShared(o.Context(), in, o.Send)
 	}
-	if in.GetTimeoutMicros() > 0 {
-		timed := &lazyDeadline{
-			Context: ctx, deadline: time.Now().Add(time.Duration(in.GetTimeoutMicros()) * time.Microsecond),
-		}
+	ctx := withMetadata(o.Context(), in.GetMetadata())
+	if timeout := timeoutOf(in.GetTimeoutMicros()); timeout > 0 {
+		timed := &lazyDeadline{Context: ctx, deadline: time.Now().Add(timeout)}
 		defer timed.end()
 		ctx = timed
 	}
-	verdict, patch, err := o.calls.review(ctx, in.GetRole(), in.GetRequest(), in.GetParams())
-	out := &backendv1.StreamResponse{Uid: in.GetRequest().GetUid(), Verdict: verdict, Patch: patch}
-	if err != nil {
-		s := status.Convert(err)
-		out.Error = &backendv1.CallError{
-			Code: int32(s.Code()), Message: text(s.Message()), FailedRules: reply.FailedRules(err),
-		}
+	verdict, patch, err := o.calls.review(ctx, in.GetRole(), newIncoming(in.GetRequest()), in.GetParams())
+	return o.Send(&backendv1.StreamResponse{
+		Uid: in.GetRequest().GetUid(), Verdict: verdict, Patch: patch, Error: toCallError(err),
+	})
+}
+
+// withMetadata adds a call's metadata to that of its stream.
+func withMetadata(ctx context.Context, own map[string]string) context.Context {
+	if len(own) == 0 {
+		return ctx
 	}
-	return o.Send(out)
+	ofStream, _ := metadata.FromIncomingContext(ctx)
+	return metadata.NewIncomingContext(ctx, metadata.Join(ofStream, metadata.New(own)))
+}
+
+func timeoutOf(micros int64) time.Duration {
+	return time.Duration(micros) * time.Microsecond
+}
+
+// toCallError returns the status of a failed call as a stream carries it, or nil.
+func toCallError(err error) *backendv1.CallError {
+	if err == nil {
+		return nil
+	}
+	s := status.Convert(err)
+	return &backendv1.CallError{Code: int32(s.Code()), Message: text(s.Message()), FailedRules: reply.FailedRules(err)}
 }

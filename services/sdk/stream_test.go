@@ -2,9 +2,11 @@ package sdk_test
 
 import (
 	"context"
+	"net"
 	"testing"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
@@ -24,11 +26,28 @@ func callOnStream(t *testing.T, backend *sdk.Backend, in *backendv1.StreamReques
 	return stream.Recv()
 }
 
+// withOptions serves a backend as a program does that has server options of its own.
+type withOptions struct{ *sdk.Backend }
+
+func (b withOptions) Serve(ctx context.Context, listener net.Listener, _ ...grpc.ServerOption) error {
+	return b.Backend.Serve(ctx, listener, grpc.ChainUnaryInterceptor())
+}
+
 // A program's unary interceptors may be what authorizes its callers.
-func TestStreamsAreServedOnlyWhenAskedFor(t *testing.T) {
-	if _, err := callOnStream(t, sdk.New(answer(sdk.Allow(), nil)),
-		&backendv1.StreamRequest{}); status.Code(err) != codes.Unimplemented {
-		t.Errorf("got %v", err)
+func TestAServerWithOptionsServesStreamsOnlyWhenAskedFor(t *testing.T) {
+	for _, streaming := range []bool{false, true} {
+		backend := sdk.New(answer(sdk.Allow(), nil))
+		backend.Streaming = streaming
+		conn := harness.Serve(t, withOptions{backend})
+		description, err := backendv1.NewBackendServiceClient(conn).Describe(t.Context(), &backendv1.DescribeRequest{})
+		harness.Check(t, err)
+		stream, err := backendv1.NewStreamServiceClient(conn).Stream(t.Context())
+		harness.Check(t, err)
+		_ = stream.Send(&backendv1.StreamRequest{})
+		_, err = stream.Recv()
+		if description.GetSharedCalls() != streaming || (status.Code(err) != codes.Unimplemented) != streaming {
+			t.Errorf("with Streaming %t: got %v, and %v", streaming, description, err)
+		}
 	}
 }
 

@@ -49,8 +49,9 @@ func (g generation) bindings() []binding {
 		{name: "stamp-open", mutator: true, open: true, env: fmt.Sprint("OPEN_", version)},
 		{name: "label-closed", mutator: true, label: "closed", reads: "/metadata/labels/closed"},
 		{name: "label-open", mutator: true, open: true, label: "open", reads: "/metadata/labels/open", streaming: true},
-		{name: "check-open", open: true, reads: "/metadata/name"},
-		{name: "check-closed", reads: "/metadata/name", streaming: true},
+		{name: "check-open", open: true, reads: "/metadata/name", streaming: true},
+		// These two have one connection, so they travel in shared calls.
+		{name: "check-closed", reads: "/metadata/name"},
 		{name: "gate", warnsOnly: odd},
 	}
 	if odd {

@@ -7,10 +7,12 @@ import (
 	"context"
 	"flag"
 	"os"
+	"path"
 	"strconv"
 	"strings"
 	"time"
 
+	"google.golang.org/grpc"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -29,6 +31,9 @@ type params struct {
 	// Label, if set, is what the mutator adds in place of a variable.
 	Label string          `json:"label"`
 	Delay metav1.Duration `json:"delay"`
+	// Find, if set, makes it a validator of Pods and Secrets that only reports, in the audit annotation found,
+	// whether the object has this text, and through which gRPC method it came.
+	Find string `json:"find"`
 }
 
 // These let one replica be of another version than the rest.
@@ -40,6 +45,9 @@ var (
 
 func main() {
 	backend := sdk.NewWithParams(func(p params) ([]sdk.Handler, error) {
+		if p.Find != "" {
+			return []sdk.Handler{sdk.RawValidator(sdk.Resource("", "v1", "pods", "secrets"), p.find)}, nil
+		}
 		pods := sdk.Resource("", "v1", "pods").Reads(p.Reads...).Reads(strings.Fields(*reads)...)
 		return []sdk.Handler{sdk.Defaulter(pods, p.mutate), sdk.Validator(pods, p.validate)}, nil
 	})
@@ -68,6 +76,12 @@ func (p params) validate(_ context.Context, _ *sdk.Request, pod *corev1.Pod) (sd
 		}
 	}
 	return p.allow(pod), nil
+}
+
+func (p params) find(ctx context.Context, request *sdk.Request) (sdk.Verdict, error) {
+	method, _ := grpc.Method(ctx)
+	found := strconv.FormatBool(strings.Contains(string(request.Object), p.Find))
+	return sdk.Allow().WithAuditAnnotation("found", found+" in "+path.Base(method)), nil
 }
 
 func (p params) allow(pod *corev1.Pod) sdk.Verdict {

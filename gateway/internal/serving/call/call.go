@@ -12,7 +12,6 @@ import (
 	"github.com/admitgate/admitgate/internal/reads"
 	"github.com/admitgate/admitgate/internal/reply"
 	"github.com/admitgate/admitgate/internal/review"
-	"github.com/admitgate/admitgate/internal/tune"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
@@ -96,7 +95,6 @@ func (c *Call) Send(ctx context.Context, timeout time.Duration) {
 
 // SendOnce sends the request as it is. It does not touch the document, which may change meanwhile.
 func (c *Call) SendOnce(ctx context.Context, timeout time.Duration) {
-	tune.GrowStack()
 	start := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

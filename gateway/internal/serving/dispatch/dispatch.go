@@ -6,6 +6,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -15,6 +16,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/serving/call"
 	"github.com/admitgate/admitgate/gateway/internal/serving/capacity"
 	"github.com/admitgate/admitgate/gateway/internal/serving/chain"
+	"github.com/admitgate/admitgate/gateway/internal/serving/gather"
 	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	"github.com/admitgate/admitgate/internal/jsondoc"
@@ -131,17 +133,24 @@ func (ph *phase) mutate(ctx context.Context) []verdict.Outcome {
 }
 
 // validate runs the validators side by side, and returns their outcomes in the order of the backends.
+// The calls of those that have the same server are gathered, so that its client can send them together.
 func (ph *phase) validate(ctx context.Context) []verdict.Outcome {
-	evaluators := ph.evaluators()
-	outcomes := make([]verdict.Outcome, len(evaluators))
+	tasks := ph.tasks()
+	outcomes := make([]verdict.Outcome, len(tasks))
+	gathered := gatherings(ctx, tasks)
 	var others call.Group
 	defer others.Wait() // Also after a panic, no evaluator may outlive the review.
-	for i, e := range evaluators {
+	for i, t := range tasks {
+		ctx := cmp.Or(gathered[t.server], ctx)
 		evaluate := func() {
-			tune.GrowStack()
-			outcomes[i] = e.Evaluate(ctx, ph.root)
+			if gathering := gather.From(ctx); gathering != nil {
+				defer gathering.Pause()
+			} else {
+				tune.GrowStack()
+			}
+			outcomes[i] = t.Evaluate(ctx, ph.root)
 		}
-		if i < len(evaluators)-1 {
+		if i < len(tasks)-1 {
 			others.Go(evaluate)
 		} else {
 			evaluate()
@@ -151,26 +160,26 @@ func (ph *phase) validate(ctx context.Context) []verdict.Outcome {
 	return outcomes
 }
 
-// evaluators returns the layers to run for each validator. One whose rules or selectors plainly
+// tasks returns the layers to run for each validator. One whose rules or selectors plainly
 // leave the review out is skipped here, so that it costs no goroutine.
-func (ph *phase) evaluators() []Evaluator {
+func (ph *phase) tasks() []task {
 	request := ph.root.Request()
-	evaluators := make([]Evaluator, 0, len(ph.backends))
+	tasks := make([]task, 0, len(ph.backends))
 	for _, b := range ph.backends {
 		stack := ph.pipeline.stacks[b]
 		switch skip := ph.root.RulesOut(b); {
 		case follows(b, request, skip): // The write is to a subresource, and changes what the validator reads.
-			evaluators = append(evaluators, stack.parent)
+			tasks = append(tasks, task{stack.parent, serverOf(b)})
 		case skip == "":
-			evaluators = append(evaluators, stack.object)
+			tasks = append(tasks, task{stack.object, serverOf(b)})
 		default:
 			ph.result.addSkip(b.Name(), skip)
 		}
 		if template := stack.forTemplate(b, request); template != nil && ph.hasTemplateFor(b) {
-			evaluators = append(evaluators, template)
+			tasks = append(tasks, task{template, serverOf(b)})
 		}
 	}
-	return evaluators
+	return tasks
 }
 
 // after adds a function that is called once the review has been decided.

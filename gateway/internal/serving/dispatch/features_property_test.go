@@ -203,11 +203,16 @@ func effectOf(results []*dispatch.Result) string {
 
 // forEachSeed runs a property with a generator and the name of a captured review, on a clock of its own.
 func forEachSeed(t *testing.T, property func(t *testing.T, g generator, name string)) {
+	forSeeds(t, seeds(), property)
+}
+
+// forSeeds is forEachSeed for the first so many seeds.
+func forSeeds(t *testing.T, count int, property func(t *testing.T, g generator, name string)) {
 	names := []string{
 		"pod-create", "deployment-create", "deployment-update", "pod-replacement", "replicaset-restart",
 		"deployment-scale",
 	}
-	for seed := range uint64(seeds()) {
+	for seed := range uint64(count) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			name := names[int(seed)%len(names)]
 			r := captured(t, name)

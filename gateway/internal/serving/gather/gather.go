@@ -46,9 +46,6 @@ func (g *Gathering) Join(call Call) {
 	g.mu.Lock()
 	if g.calls == nil {
 		g.calls = make([]Call, 0, max(g.running, 1))
-		if g.running > 1 {
-			g.timer = time.AfterFunc(MaxWait, g.send)
-		}
 	}
 	g.calls = append(g.calls, call)
 	g.mu.Unlock()
@@ -62,7 +59,10 @@ func (g *Gathering) Pause() {
 	}
 	g.mu.Lock()
 	g.running--
-	due := g.running <= 0 && g.calls != nil
+	due := g.calls != nil && g.running <= 0
+	if g.calls != nil && !due && g.timer == nil {
+		g.timer = time.AfterFunc(MaxWait, g.send)
+	}
 	g.mu.Unlock()
 	if due {
 		g.send()

@@ -3,6 +3,7 @@ package celjson
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"slices"
@@ -12,6 +13,8 @@ import (
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"golang.org/x/sync/singleflight"
+
+	"github.com/admitgate/admitgate/services/internal/decoded"
 )
 
 // errNotJSON stands in for the decoder's error, which may quote a value.
@@ -40,13 +43,16 @@ const MinSharedBytes = 32 << 10
 // decoding is the large objects that are being decoded. It keeps nothing afterwards.
 var decoding singleflight.Group
 
-// DecodeShared decodes once for all the Backends that are given the same bytes at the same time.
-func DecodeShared(variable string, data []byte) ref.Val {
+// DecodeShared decodes once for all the Backends that are given the same bytes in one shared call,
+// or the same large object at the same time.
+func DecodeShared(ctx context.Context, variable string, data []byte) ref.Val {
+	var value ref.Val
 	if len(data) < MinSharedBytes {
-		return Decode(data)
+		value = decoded.Once(ctx, data, Decode)
+	} else {
+		shared, _, _ := decoding.Do(variable+string(data), func() (any, error) { return Decode(data), nil })
+		value = shared.(ref.Val)
 	}
-	shared, _, _ := decoding.Do(variable+string(data), func() (any, error) { return Decode(data), nil })
-	value := shared.(ref.Val)
 	if types.IsError(value) {
 		return types.WrapErr(errNotJSON) // An evaluation writes to an error, so each needs its own.
 	}

@@ -15,9 +15,11 @@ import (
 
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend/replyroom"
+	"github.com/admitgate/admitgate/gateway/internal/serving/gather"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	"github.com/admitgate/admitgate/internal/reply"
 	"github.com/admitgate/admitgate/internal/review"
+	"github.com/admitgate/admitgate/internal/tune"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
@@ -38,6 +40,8 @@ type client struct {
 	// streams is nil unless the Backend asks for them. streaming is set while the backend seems to serve them.
 	streams   *streamPool
 	streaming atomic.Bool
+	// sharing is set while the backend seems to answer shared calls.
+	sharing atomic.Bool
 	// dropsOnlyUnstarted is set while the backend describes itself with unstartedHeader.
 	dropsOnlyUnstarted atomic.Bool
 }
@@ -64,6 +68,7 @@ func (c *client) Describe(ctx context.Context) (*backendv1.DescribeResponse, err
 	}
 	c.dropsOnlyUnstarted.Store(len(header.Get(unstartedHeader)) > 0)
 	c.streaming.Store(c.streams != nil && description.GetStreaming())
+	c.sharing.Store(description.GetSharedCalls())
 	if problem := description.GetProblem(); problem != "" {
 		return description, fmt.Errorf("%w: %s", backend.ErrCannotJudge, verdict.Line(problem, maxProblem))
 	}
@@ -89,31 +94,45 @@ func (c *client) checkServices(ctx context.Context) error {
 	return nil
 }
 
-// Call repeats a call that was begun and lost only if it is a dry run, which has no side effect to repeat.
-// A call that a replica never began, because it is shutting down, is taken to another by gRPC or by invoke.
+// Call implements backend.Caller. See resend.go for when a call is sent again.
 func (c *client) Call(
 	ctx context.Context, role backendv1.Role, request *backendv1.Request,
 ) (backend.Reply, *verdict.Failure) {
 	reply, failure := c.call(ctx, role, request)
-	if failure != nil && failure.Cause == verdict.Unavailable && request.GetDryRun() {
+	if isLostDryRun(request, failure) {
 		return c.call(ctx, role, request)
 	}
 	return reply, failure
 }
 
-// call asks again if the reply is larger than there was room for. gRPC tells a
-// reply's size only by refusing it, and it may be a denial, which must arrive.
+// call sends a request together with the review's other calls to this server if it can, and otherwise alone.
 func (c *client) call(
 	ctx context.Context, role backendv1.Role, request *backendv1.Request,
 ) (backend.Reply, *verdict.Failure) {
+	gathering := gather.From(ctx)
+	defer gathering.Resume()
+	if gathering == nil || !c.canShare(ctx, role, request) {
+		gathering.Pause()
+		return c.callAlone(ctx, role, request)
+	}
+	reply, err := c.callShared(ctx, gathering, request)
+	if errors.Is(err, errSendAlone) {
+		return c.callAlone(ctx, role, request)
+	}
+	return reply, toFailure(ctx, err)
+}
+
+// callAlone uses an open stream or a unary method. It asks again if the reply is larger than there was room for.
+func (c *client) callAlone(
+	ctx context.Context, role backendv1.Role, request *backendv1.Request,
+) (backend.Reply, *verdict.Failure) {
+	tune.GrowStack()
 	ctx = withShare(withSize(ctx, request), "")
 	if review.ObjectBytes(request) < largeObjects && c.streaming.Load() {
 		reply, err := c.streams.call(ctx, role, request, c.params)
-		switch {
-		case errors.Is(err, errNoStreams):
+		if errors.Is(err, errNoStreams) {
 			c.streaming.Store(false)
-		case errors.Is(err, errUseUnary):
-		default:
+		} else if !errors.Is(err, errUseUnary) {
 			return reply, toFailure(ctx, err)
 		}
 	}
@@ -199,7 +218,7 @@ func toFailure(ctx context.Context, err error) *verdict.Failure {
 	if failure := backend.Interrupted(ctx); failure != nil {
 		return failure
 	}
-	if errors.Is(err, reply.ErrOtherUID) {
+	if errors.Is(err, reply.ErrOtherUID) || errors.Is(err, errStrayAnswer) || errors.Is(err, errNoAnswer) {
 		return &verdict.Failure{Cause: verdict.IllegalReply, Reason: err.Error()}
 	}
 	s := status.Convert(err)

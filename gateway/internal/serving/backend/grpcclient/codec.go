@@ -2,6 +2,7 @@ package grpcclient
 
 import (
 	"errors"
+	"math"
 	"slices"
 
 	"google.golang.org/grpc/encoding"
@@ -96,6 +97,10 @@ func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
 	listLimit := c.verdictList
 	if description {
 		listLimit = c.descriptionList
+	}
+	// A small reply is only repaired. The answers of a shared call must not count against each other's lists.
+	if data.Len() <= c.wholeBytes {
+		listLimit = math.MaxInt
 	}
 	reader := data.Reader()
 	defer reader.Close()

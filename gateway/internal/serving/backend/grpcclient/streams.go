@@ -2,20 +2,15 @@ package grpcclient
 
 import (
 	"context"
-	"errors"
-	"io"
 	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/status"
 
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
-	"github.com/admitgate/admitgate/gateway/internal/serving/backend/replyroom"
 	"github.com/admitgate/admitgate/internal/reply"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
@@ -26,12 +21,6 @@ const (
 	// A stream takes calls for between streamAge and twice that, so that a new replica
 	// soon gets its share, and a proxy that drains does not wait long.
 	streamAge = 2 * time.Second
-)
-
-// These mean that a call has no answer yet, and is to be made through a unary method.
-var (
-	errUseUnary  = errors.New("no stream can carry the call")
-	errNoStreams = errors.New("the replica serves no streams")
 )
 
 // streamPool holds the open streams of a connection. Each carries one call at a time.
@@ -56,7 +45,7 @@ type stream struct {
 	calling, retired bool
 }
 
-// call returns the errors that a unary call would, or one of this file's.
+// call returns the errors that a unary call would, or errUseUnary or errNoStreams.
 func (p *streamPool) call(
 	ctx context.Context, role backendv1.Role, request *backendv1.Request, params []byte,
 ) (backend.Reply, error) {
@@ -67,7 +56,9 @@ func (p *streamPool) call(
 	if err != nil {
 		return backend.Reply{}, err
 	}
-	s.send(ctx, newStreamRequest(ctx, role, request, params))
+	s.send(ctx, &backendv1.StreamRequest{
+		Role: role, Request: request, Params: params, TimeoutMicros: timeoutMicros(ctx), Metadata: metadataOf(ctx),
+	})
 	select {
 	case <-ctx.Done():
 		s.cancel()
@@ -94,31 +85,25 @@ func (s *stream) send(ctx context.Context, message *backendv1.StreamRequest) {
 	_ = s.Send(message)
 }
 
-func newStreamRequest(
-	ctx context.Context, role backendv1.Role, request *backendv1.Request, params []byte,
-) *backendv1.StreamRequest {
-	message := &backendv1.StreamRequest{Role: role, Request: request, Params: params}
+// timeoutMicros returns the time that a call has left, or 0 for no limit.
+func timeoutMicros(ctx context.Context) int64 {
 	if deadline, ok := ctx.Deadline(); ok {
-		message.TimeoutMicros = max(time.Until(deadline).Microseconds(), 1)
+		return max(time.Until(deadline).Microseconds(), 1)
 	}
-	if headers, ok := metadata.FromOutgoingContext(ctx); ok {
-		message.Metadata = make(map[string]string, len(headers))
-		for key, values := range headers {
-			message.Metadata[key] = values[0]
-		}
-	}
-	return message
+	return 0
 }
 
-// endOfStream returns the error of a call whose stream has ended.
-func endOfStream(err error) error {
-	switch {
-	case errors.Is(err, io.EOF), refusedSize(err, replyroom.SmallReply) > 0:
-		return errUseUnary
-	case status.Code(err) == codes.Unimplemented:
-		return errNoStreams
+// metadataOf returns what a unary call would have in its metadata.
+func metadataOf(ctx context.Context) map[string]string {
+	headers, ok := metadata.FromOutgoingContext(ctx)
+	if !ok {
+		return nil
 	}
-	return err
+	first := make(map[string]string, len(headers))
+	for key, values := range headers {
+		first[key] = values[0]
+	}
+	return first
 }
 
 // take returns an idle stream, or a new one.
