@@ -212,9 +212,6 @@ func newPolicy(spec params, shared *resources) (*policy, error) {
 			return nil, fmt.Errorf("lookups[%d]: in %q, %w", i, declared.Name, err)
 		}
 	}
-	if err := p.checkFollowing(spec); err != nil {
-		return nil, err
-	}
 	p.bytes = c.budget.Bytes() + meter.Measure(p.params).Bytes()
 	return p, nil
 }

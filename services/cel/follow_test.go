@@ -2,60 +2,55 @@ package cel
 
 import (
 	"encoding/json"
-	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/admitgate/admitgate/internal/harness"
+	"github.com/admitgate/admitgate/internal/subresource"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
 func TestAMutationCannotHideASubresourceFromAValidation(t *testing.T) {
-	const (
-		images   = "allContainers(object).all(c, c.image.startsWith('ours/'))"
-		limits   = "object.spec.containers.all(c, has(c.resources.limits))"
-		replicas = "object.spec.replicas <= 10"
-		labels   = "'team' in object.metadata.labels"
-	)
-	rules := func(resources string) []fields {
-		return []fields{{
-			"apiGroups": []string{"*"}, "apiVersions": []string{"v1"}, "resources": strings.Fields(resources),
-			"operations": []string{"CREATE", "UPDATE"},
-		}}
+	client := backendv1.NewBackendServiceClient(harness.Serve(t, New()))
+	debug := subresource.Of(&backendv1.Request{
+		Resource:    &backendv1.GroupVersionResource{Version: "v1", Resource: "pods"},
+		SubResource: "ephemeralcontainers", Operation: backendv1.Operation_OPERATION_UPDATE,
+	})
+	rules := func(resources string) (all []fields) {
+		for resource := range strings.FieldsSeq(resources) {
+			all = append(all, rulesFor(resource)...)
+		}
+		return all
 	}
-	for _, c := range []struct{ expression, validated, mutated, hidden string }{
-		{images, "pods", "pods/ephemeralcontainers", "pods/ephemeralcontainers"},
-		{images, "pods", "pods/*", "pods/ephemeralcontainers"},
-		{"size(object) > 3", "pods", "*/*", "pods/ephemeralcontainers"},
-		{limits, "pods", "pods/resize", "pods/resize"},
-		{replicas, "deployments", "deployments/scale", "deployments/scale"},
-
-		{images, "pods pods/ephemeralcontainers", "pods/ephemeralcontainers", ""},
-		{images, "pods", "pods", ""},
-		{images, "pods", "pods/resize", ""},
-		{labels, "pods", "pods/ephemeralcontainers", ""},
-		{"request.name != 'a'", "pods", "pods/ephemeralcontainers", ""},
-		{replicas, "statefulsets", "deployments/scale", ""},
+	for _, c := range []struct {
+		validated, mutated string
+		followed           bool
+	}{
+		{"pods", "pods/ephemeralcontainers", true},
+		{"pods", "pods/*", true},
+		{"pods", "pods", true},
+		{"pods pods/ephemeralcontainers", "pods/ephemeralcontainers", false},
+		{"services", "pods", false},
 	} {
-		mutations := []fields{{"name": "m", "patchType": "JSONPatch", "expression": "[]"}}
-		validations := []fields{{"name": "v", "expression": c.expression}}
+		mutation := fields{"name": "m", "patchType": "JSONPatch", "expression": "[]"}
+		validation := fields{"name": "v", "expression": "allContainers(object).all(c, c.image.startsWith('ours/'))"}
 		// Either role may be the one that takes its rules from matchConstraints.
 		for _, shared := range []string{c.validated, c.mutated} {
-			validations[0]["matchRules"], mutations[0]["matchRules"] = rules(c.validated), nil
+			validation["matchRules"], mutation["matchRules"] = rules(c.validated), nil
 			if shared == c.validated {
-				validations[0]["matchRules"], mutations[0]["matchRules"] = nil, rules(c.mutated)
+				validation["matchRules"], mutation["matchRules"] = nil, rules(c.mutated)
 			}
-			data, err := json.Marshal(fields{
+			params, err := json.Marshal(fields{
 				"matchConstraints": fields{"resourceRules": rules(shared)},
-				"validations":      validations, "mutations": mutations,
+				"validations":      []fields{validation}, "mutations": []fields{mutation},
 			})
 			harness.Check(t, err)
-			err = CheckParams(data)
-			if c.hidden == "" {
-				harness.Check(t, err)
-				continue
+			description, err := client.Describe(t.Context(), &backendv1.DescribeRequest{Params: params})
+			harness.Check(t, err)
+			v := subresource.Validator{Rules: description.GetRules(), Description: description}
+			if followed := v.CoversParent(debug) && !v.Names(debug); followed != c.followed {
+				t.Errorf("a validation of %s beside a mutation of %s: followed is %t", c.validated, c.mutated, followed)
 			}
-			harness.WantText(t, fmt.Sprint(err), `validations[0].matchRules: "v" would not judge `+c.hidden,
-				"a Backend of their own")
 		}
 	}
 }
