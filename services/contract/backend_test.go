@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"google.golang.org/grpc"
@@ -28,7 +29,7 @@ type sound struct {
 	backendv1.UnimplementedValidatorServiceServer
 }
 
-var soundReads = []string{"/metadata/labels", "/spec/*/*/securityContext"}
+var soundReads = []string{"/metadata/labels", "/metadata/name", "/spec/*/*/securityContext"}
 
 // streamed answers on a stream as the sound backend does, but for its fault. The end of the stream
 // passes that as a nil call.
@@ -43,6 +44,9 @@ func (s streamed) Stream(stream backendv1.StreamService_StreamServer) error {
 		if err != nil {
 			_, err = s.broken(stream, nil, nil)
 			return err
+		}
+		if len(in.GetCalls()) > 0 {
+			return s.answerShared(stream, in)
 		}
 		out := &backendv1.StreamResponse{Uid: in.GetRequest().GetUid()}
 		if in.GetRole() == backendv1.Role_ROLE_MUTATOR {
@@ -63,19 +67,34 @@ func (s streamed) Stream(stream backendv1.StreamService_StreamServer) error {
 	}
 }
 
+func (s streamed) answerShared(stream backendv1.StreamService_StreamServer, in *backendv1.StreamRequest) error {
+	out := answerSoundly(stream.Context(), in)
+	if _, err := s.broken(in, out, nil); err != nil {
+		return err
+	}
+	for _, response := range out.responses {
+		_ = stream.Send(response)
+	}
+	return nil
+}
+
+func coreRules(resources ...string) []*backendv1.Rule {
+	return []*backendv1.Rule{{
+		ApiGroups: []string{""}, ApiVersions: []string{"v1"}, Resources: resources,
+		Operations: []backendv1.Operation{1, 2, 3, 4},
+	}}
+}
+
 func (sound) Describe(_ context.Context, in *backendv1.DescribeRequest) (*backendv1.DescribeResponse, error) {
 	var params map[string]any
 	if len(in.GetParams()) > 0 && (json.Unmarshal(in.GetParams(), &params) != nil || len(params) > 0) {
 		return nil, status.Error(codes.InvalidArgument, "takes no params")
 	}
 	return &backendv1.DescribeResponse{
-		Roles: roles(), Reads: soundReads, Streaming: true,
-		Include: []backendv1.Include{backendv1.Include_INCLUDE_SECRET_DATA},
-		Rules: []*backendv1.Rule{{
-			ApiGroups: []string{""}, ApiVersions: []string{"v1"},
-			Resources:  []string{"pods", "pods/exec", "pods/ephemeralcontainers", "secrets"},
-			Operations: []backendv1.Operation{1, 2, 3, 4},
-		}},
+		Roles: roles(), Reads: soundReads, Streaming: true, SharedCalls: true, ReuseMillis: 1000,
+		Include:        []backendv1.Include{backendv1.Include_INCLUDE_SECRET_DATA},
+		Rules:          coreRules("pods", "pods/exec", "pods/ephemeralcontainers", "secrets"),
+		ValidatorRules: coreRules("pods", "pods/ephemeralcontainers", "secrets"),
 		Examples: []*backendv1.Example{{
 			Manifest: []byte(`{"apiVersion":"v1","kind":"Pod","metadata":{"name":"bad"}}`),
 			Outcome:  backendv1.Outcome_OUTCOME_DENIED,
@@ -94,6 +113,7 @@ func (sound) Mutate(_ context.Context, in *backendv1.MutateRequest) (*backendv1.
 		return nil, status.Error(codes.InvalidArgument, "no JSON")
 	}
 	out := &backendv1.MutateResponse{Verdict: allow()}
+	out.Verdict.Reusable = in.GetRequest().GetAnonymous()
 	if object := objectOf(in); object.Get("metadata") != nil {
 		out.Patch = jsondoc.Diff(object, object.With(metadata("labels", "seen"), literal(`"yes"`))).Bytes()
 	}
@@ -101,14 +121,16 @@ func (sound) Mutate(_ context.Context, in *backendv1.MutateRequest) (*backendv1.
 }
 
 func (sound) Validate(_ context.Context, in *backendv1.ValidateRequest) (*backendv1.ValidateResponse, error) {
-	if in.GetRequest().GetName() != "bad" && !bytes.Contains(in.GetRequest().GetObject(), []byte(`"privileged":true`)) {
-		return &backendv1.ValidateResponse{Verdict: allow()}, nil
-	}
-	return &backendv1.ValidateResponse{
-		Verdict: &backendv1.Verdict{Reads: soundReads, Result: &backendv1.Verdict_Deny{Deny: &backendv1.Deny{
+	request := in.GetRequest()
+	verdict := allow()
+	if request.GetName() == "bad" || bytes.Contains(request.GetObject(), []byte(`"privileged":true`)) {
+		verdict = &backendv1.Verdict{Reads: soundReads, Result: &backendv1.Verdict_Deny{Deny: &backendv1.Deny{
 			Message: "bad name", Code: 422, Reason: "Invalid",
 			Details: &backendv1.StatusDetails{Causes: []*backendv1.StatusCause{{Message: "bad"}}},
-		}}}}, nil
+		}}}
+	}
+	verdict.Reusable = request.GetAnonymous()
+	return &backendv1.ValidateResponse{Verdict: verdict}, nil
 }
 
 func objectOf(in *backendv1.MutateRequest) *jsondoc.Value {
@@ -121,8 +143,9 @@ type fault func(in, out any, err error) (any, error)
 // on makes a fault of the calls that are answered with an Out.
 func on[In, Out any](change func(in *In, out *Out) error) fault {
 	return func(in, out any, err error) (any, error) {
-		if in, ok := in.(*In); ok && err == nil {
-			return out, change(in, out.(*Out))
+		request, isIn := in.(*In)
+		if response, isOut := out.(*Out); isIn && isOut && err == nil {
+			return out, change(request, response)
 		}
 		return out, err
 	}
@@ -174,6 +197,28 @@ func run(t *testing.T, address string, options Options, only ...obligation.Decla
 	}
 	return report, text.String()
 }
+
+// waitingTests runs subtests that mostly wait, several at once. t.Parallel would run only one for each core.
+type waitingTests struct {
+	t     *testing.T
+	slots chan struct{}
+	all   sync.WaitGroup
+}
+
+// newWaitingTests has so few slots that its tests leave the cores free for those that time calls.
+func newWaitingTests(t *testing.T) *waitingTests {
+	return &waitingTests{t: t, slots: make(chan struct{}, 6)}
+}
+
+func (w *waitingTests) run(name string, test func(*testing.T)) {
+	w.slots <- struct{}{}
+	w.all.Go(func() {
+		defer func() { <-w.slots }()
+		w.t.Run(name, test)
+	})
+}
+
+func (w *waitingTests) wait() { w.all.Wait() }
 
 func named(id string) obligation.Declared {
 	all := obligation.All()

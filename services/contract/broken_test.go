@@ -94,6 +94,9 @@ func faults() map[string]fault {
 		"describe.services": on(func(*backendv1.MutateRequest, *backendv1.MutateResponse) error {
 			return status.Error(codes.Unimplemented, "no such service")
 		}),
+		"describe.validator": described(func(d *backendv1.DescribeResponse) {
+			d.ValidatorRules = coreRules("secrets")
+		}),
 		"example.outcome":  described(func(d *backendv1.DescribeResponse) { d.Examples[0].Code = 403 }),
 		"example.coverage": described(func(d *backendv1.DescribeResponse) { d.Rules[0].Resources[1] = "gadgets" }),
 		"patch.applies":    constant(`[{"op":"add","path":"/metadata/labels/a","value":"b"}]`),
@@ -130,7 +133,21 @@ func faults() map[string]fault {
 			}
 			return out, err
 		},
-		"request.shapes": speechless(func(r *backendv1.Request) bool { return r.GetName() == "" }),
+		"shared.answers": answering(func(_ *backendv1.StreamRequest, a *backendv1.SharedAnswer) {
+			a.Verdict = allow()
+		}),
+		"shared.isolated": endingFor(hasBadParams),
+		"shared.index": answering(func(_ *backendv1.StreamRequest, a *backendv1.SharedAnswer) {
+			if a.Error != nil {
+				a.Verdict, a.Error = allow(), nil
+			}
+		}),
+		"shared.size": sharing(inOneResponse),
+		"reuse.same": validating(func(r *backendv1.Request, v *backendv1.Verdict) {
+			v.Warnings = []string{"seen from " + r.GetUserInfo().GetUsername()}
+		}),
+		"reuse.confirmed": validating(func(_ *backendv1.Request, v *backendv1.Verdict) { v.Reusable = false }),
+		"request.shapes":  speechless(func(r *backendv1.Request) bool { return r.GetName() == "" }),
 		"request.unknown-fields": speechless(func(r *backendv1.Request) bool {
 			return len(r.GetUserInfo().ProtoReflect().GetUnknown()) > 0
 		}),

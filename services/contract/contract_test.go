@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -26,7 +27,13 @@ func TestASoundBackendPassesEveryObligationAndGetsEveryCall(t *testing.T) {
 		if message, ok := in.(proto.Message); ok {
 			received.Store(message.ProtoReflect().Descriptor().FullName(), true)
 		}
-		if call, ok := in.(interface{ GetRequest() *backendv1.Request }); ok && !call.GetRequest().GetDryRun() {
+		var requests []*backendv1.Request
+		if shared, ok := in.(*backendv1.StreamRequest); ok && len(shared.GetCalls()) > 0 {
+			requests = shared.GetRequests()
+		} else if call, ok := in.(interface{ GetRequest() *backendv1.Request }); ok {
+			requests = append(requests, call.GetRequest())
+		}
+		if slices.ContainsFunc(requests, func(r *backendv1.Request) bool { return !r.GetDryRun() }) {
 			t.Error("a request is no dry run")
 		}
 		return out, err
@@ -103,6 +110,7 @@ func TestCases(t *testing.T) {
 }
 
 func TestAWrongAddressGetsOneSentence(t *testing.T) {
+	t.Parallel()
 	closed, other, empty := listen(t), listen(t), grpc.NewServer()
 	go func() { _ = empty.Serve(other) }()
 	defer empty.Stop()

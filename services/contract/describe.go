@@ -12,7 +12,11 @@ import (
 
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/reply"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
+
+// cutShort is no JSON.
+const cutShort = `{"cut short`
 
 // unless returns the problem if the condition does not hold.
 func unless(holds bool, problem string) error {
@@ -34,7 +38,7 @@ func (s *session) checkHealth(r *result) {
 }
 
 func (s *session) checkBadParams(r *result) {
-	s.expectRefusal(r, []byte(`{"cut short`))
+	s.expectRefusal(r, []byte(cutShort))
 }
 
 func (s *session) checkUnknownParams(r *result) {
@@ -79,6 +83,14 @@ func (s *session) checkServices(r *result) {
 				r.judge(other, cmp.Or(other.lost(), unless(other.verdict.GetDeny() == nil && !other.changed(),
 					fmt.Sprintf("it acts in %s, which is not described, so the gateway would never ask", role))))
 			}
+		}
+	}
+}
+
+func (s *session) checkValidatorRules(r *result) {
+	for _, x := range s.exchanges {
+		if x.role == backendv1.Role_ROLE_VALIDATOR && s.validator().LeavesToMutator(x.review.Request) {
+			r.judge(x, unless(x.verdict.GetDeny() == nil, "it denies a request that validator_rules leaves out"))
 		}
 	}
 }

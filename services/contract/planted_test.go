@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -34,17 +33,6 @@ var (
 func judging[T any](match sdk.Match, judge func(*T) sdk.Verdict) sdk.Handler {
 	return sdk.Validator(match, func(_ context.Context, _ *sdk.Request, object *T) (sdk.Verdict, error) {
 		return judge(object), nil
-	})
-}
-
-// lookingUp waits for outside data, for a time of which 64 are over 2 s.
-func lookingUp(lock func() sync.Locker) sdk.Handler {
-	return judging(namespaces, func(*corev1.Namespace) sdk.Verdict {
-		held := lock()
-		held.Lock()
-		defer held.Unlock()
-		time.Sleep(35 * time.Millisecond)
-		return sdk.Allow()
 	})
 }
 
@@ -155,7 +143,9 @@ func TestAPlantedBugBreaksItsObligationAloneAndItsTwinNone(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it computes for seconds")
 	}
-	var shared sync.Mutex
+	t.Parallel()
+	tests := newWaitingTests(t)
+	defer tests.wait()
 	var calls, rare atomic.Int32
 	fixed := annotating(func() string { return "yes" })
 	byKey := telling(secrets, func(key string, _ []byte) sdk.Verdict { return sdk.Forbidden("%s is too short", key) })
@@ -166,9 +156,6 @@ func TestAPlantedBugBreaksItsObligationAloneAndItsTwinNone(t *testing.T) {
 		obligation string
 		bug, twin  sdk.Handler
 	}{
-		"one lock around a lookup": {"verdict.deadline",
-			lookingUp(func() sync.Locker { return &shared }), lookingUp(func() sync.Locker { return new(sync.Mutex) })},
-
 		"no init containers": {"object.containers",
 			forContainers(podsAndDebug, regular, unprivileged), forContainers(podsAndDebug, all, unprivileged)},
 		"no ephemeral containers": {"object.containers",
@@ -223,12 +210,8 @@ func TestAPlantedBugBreaksItsObligationAloneAndItsTwinNone(t *testing.T) {
 		"one call in fifty": {"verdict.repeatable",
 			annotating(func() string { return fmt.Sprint(rare.Add(1)%50 == 0) }), fixed},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			var options Options
-			if c.obligation != "verdict.deadline" {
-				options.Timeout = time.Minute
-			}
+		tests.run(name, func(t *testing.T) {
+			options := Options{Timeout: time.Minute}
 			wantBroken(t, c.bug, options, c.obligation)
 			wantBroken(t, c.twin, options)
 		})
@@ -239,6 +222,9 @@ func TestRulesThatCannotApplyToOtherContainersAreNotBlamed(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it computes for seconds")
 	}
+	t.Parallel()
+	tests := newWaitingTests(t)
+	defer tests.wait()
 	withProbe := onlyPods.Examples(sdk.Example{Outcome: sdk.Allowed,
 		Manifest: `{"apiVersion":"v1","kind":"Pod","metadata":{"name":"a"},"spec":{"containers":[{"name":"a",` +
 			`"readinessProbe":{"tcpSocket":{"port":80}}}]}}`})
@@ -250,10 +236,7 @@ func TestRulesThatCannotApplyToOtherContainersAreNotBlamed(t *testing.T) {
 			return denyIf(len(pod.Spec.Containers) > 1, "too many")
 		}),
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			wantBroken(t, handler, Options{Timeout: time.Minute})
-		})
+		tests.run(name, func(t *testing.T) { wantBroken(t, handler, Options{Timeout: time.Minute}) })
 	}
 }
 

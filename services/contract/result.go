@@ -100,7 +100,8 @@ func messageText(message proto.Message) string {
 	if description, ok := message.(*backendv1.DescribeResponse); ok {
 		message = &backendv1.DescribeResponse{
 			Roles: description.GetRoles(), Rules: description.GetRules(), Include: description.GetInclude(),
-			Reads: description.GetReads(),
+			Reads: description.GetReads(), ValidatorRules: description.GetValidatorRules(),
+			ReuseMillis: description.GetReuseMillis(),
 		}
 	}
 	var text bytes.Buffer

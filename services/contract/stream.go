@@ -77,7 +77,7 @@ func (s *session) checkStreamReplies(r *result) {
 	unreadable := s.exchanges[0].probe
 	unreadable.name += ", with an object that is cut short"
 	request := unreadable.prepare(s.include)
-	request.Object = []byte(`{"cut short`)
+	request.Object = []byte(cutShort)
 	calls := slices.Concat([]*exchange{
 		s.send(s.exchanges[0].role, unreadable, s.message(s.exchanges[0].role, request)),
 	}, s.legal())

@@ -469,19 +469,21 @@ type DescribeResponse struct {
 	// while the params do not. The Backend is in force but not ready, and an edit
 	// that leads to these params waits.
 	Problem string `protobuf:"bytes,7,opt,name=problem,proto3" json:"problem,omitempty"`
-	// It serves StreamService, and answers StreamRequest.calls.
+	// It serves StreamService, and answers StreamRequest.calls. The gateway then uses that
+	// whenever a review has several validators on this server.
 	SharedCalls bool `protobuf:"varint,8,opt,name=shared_calls,json=sharedCalls,proto3" json:"shared_calls,omitempty"`
-	// For how many milliseconds the gateway may reuse an answer; 0 for never. With it, the
-	// backend promises that its answer with these params depends only on its view, the
-	// namespace, the resource and the operation, and that a call has no side effect.
-	// See Request.anonymous.
+	// For how many milliseconds the gateway may reuse an answer; 0 for never. More than
+	// 10 minutes counts as 10 minutes. With it, the backend promises that a call with these
+	// params has no side effect, and that its answer depends on nothing that an anonymous
+	// request leaves out: see Request.anonymous.
 	ReuseMillis int64 `protobuf:"varint,9,opt,name=reuse_millis,json=reuseMillis,proto3" json:"reuse_millis,omitempty"`
 	// What keeps the backend from promising that, such as a rule that reads the user.
 	// It is shown to the operator, and may be empty.
 	WhyNotReusable string `protobuf:"bytes,10,opt,name=why_not_reusable,json=whyNotReusable,proto3" json:"why_not_reusable,omitempty"`
 	// For a backend with both roles: the requests that it validates, if `rules` has more
 	// for the sake of its mutator. The gateway decides by these which subresources the
-	// validator follows.
+	// validator follows. Without them, a subresource that only the mutator names is not
+	// followed, and its writes go unjudged.
 	ValidatorRules []*Rule `protobuf:"bytes,11,rep,name=validator_rules,json=validatorRules,proto3" json:"validator_rules,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
@@ -1028,8 +1030,8 @@ type StreamRequest struct {
 	TimeoutMicros int64 `protobuf:"varint,4,opt,name=timeout_micros,json=timeoutMicros,proto3" json:"timeout_micros,omitempty"`
 	// What a unary call has in its metadata, such as traceparent.
 	Metadata map[string]string `protobuf:"bytes,5,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The calls of several validators about one review. A call that is slow or fails
-	// must not hold up or fail another.
+	// The calls of several validators about one review: at most 128. A call that is slow
+	// or fails must not hold up or fail another.
 	Calls []*SharedCall `protobuf:"bytes,6,rep,name=calls,proto3" json:"calls,omitempty"`
 	// What `calls` judge. Calls that get the same request share one entry.
 	Requests      []*Request `protobuf:"bytes,7,rep,name=requests,proto3" json:"requests,omitempty"`
@@ -1274,7 +1276,9 @@ type StreamResponse struct {
 	Patch []byte `protobuf:"bytes,3,opt,name=patch,proto3" json:"patch,omitempty"`
 	// The call has failed.
 	Error *CallError `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
-	// The answers that are ready, in any order. Each call gets exactly one.
+	// The answers that are ready, in any order. Each call gets exactly one. In place of an
+	// answer that fits in no response, send the error RESOURCE_EXHAUSTED with the message
+	// "the answer is too large for a shared call". The gateway then calls Validate.
 	Answers       []*SharedAnswer `protobuf:"bytes,5,rep,name=answers,proto3" json:"answers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1471,9 +1475,10 @@ type Request struct {
 	// The operator has granted INCLUDE_CLUSTER, so the params are no team's. A
 	// backend that asks for that include must fail each call without this field.
 	ClusterGranted bool `protobuf:"varint,22,opt,name=cluster_granted,json=clusterGranted,proto3" json:"cluster_granted,omitempty"`
-	// The gateway means to reuse the answer, so it has left out what differs between
-	// equal writes: the user, the options, and the object's name and uid unless they
-	// are read. `uid` is not the review's. Answer with Verdict.reusable.
+	// The gateway means to reuse the answer, so it has left out what differs between equal
+	// writes: user_info, options, and name, metadata.name and metadata.uid unless the reads
+	// name them. A backend without reads gets those three. `uid` is not the review's.
+	// Answer with Verdict.reusable. A request about a Secret is never anonymous.
 	Anonymous     bool `protobuf:"varint,23,opt,name=anonymous,proto3" json:"anonymous,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1950,7 +1955,8 @@ type Verdict struct {
 	// In the reply to an anonymous request: this very process describes reuse_millis for
 	// these params. The description may have come from another replica or version. Without
 	// this, the gateway ignores the rest of the reply and calls again with the full request,
-	// unless the operator has set spec.reuseAnswers.
+	// unless the operator has set spec.reuseAnswers. It also calls again after an error,
+	// and after reads or a patch that touch a name or a uid which it has left out.
 	Reusable      bool `protobuf:"varint,9,opt,name=reusable,proto3" json:"reusable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2435,7 +2441,7 @@ const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\x06params\x18\x01 \x01(\fB\xf0\x02\xea\xe0\x18\xc5\x01\n" +
 	"\x0eparams.refused\x10\x01\x1aPDescribe refuses params that it cannot read with INVALID_ARGUMENT and a message.\"_Parse the params in Describe, even if you take none, and turn each fault into INVALID_ARGUMENT.\xea\xe0\x18\xa1\x01\n" +
 	"\x0eparams.unknown\x10\x02\x1a;Describe refuses params with a field that it does not know.\"PDecode params strictly, so that a misspelt field is not taken for an absent one.R\x06params\x12'\n" +
-	"\x0fcluster_granted\x18\x02 \x01(\bR\x0eclusterGranted\"\xdd\f\n" +
+	"\x0fcluster_granted\x18\x02 \x01(\bR\x0eclusterGranted\"\x8b\x11\n" +
 	"\x10DescribeResponse\x12\xf9\x01\n" +
 	"\x05roles\x18\x01 \x03(\x0e2\x1a.admitgate.backend.v1.RoleB\xc6\x01\xea\xe0\x18\xc1\x01\n" +
 	"\x11describe.services\x10\x01\x1aRThe service of each described role is served, and no other role denies or patches.\"VRegister a service for each role that you list, and list each role that you implement.R\x05roles\x120\n" +
@@ -2448,11 +2454,14 @@ const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\x0ereads.complete\x10\x01\x1aPA view gets the same answer as the whole object, unless the reply asks for more.\"aList every field that you look at in reads, also those that only a message or a rare branch uses.R\x05reads\x12\x1c\n" +
 	"\tstreaming\x18\x06 \x01(\bR\tstreaming\x12\x18\n" +
 	"\aproblem\x18\a \x01(\tR\aproblem\x12!\n" +
-	"\fshared_calls\x18\b \x01(\bR\vsharedCalls\x12!\n" +
-	"\freuse_millis\x18\t \x01(\x03R\vreuseMillis\x12(\n" +
+	"\fshared_calls\x18\b \x01(\bR\vsharedCalls\x12\x8f\x03\n" +
+	"\freuse_millis\x18\t \x01(\x03B\xeb\x02\xea\xe0\x18\xe6\x02\n" +
+	"\n" +
+	"reuse.same\x10\x01\x1a\xa9\x01A backend that describes reuse gives an anonymous request the answer of the full one, each time, whatever the user, the options, and a name or uid that it does not read.\"\xa9\x01Describe no reuse for params whose rules look at the user or the options. If a rule or a message uses the name or the uid, list /metadata/name or /metadata/uid in reads.R\vreuseMillis\x12(\n" +
 	"\x10why_not_reusable\x18\n" +
-	" \x01(\tR\x0ewhyNotReusable\x12C\n" +
-	"\x0fvalidator_rules\x18\v \x03(\v2\x1a.admitgate.backend.v1.RuleR\x0evalidatorRules:\xef\x02\xea\xe0\x18\xd7\x01\n" +
+	" \x01(\tR\x0ewhyNotReusable\x12\x81\x02\n" +
+	"\x0fvalidator_rules\x18\v \x03(\v2\x1a.admitgate.backend.v1.RuleB\xbb\x01\xea\xe0\x18\xb6\x01\n" +
+	"\x12describe.validator\x10\x01\x1aTA backend that describes validator_rules denies no request outside them in Validate.\"HList each of the validator's rules in validator_rules, and in rules too.R\x0evalidatorRules:\xef\x02\xea\xe0\x18\xd7\x01\n" +
 	"\x0edescribe.valid\x10\x01\x1amA description has at least one role and one rule, known enum values only, and no rule that could never match.\"TSet roles, and give each rule its groups, versions, plural resources and operations.\xea\xe0\x18\x8e\x01\n" +
 	"\x0fdescribe.stable\x10\x01\x1a*The same params give the same description.\"MBuild the description from the params alone, with its lists in a fixed order.\"\x9e\x02\n" +
 	"\aExample\x12\x12\n" +
@@ -2492,21 +2501,24 @@ const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\x0fpatch.no-object\x10\x01\x1a*A request without an object gets no patch.\";Return no patch on DELETE, or whenever the object is empty.\xea\xe0\x18\xbc\x01\n" +
 	"\x0epatch.withheld\x10\x01\x1a:No path in a patch is at, below or above withheld content.\"lPatch single fields, never all of /metadata. To write secret values or managed fields, list them in include.\xea\xe0\x18\xba\x01\n" +
 	"\x10patch.idempotent\x10\x01\x1aIA second pass over the patched object changes nothing, and is not denied.\"YLook for what you add before you add it: a mutator can be called again on its own output.\xea\xe0\x18\x8c\x02\n" +
-	"\vpatch.reads\x10\x01\x1a\x9e\x01A patch of a view only writes at or below the reads, appends to a list in the view, or creates a missing parent, and it has no from or test outside the reads.\"ZAdd what you write to reads. To insert into a list or remove from it, read the whole list.R\x05patch\"\xb6\x03\n" +
+	"\vpatch.reads\x10\x01\x1a\x9e\x01A patch of a view only writes at or below the reads, appends to a list in the view, or creates a missing parent, and it has no from or test outside the reads.\"ZAdd what you write to reads. To insert into a list or remove from it, read the whole list.R\x05patch\"\x85\a\n" +
 	"\rStreamRequest\x12.\n" +
 	"\x04role\x18\x01 \x01(\x0e2\x1a.admitgate.backend.v1.RoleR\x04role\x127\n" +
 	"\arequest\x18\x02 \x01(\v2\x1d.admitgate.backend.v1.RequestR\arequest\x12\x16\n" +
 	"\x06params\x18\x03 \x01(\fR\x06params\x12%\n" +
 	"\x0etimeout_micros\x18\x04 \x01(\x03R\rtimeoutMicros\x12M\n" +
-	"\bmetadata\x18\x05 \x03(\v21.admitgate.backend.v1.StreamRequest.MetadataEntryR\bmetadata\x126\n" +
-	"\x05calls\x18\x06 \x03(\v2 .admitgate.backend.v1.SharedCallR\x05calls\x129\n" +
+	"\bmetadata\x18\x05 \x03(\v21.admitgate.backend.v1.StreamRequest.MetadataEntryR\bmetadata\x12\x84\x04\n" +
+	"\x05calls\x18\x06 \x03(\v2 .admitgate.backend.v1.SharedCallB\xcb\x03\xea\xe0\x18\xe0\x01\n" +
+	"\x0eshared.answers\x10\x01\x1a{Each call of a shared call gets exactly one answer, with its uid and with what Validate gives, and the stream ends with OK.\"ORun the code of Validate for each call, on a copy of the request that it names.\xea\xe0\x18\xe1\x01\n" +
+	"\x0fshared.isolated\x10\x01\x1afA call with bad params, a bad object or an expired timeout changes no other answer of its shared call.\"dGive each call its own deadline, and put its error in its answer, never in the status of the stream.R\x05calls\x129\n" +
 	"\brequests\x18\a \x03(\v2\x1d.admitgate.backend.v1.RequestR\brequests\x1a;\n" +
 	"\rMetadataEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xee\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xba\x03\n" +
 	"\n" +
-	"SharedCall\x12\x18\n" +
-	"\arequest\x18\x01 \x01(\rR\arequest\x12\x16\n" +
+	"SharedCall\x12\xe3\x01\n" +
+	"\arequest\x18\x01 \x01(\rB\xc8\x01\xea\xe0\x18\xc3\x01\n" +
+	"\fshared.index\x10\x01\x1aTA call whose index names no request gets an error, and the others get their answers.\"[Check the index against the number of requests, and answer that call with INVALID_ARGUMENT.R\arequest\x12\x16\n" +
 	"\x06params\x18\x02 \x01(\fR\x06params\x12%\n" +
 	"\x0etimeout_micros\x18\x03 \x01(\x03R\rtimeoutMicros\x12J\n" +
 	"\bmetadata\x18\x04 \x03(\v2..admitgate.backend.v1.SharedCall.MetadataEntryR\bmetadata\x1a;\n" +
@@ -2517,13 +2529,14 @@ const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\x04call\x18\x01 \x01(\rR\x04call\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x127\n" +
 	"\averdict\x18\x03 \x01(\v2\x1d.admitgate.backend.v1.VerdictR\averdict\x125\n" +
-	"\x05error\x18\x04 \x01(\v2\x1f.admitgate.backend.v1.CallErrorR\x05error\"\xe6\x01\n" +
+	"\x05error\x18\x04 \x01(\v2\x1f.admitgate.backend.v1.CallErrorR\x05error\"\x99\x03\n" +
 	"\x0eStreamResponse\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x127\n" +
 	"\averdict\x18\x02 \x01(\v2\x1d.admitgate.backend.v1.VerdictR\averdict\x12\x14\n" +
 	"\x05patch\x18\x03 \x01(\fR\x05patch\x125\n" +
-	"\x05error\x18\x04 \x01(\v2\x1f.admitgate.backend.v1.CallErrorR\x05error\x12<\n" +
-	"\aanswers\x18\x05 \x03(\v2\".admitgate.backend.v1.SharedAnswerR\aanswers\"\\\n" +
+	"\x05error\x18\x04 \x01(\v2\x1f.admitgate.backend.v1.CallErrorR\x05error\x12\xee\x01\n" +
+	"\aanswers\x18\x05 \x03(\v2\".admitgate.backend.v1.SharedAnswerB\xaf\x01\xea\xe0\x18\xaa\x01\n" +
+	"\vshared.size\x10\x01\x1a2Each response to a shared call has at most 32 KiB.\"eSpread the answers over several responses. After a larger one, the gateway makes calls a second time.R\aanswers\"\\\n" +
 	"\tCallError\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12!\n" +
@@ -2581,7 +2594,7 @@ const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2 .admitgate.backend.v1.ExtraValueR\x05value:\x028\x01\"$\n" +
 	"\n" +
 	"ExtraValue\x12\x16\n" +
-	"\x06values\x18\x01 \x03(\tR\x06values\"\xb8\x0f\n" +
+	"\x06values\x18\x01 \x03(\tR\x06values\"\x9f\x11\n" +
 	"\aVerdict\x123\n" +
 	"\x05allow\x18\x01 \x01(\v2\x1b.admitgate.backend.v1.AllowH\x00R\x05allow\x120\n" +
 	"\x04deny\x18\x02 \x01(\v2\x1a.admitgate.backend.v1.DenyH\x00R\x04deny\x12\xa2\x01\n" +
@@ -2593,8 +2606,9 @@ const file_admitgate_backend_v1_backend_proto_rawDesc = "" +
 	"\freads.stated\x10\x01\x1aCA backend that describes reads states them in each reply to a view.\"QSet Verdict.reads to the list that you describe. Never copy it from Request.view.\xea\xe0\x18\xb1\x01\n" +
 	"\freads.enough\x10\x02\x1aEA reply to the view that the backend describes does not ask for more.\"XDescribe all that you read and write: each reply that asks for more costs a second call.R\x05reads\x12+\n" +
 	"\x11findings_complete\x18\a \x01(\bR\x10findingsComplete\x12!\n" +
-	"\ffailed_rules\x18\b \x03(\tR\vfailedRules\x12\x1a\n" +
-	"\breusable\x18\t \x01(\bR\breusable\x1aC\n" +
+	"\ffailed_rules\x18\b \x03(\tR\vfailedRules\x12\x80\x02\n" +
+	"\breusable\x18\t \x01(\bB\xe3\x01\xea\xe0\x18\xde\x01\n" +
+	"\x0freuse.confirmed\x10\x01\x1aaThe reply to an anonymous request has reusable set if the backend describes reuse, and only then.\"fSet Verdict.reusable from your own description for these params. Never copy it from Request.anonymous.R\breusable\x1aC\n" +
 	"\x15AuditAnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01:\xcb\a\xea\xe0\x18\xb3\x01\n" +

@@ -384,9 +384,10 @@ const (
 // open for the calls of later reviews.
 type StreamServiceClient interface {
 	// Stream answers messages, one at a time. The gateway cancels a stream when it stops
-	// waiting for an answer, and replaces each stream after a few seconds. To shut down,
-	// end a stream with OK, but only if you have answered every call that you began:
-	// the gateway sends one that is left over again.
+	// waiting for an answer, and replaces each stream after a few seconds. A shared call
+	// has a stream of its own: one message, the end of the gateway's side, and the answers.
+	// To shut down, end a stream with OK, but only if you have answered every call of each
+	// message that you began: the gateway sends those of a message without answers again.
 	Stream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[StreamRequest, StreamResponse], error)
 }
 
@@ -421,9 +422,10 @@ type StreamService_StreamClient = grpc.BidiStreamingClient[StreamRequest, Stream
 // open for the calls of later reviews.
 type StreamServiceServer interface {
 	// Stream answers messages, one at a time. The gateway cancels a stream when it stops
-	// waiting for an answer, and replaces each stream after a few seconds. To shut down,
-	// end a stream with OK, but only if you have answered every call that you began:
-	// the gateway sends one that is left over again.
+	// waiting for an answer, and replaces each stream after a few seconds. A shared call
+	// has a stream of its own: one message, the end of the gateway's side, and the answers.
+	// To shut down, end a stream with OK, but only if you have answered every call of each
+	// message that you began: the gateway sends those of a message without answers again.
 	Stream(grpc.BidiStreamingServer[StreamRequest, StreamResponse]) error
 	mustEmbedUnimplementedStreamServiceServer()
 }
