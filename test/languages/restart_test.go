@@ -4,6 +4,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -20,9 +21,14 @@ import (
 var restarts = flag.Int("restarts", 4, "how often the backend of each SDK is replaced under load")
 
 // tableBackend returns a fail-closed AdmissionBackend whose validator of ConfigMaps takes the steps.
-func tableBackend(address, steps string) string {
-	return (&harness.Backend{Address: address}).Manifest("table", "timeout: 20s", "failurePolicy: Fail",
+func tableBackend(name, address, steps string) string {
+	return (&harness.Backend{Address: address}).Manifest(name, "timeout: 20s", "failurePolicy: Fail",
 		"params: {handlers: [{resources: [configmaps], do: ["+steps+"]}]}")
+}
+
+// byName spells a loopback address in another way. A Backend with it shares no connection, and so no call.
+func byName(address string) string {
+	return strings.Replace(address, "127.0.0.1", "localhost", 1)
 }
 
 // behindAPIServer puts Backends in force for a new namespace. It returns a function that creates the ConfigMap with a
@@ -68,7 +74,7 @@ func writeDuring(create func(int64) error, sent *atomic.Int64, action func()) []
 // awaitLoad waits until a replica has run its handler for some more calls.
 func awaitLoad(t *testing.T, replica *harness.Backend) {
 	t.Helper()
-	enough := len(replica.Log.Find("side effect")) + 30
+	enough := len(replica.Log.Find("side effect")) + 90
 	harness.Eventually(t, func() error {
 		if len(replica.Log.Find("side effect")) < enough {
 			return errors.New("the replica gets no calls")
@@ -84,7 +90,13 @@ func TestRestartsUnderLoadRefuseNoWriteAndRepeatNoCall(t *testing.T) {
 		start := func() *harness.Backend { return harness.StartBackend(t, twin(t, "table", language, "--plaintext")) }
 		replicas := []*harness.Backend{start()}
 		service := harness.StartRelay(t, harness.AnyPort, replicas[0].Address)
-		create := behindAPIServer(t, "restart-"+language, tableBackend(service.Address, "side-effect"))
+		// The first two share a call, and the third makes unary calls.
+		backends := []string{
+			tableBackend("first", service.Address, "side-effect"),
+			tableBackend("second", service.Address, "side-effect"),
+			tableBackend("alone", byName(service.Address), "side-effect"),
+		}
+		create := behindAPIServer(t, "restart-"+language, strings.Join(backends, ""))
 		var sent atomic.Int64
 		for i := range *restarts {
 			old, next := replicas[i], start()
@@ -113,8 +125,8 @@ func TestRestartsUnderLoadRefuseNoWriteAndRepeatNoCall(t *testing.T) {
 			}
 		}
 		for uid, count := range runs {
-			if count > 1 {
-				t.Errorf("the handler ran %d times for the write %s", count, uid)
+			if count != len(backends) {
+				t.Errorf("the handler ran %d times for the write %s, which has %d Backends", count, uid, len(backends))
 			}
 		}
 		if int64(len(runs)) != sent.Load() {
@@ -127,12 +139,14 @@ func TestRestartsUnderLoadRefuseNoWriteAndRepeatNoCall(t *testing.T) {
 func TestACallThatItsHandlerCancelsIsNotRepeated(t *testing.T) {
 	inEachLanguage(t, func(t *testing.T, language string) {
 		b := harness.StartBackend(t, twin(t, "table", language, "--plaintext"))
-		create := behindAPIServer(t, "cancel-"+language, tableBackend(b.Address, "side-effect, cancel"))
+		const steps = "side-effect, cancel"
+		create := behindAPIServer(t, "cancel-"+language, tableBackend("first", b.Address, steps)+
+			tableBackend("second", b.Address, steps)+tableBackend("alone", byName(b.Address), steps))
 		harness.WantText(t, fmt.Sprint(create(1)), "failed closed: error: gRPC status")
 		b.Signal(t, syscall.SIGTERM)
 		b.Wait(t)
-		if runs := len(b.Log.Find("side effect")); runs != 1 {
-			t.Errorf("the handler ran %d times", runs)
+		if runs := len(b.Log.Find("side effect")); runs != 3 {
+			t.Errorf("the handler ran %d times for 3 Backends", runs)
 		}
 	})
 }

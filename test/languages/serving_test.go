@@ -21,13 +21,8 @@ import (
 
 // validate calls the backend "table", with one validator that takes that step.
 func validate(ctx context.Context, conn *grpc.ClientConn, step, object string) error {
-	out, err := backendv1.NewValidatorServiceClient(conn).Validate(ctx, &backendv1.ValidateRequest{
-		Params: fmt.Appendf(nil, `{"handlers": [{"do": [%q], "resources": ["pods"]}]}`, step),
-		Request: &backendv1.Request{
-			Resource:  &backendv1.GroupVersionResource{Version: "v1", Resource: "pods"},
-			Operation: backendv1.Operation_OPERATION_CREATE, Object: []byte(object),
-		},
-	})
+	out, err := backendv1.NewValidatorServiceClient(conn).Validate(ctx,
+		&backendv1.ValidateRequest{Params: stepParams(step), Request: podCreation("", object)})
 	if err == nil && out.GetVerdict().GetAllow() == nil {
 		return fmt.Errorf("not allowed: %v", out)
 	}

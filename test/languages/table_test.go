@@ -95,7 +95,7 @@ func (c tableCase) call(t *testing.T, conn *grpc.ClientConn, view *reads.Set) (*
 func (c tableCase) run(t *testing.T, conn *grpc.ClientConn) {
 	if c.Description != nil {
 		description, err := backendv1.NewBackendServiceClient(conn).Describe(t.Context(),
-			&backendv1.DescribeRequest{Params: c.params(t)})
+			&backendv1.DescribeRequest{Params: c.params(t), ClusterGranted: true})
 		harness.Check(t, err)
 		wantMessage(t, description, c.Description)
 		return
@@ -175,7 +175,9 @@ func TestEachSDKGivesTheSameReplies(t *testing.T) {
 		Spec: []byte(`{"a":1,"b":` + deep + `}`), Result: []byte(`{"b":` + deep + `}`),
 	})
 	inEachLanguage(t, func(t *testing.T, language string) {
-		b := harness.StartBackend(t, twin(t, "table", language, "--plaintext"))
+		command := twin(t, "table", language, "--plaintext")
+		command.Env = append(command.Env, "REUSE_ANSWERS=1")
+		b := harness.StartBackend(t, command)
 		conn := dial(t, b.Address)
 		for _, c := range cases {
 			t.Run(c.Name, func(t *testing.T) { c.run(t, conn) })

@@ -18,6 +18,17 @@ export class CallError extends Error {
     // It travels in a header, and a client drops the call if those are too large.
     super(text(message.slice(0, 500)));
   }
+
+  toProto(): pb.CallError {
+    return { code: this.code, message: this.message, failedRules: this.failedRules };
+  }
+}
+
+/** Returns the status for what was thrown. It leaves out an unknown error's text, which may quote an object. */
+export function toCallError(error: unknown): CallError {
+  if (error instanceof CallError) return error;
+  logException("a call failed", error);
+  return new CallError(status.UNKNOWN, "the call failed; the backend's log has the stack");
 }
 
 class NoVerdict extends Error {}
@@ -28,7 +39,7 @@ export class Binding {
   readonly description: pb.DescribeResponse;
   readonly #handlers: readonly Handler[];
 
-  constructor(handlers: readonly Handler[]) {
+  constructor(handlers: readonly Handler[], reuseMillis = 0) {
     const rules = distinctRules(handlers);
     const validatorRules = distinctRules(handlers.filter(({ role }) => role === pb.Role.VALIDATOR));
     if (rules.length === 0) throw new Error("no handler names a resource");
@@ -40,7 +51,12 @@ export class Binding {
       include: [...new Set(handlers.flatMap(({ include }) => include))].sort(),
       examples: handlers.flatMap(({ examples }) => examples),
       reads: describeReads(handlers.map(({ reads }) => reads)),
+      sharedCalls: true,
     });
+    const reasons = handlers.map(({ whyNotReusable }) => whyNotReusable).filter(Boolean);
+    if (reuseMillis > 0 && this.description.include.includes(pb.Include.CLUSTER)) reasons.push("it reads the cluster");
+    if (reasons.length > 0) this.description.whyNotReusable = text(reasons[0]);
+    else this.description.reuseMillis = reuseMillis;
   }
 
   /** Runs the handlers of one role, and returns their verdict and patch. */
@@ -87,6 +103,7 @@ export class Binding {
       verdict.failedRules = failedRules;
     }
     if (view) verdict.reads = reads;
+    verdict.reusable = source.anonymous && this.description.reuseMillis > 0;
     if (verdict.deny) return { verdict, patch: noPatch };
     const changes = current === original ? [] : diff(parseObject(original), parseObject(current));
     if (view && !(fitsView && changes.every((change) => view.permits(change)))) return askFor([whole]);

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { allow, invalid, type Match, validator } from "./index.js";
+import { allow, invalid, type Match, serve, validator } from "./index.js";
 import { decodeParams } from "./params.js";
 
 test("a match that could never match is refused", () => {
@@ -26,4 +26,12 @@ test("params have the fields and types of their defaults", () => {
   assert.throws(() => decodeParams(defaults, `{"names":"a"}`), /params.names: must be a list/);
   assert.throws(() => decodeParams(defaults, `{"limit":null}`), /params.limit: must be a number/);
   assert.throws(() => decodeParams(defaults, `{"toString":1}`), /unknown field "toString"/);
+});
+
+test("serve refuses what is neither a handler nor options", () => {
+  const handler = validator({ version: "v1", resources: ["pods"] }, allow);
+  assert.throws(() => serve([handler] as never, handler), /must be a handler/);
+  assert.throws(() => serve(allow as never, handler), /must be a handler/);
+  assert.throws(() => serve({ reuseAnswers: 1 } as never, handler), /no field "reuseAnswers"/);
+  assert.throws(() => serve({ reuseAnswersMs: "1m" } as never, handler), /whole number of milliseconds/);
 });

@@ -72,10 +72,13 @@ export class Handler {
   readonly reads: readonly string[];
   /** @internal */
   readonly undeclared: boolean;
+  /** @internal */
+  readonly whyNotReusable: string;
+  readonly #match: Match;
   readonly #handle: Handle<never>;
 
   /** @internal */
-  constructor(role: pb.Role, match: Match, handle: Handle<never>) {
+  constructor(role: pb.Role, match: Match, handle: Handle<never>, whyNotReusable = "") {
     check(match);
     const { group = "", version = "", resources = [], scope = "*" } = match;
     const named = (match.operations ?? []).map((operation) => lookUp("operations", operations, operation));
@@ -92,7 +95,17 @@ export class Handler {
     this.examples = (match.examples ?? []).map(describeExample);
     this.reads = match.reads ?? [];
     this.undeclared = match.undeclared ?? false;
+    this.whyNotReusable = whyNotReusable;
+    this.#match = { ...match };
     this.#handle = handle;
+  }
+
+  /**
+   * Returns a handler that takes back the promise of reuseAnswersMs for the params that gave it. The operator is shown
+   * the reason, such as "it reads the user". An empty reason changes nothing.
+   */
+  notReusable(reason: string): Handler {
+    return new Handler(this.role, this.#match, this.#handle, reason);
   }
 
   /** @internal */

@@ -4,5 +4,5 @@
 // with a Verdict. An exception is a failure, which the operator's failure policy may ignore: never use one to deny.
 export { type Example, type Handler, type Manifest, type Match, mutator, validator } from "./handler.js";
 export type { Request } from "./request.js";
-export { serve, serveWithParams } from "./server.js";
+export { serve, type ServeOptions, serveWithParams } from "./server.js";
 export { allow, deny, type Finding, invalid, RuleError, type Verdict } from "./verdict.js";

@@ -35,6 +35,8 @@ export interface Request {
   withheld: Include[];
   /** The cluster's version, such as "v1.34", or empty if that is not known. */
   kubernetesVersion: string;
+  /** The gateway means to reuse the answer, and has left out the user, the options, and an unread name or uid. */
+  anonymous?: boolean;
   /** Aborts when the gateway stops waiting. Pass it to fetch. */
   signal: AbortSignal;
 }
@@ -68,17 +70,20 @@ function optional(data: Uint8Array): Manifest | undefined {
   return data.length > 0 ? parseObject(textOf(data)) : undefined;
 }
 
-/** @internal The signal is made on demand, since few handlers want one. */
+/**
+ * @internal It shares nothing with the source, which the other calls of a shared call use too. The signal is made on
+ * demand, since few handlers want one.
+ */
 export function newRequest(source: pb.Request, signal: () => AbortSignal): Request {
-  const user = source.userInfo ?? pb.UserInfo.create();
+  const user = pb.UserInfo.create(source.userInfo);
   return {
     uid: source.uid,
     operation: operationNames.get(source.operation)!,
-    kind: source.kind ?? pb.GroupVersionKind.create(),
-    resource: source.resource ?? pb.GroupVersionResource.create(),
+    kind: pb.GroupVersionKind.create(source.kind),
+    resource: pb.GroupVersionResource.create(source.resource),
     subResource: source.subResource,
-    requestKind: source.requestKind ?? pb.GroupVersionKind.create(),
-    requestResource: source.requestResource ?? pb.GroupVersionResource.create(),
+    requestKind: pb.GroupVersionKind.create(source.requestKind),
+    requestResource: pb.GroupVersionResource.create(source.requestResource),
     requestSubResource: source.requestSubResource,
     name: source.name,
     namespace: source.namespace,
@@ -91,6 +96,7 @@ export function newRequest(source: pb.Request, signal: () => AbortSignal): Reque
     parent: optional(source.parent),
     withheld: [...includes].filter(([, number]) => source.withheld.includes(number)).map(([name]) => name),
     kubernetesVersion: source.kubernetesVersion,
+    anonymous: source.anonymous,
     get signal(): AbortSignal {
       return signal();
     },

@@ -1,7 +1,7 @@
 // A backend's whole main function: flags, limits and shutdown.
 import { Server } from "@grpc/grpc-js";
 import { Binding } from "./binding.js";
-import type { Handler } from "./handler.js";
+import { Handler } from "./handler.js";
 import { log } from "./log.js";
 import { decodeParams } from "./params.js";
 import { Service, type Setup } from "./service.js";
@@ -10,13 +10,28 @@ import { listen, readFlags } from "./transport.js";
 const maxMessageBytes = 128 << 20; // the contract's limit; gRPC's default is 4 MiB
 const drainMilliseconds = 20_000; // within the 30 s that a Pod has by default
 
+export interface ServeOptions {
+  /** While it says no, as until a cache is filled, health is NOT_SERVING and each review fails without a handler. */
+  ready?: () => boolean;
+  /**
+   * Lets the gateway reuse an answer for that many milliseconds, up to 10 minutes. It promises that the handlers have
+   * no side effect, and that they answer by their params, their reads, the namespace, the resource and the operation.
+   */
+  reuseAnswersMs?: number;
+}
+
 /**
  * Serves a backend that takes no params, as the command line says, until SIGTERM or an interrupt ends the process.
  * Every handler that covers a request is called, in the order given.
  */
-export function serve(...handlers: Handler[]): void {
+export function serve(...handlers: Handler[]): void;
+export function serve(options: ServeOptions, ...handlers: Handler[]): void;
+export function serve(first: ServeOptions | Handler = {}, ...rest: Handler[]): void {
+  // A list, or a function that was not wrapped in a handler, must not be dropped as if it were options.
+  if (typeof first !== "object" || Array.isArray(first)) throw new TypeError("each argument must be a handler");
+  const [options, handlers] = first instanceof Handler ? [{}, [first, ...rest]] : [first, rest];
   void new Binding(handlers); // A mistake stops the program, and does not wait for the first call.
-  serveWithParams({}, () => handlers);
+  serveWithParams({}, () => handlers, options);
 }
 
 /**
@@ -25,16 +40,20 @@ export function serve(...handlers: Handler[]): void {
  * Params may have only the fields of the defaults, each with the JSON type of its default. What a list or an object
  * holds is for setup to check. Setup runs once for each distinct params, and throws to refuse them: the operator sees
  * the message. The 1,024 most recently used results are kept.
- *
- * While ready says no, as until a cache is filled, health is NOT_SERVING and each review fails without reaching a
- * handler.
  */
 export function serveWithParams<P extends object>(
   defaults: P,
   setup: (params: P) => readonly Handler[] | Promise<readonly Handler[]>,
-  { ready = () => true }: { ready?: () => boolean } = {},
+  options: ServeOptions = {},
 ): void {
-  run((params) => setup(decodeParams(defaults, params)), ready).catch((error: Error) => {
+  const { ready = () => true, reuseAnswersMs = 0, ...unknown } = options;
+  const [field] = Object.keys(unknown);
+  if (field) throw new Error(`the options have no field "${field}"`);
+  if (!Number.isSafeInteger(reuseAnswersMs) || reuseAnswersMs < 0) {
+    throw new Error("reuseAnswersMs must be a whole number of milliseconds, such as 60_000");
+  }
+  const bind: Setup = async (params) => new Binding(await setup(decodeParams(defaults, params)), reuseAnswersMs);
+  run(bind, ready).catch((error: Error) => {
     console.error(`error: ${error.message}`);
     process.exit(2);
   });

@@ -1,21 +1,23 @@
 // Answers the contract's calls, and those of gRPC health.
 import { BinaryReader, BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import * as grpc from "@grpc/grpc-js";
-import { Binding, CallError } from "./binding.js";
+import { type Binding, CallError, toCallError } from "./binding.js";
 import * as pb from "./generated/admitgate/backend/v1/backend.js";
-import type { Handler } from "./handler.js";
 import { logException } from "./log.js";
 import { textOf } from "./request.js";
+import { SharedCall } from "./shared.js";
 import { holds } from "./tls.js";
 
-export type Setup = (params: string) => readonly Handler[] | Promise<readonly Handler[]>;
+export type Setup = (params: string) => Promise<Binding>;
 
 type Call<In> = Omit<grpc.ServerUnaryCall<In, never>, "sendMetadata">;
+type Stream = grpc.ServerDuplexStream<pb.StreamRequest, pb.StreamResponse>;
 
 // Far more than the Backends that point to one process. It bounds what years of edits to their params leave behind.
 const maxBindings = 1024;
 const watchMilliseconds = 100; // how far a watch may lag behind the readiness hook
-const serviceNames = ["", ...["Backend", "Validator", "Mutator"].map((name) => `${pb.protobufPackage}.${name}Service`)];
+const services = ["BackendService", "ValidatorService", "MutatorService", "StreamService"];
+const serviceNames = ["", ...services.map((name) => `${pb.protobufPackage}.${name}`)];
 
 // grpc.health.v1 has two messages of one field each, which saves a dependency.
 type HealthRequest = { service: string };
@@ -56,11 +58,12 @@ export class Service {
       }),
     });
     server.addService(pb.ValidatorServiceService, {
-      validate: this.#unary((call: Call<pb.ValidateRequest>) => this.#review(pb.Role.VALIDATOR, call)),
+      validate: this.#unary((call: Call<pb.ValidateRequest>) => this.#reviewCall(pb.Role.VALIDATOR, call)),
     });
     server.addService(pb.MutatorServiceService, {
-      mutate: this.#unary((call: Call<pb.MutateRequest>) => this.#review(pb.Role.MUTATOR, call)),
+      mutate: this.#unary((call: Call<pb.MutateRequest>) => this.#reviewCall(pb.Role.MUTATOR, call)),
     });
+    server.addService(pb.StreamServiceService, { stream: (call: Stream) => this.#stream(call) });
     server.addService({ check: healthMethod("Check", false), watch: healthMethod("Watch", true) }, {
       check: this.#unary(async ({ request }: Call<HealthRequest>) => {
         if (!serviceNames.includes(request.service)) throw new CallError(grpc.status.NOT_FOUND, "unknown service");
@@ -121,17 +124,31 @@ export class Service {
       if (refusal) return reply(statusOf(refusal));
       method(call).then(
         (response) => reply(null, response),
-        (error: unknown) => {
-          if (error instanceof CallError) return reply(statusOf(error));
-          logException("a call failed", error);
-          reply({ code: grpc.status.UNKNOWN, details: "the call failed; the backend's log has the stack" });
-        },
+        (error: unknown) => reply(statusOf(toCallError(error))),
       );
     };
   }
 
-  async #review(role: pb.Role, call: Call<pb.ValidateRequest | pb.MutateRequest>): Promise<pb.MutateResponse> {
-    if (!this.#isReady()) throw new CallError(grpc.status.UNAVAILABLE, "the backend is not ready");
+  /** Answers one shared call, and ends the stream. */
+  #stream(call: Stream): void {
+    const refusal = this.#refusal(call);
+    if (refusal) return void call.emit("error", statusOf(refusal));
+    const endUnused = (): void => void call.end();
+    call.once("end", endUnused);
+    call.once("data", (message: pb.StreamRequest) => {
+      call.off("end", endUnused);
+      if (call.cancelled) return;
+      try {
+        const shared = new SharedCall(message, call);
+        call.once("cancelled", () => shared.cancel());
+        void shared.start(async (...part) => (await this.#review(pb.Role.VALIDATOR, ...part)).verdict);
+      } catch (error) {
+        call.emit("error", statusOf(toCallError(error)));
+      }
+    });
+  }
+
+  #reviewCall(role: pb.Role, call: Call<pb.ValidateRequest | pb.MutateRequest>): Promise<pb.MutateResponse> {
     let controller: AbortController | undefined;
     const signal = (): AbortSignal => {
       if (!controller) {
@@ -141,14 +158,24 @@ export class Service {
       }
       return controller.signal;
     };
-    const binding = await this.#bind(call.request.params);
-    return binding.review(role, call.request.request ?? pb.Request.create(), signal);
+    return this.#review(role, call.request.params, call.request.request ?? pb.Request.create(), signal);
+  }
+
+  async #review(
+    role: pb.Role,
+    params: Uint8Array,
+    request: pb.Request,
+    signal: () => AbortSignal,
+  ): Promise<pb.MutateResponse> {
+    if (!this.#isReady()) throw new CallError(grpc.status.UNAVAILABLE, "the backend is not ready");
+    const binding = await this.#bind(params);
+    return binding.review(role, request, signal);
   }
 
   /** Sets params up once, without holding up calls that have other params. */
   async #bind(data: Uint8Array): Promise<Binding> {
     const params = textOf(data);
-    const pending = this.#bindings.get(params) ?? (async () => new Binding(await this.#setup(params)))();
+    const pending = this.#bindings.get(params) ?? this.#setup(params);
     // A Map keeps its order, so the first is the one used longest ago.
     this.#bindings.delete(params);
     this.#bindings.set(params, pending);

@@ -1,5 +1,7 @@
 """What only this SDK has. test/languages holds the cases that all SDKs share."""
 
+import asyncio
+import threading
 import unittest
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -7,6 +9,7 @@ from typing import Any, Literal
 from admitgate import Match, invalid
 from admitgate._json import diff, encode_patch
 from admitgate._params import decode_params
+from admitgate._threads import ThreadShare
 
 
 @dataclass
@@ -71,3 +74,20 @@ class InvalidTest(unittest.TestCase):
         forgotten: Any = None
         with self.assertRaises(TypeError):
             invalid(forgotten)
+
+
+class TestThreads(unittest.IsolatedAsyncioTestCase):
+    async def test_the_hung_handlers_of_one_params_leave_threads_for_another(self) -> None:
+        released = threading.Event()
+        hung = ThreadShare()
+        try:
+            # The threads of the first round run on after their calls have been given up.
+            for _ in range(3):
+                calls = [asyncio.create_task(hung.run(released.wait)) for _ in range(600)]
+                await asyncio.sleep(0)
+                self.assertTrue(await asyncio.wait_for(ThreadShare().run(lambda: True), 60))
+                for call in calls:
+                    call.cancel()
+        finally:
+            released.set()
+        self.assertTrue(await asyncio.wait_for(hung.run(lambda: True), 60))

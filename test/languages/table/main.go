@@ -29,6 +29,7 @@ type script struct {
 	Namespaced bool     `json:"namespaced"`
 	Extras     bool     `json:"extras"`
 	Cluster    bool     `json:"cluster"`
+	Veto       string   `json:"veto"`
 }
 
 type params struct {
@@ -42,7 +43,7 @@ var finding = sdk.Finding{
 func main() {
 	backend := sdk.NewWithParams(func(p params) (handlers []sdk.Handler, _ error) {
 		for _, s := range p.Handlers {
-			handlers = append(handlers, s.handler())
+			handlers = append(handlers, s.handler().NotReusable(s.Veto))
 		}
 		return handlers, nil
 	})
@@ -51,6 +52,9 @@ func main() {
 			_, err := os.Stat(file)
 			return err == nil
 		}
+	}
+	if os.Getenv("REUSE_ANSWERS") != "" {
+		backend.ReuseAnswers = time.Minute
 	}
 	backend.Main()
 }
@@ -123,6 +127,8 @@ func step(name string, request *sdk.Request, document object) (sdk.Verdict, erro
 		return sdk.Verdict{}, nil
 	case "echo":
 		return echo(request, document)
+	case "anonymous":
+		return sdk.Allow().WithWarning("%t", request.Anonymous), nil
 	case "wait", "wait-async":
 		wait(document["file"].(string))
 	case "side-effect":

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any, Literal, cast
 
 import admitgate
@@ -70,6 +71,13 @@ def step(name: str, request: Request, document: Object) -> Verdict:
             return cast(Verdict, None)
         case "echo":
             return echo(request, document)
+        case "anonymous":
+            return allow().with_warning(json.dumps(request.anonymous))
+        case "edit-request":
+            spec.clear()
+            request.resource["resource"] = "edited"
+            request.user_info["groups"].clear()
+            request.user_info["extra"]["key"].clear()
         case "side-effect":
             os.write(2, json.dumps({"msg": "side effect", "uid": request.uid}).encode() + b"\n")
         case "cancel":
@@ -116,6 +124,7 @@ class Script:
     namespaced: bool = False
     extras: bool = False
     cluster: bool = False
+    veto: str = ""
 
 
 @dataclass
@@ -133,11 +142,13 @@ def handler(script: Script) -> Handler:
         options["include"] = ["Parent", "Namespace"]
         options["examples"] = [Example("one", {"a": 1}, old_manifest={"a": 2}, outcome="Denied")]
     match = Match("", "v1", *script.resources, undeclared=not script.resources, **options)
-    return (admitgate.mutator if script.mutator else admitgate.validator)(match, function(script.do))
+    role = admitgate.mutator if script.mutator else admitgate.validator
+    return role(match, function(script.do)).not_reusable(script.veto)
 
 
 def ready() -> bool:
     return "READY_FILE" not in os.environ or os.path.exists(os.environ["READY_FILE"])
 
 
-admitgate.serve_with_params(Params, lambda params: map(handler, params.handlers), ready=ready)
+period = timedelta(minutes=1 if "REUSE_ANSWERS" in os.environ else 0)
+admitgate.serve_with_params(Params, lambda params: map(handler, params.handlers), ready=ready, reuse_answers=period)

@@ -53,6 +53,14 @@ async function step(name: string, request: Request, document: Manifest): Promise
       return undefined as never;
     case "echo":
       return echo(request, document);
+    case "anonymous":
+      return allow().withWarning(`${request.anonymous}`);
+    case "edit-request":
+      spec.edited = true;
+      request.resource.resource = "edited";
+      request.userInfo.groups.pop();
+      request.userInfo.extra.key.pop();
+      break;
     case "wait":
     case "wait-async":
       console.error(JSON.stringify({ msg: "waiting" }));
@@ -102,9 +110,10 @@ interface Script extends Pick<sdk.Match, "resources" | "operations" | "reads"> {
   namespaced?: boolean;
   extras?: boolean;
   cluster?: boolean;
+  veto?: string;
 }
 
-function handler({ do: steps, mutator, namespaced, extras, cluster, ...rest }: Script): sdk.Handler {
+function handler({ do: steps, mutator, namespaced, extras, cluster, veto = "", ...rest }: Script): sdk.Handler {
   const scope = namespaced ? "Namespaced" : "*";
   const match: sdk.Match = { ...rest, version: "v1", undeclared: !rest.resources, scope };
   if (cluster) match.include = ["Cluster"];
@@ -116,9 +125,10 @@ function handler({ do: steps, mutator, namespaced, extras, cluster, ...rest }: S
     let verdict = allow();
     for (const name of steps) verdict = await step(name, request, document);
     return verdict;
-  });
+  }).notReusable(veto);
 }
 
 const readyFile = process.env.READY_FILE;
 const ready = (): boolean => !readyFile || existsSync(readyFile);
-sdk.serveWithParams({ handlers: [] as Script[] }, ({ handlers }) => handlers.map(handler), { ready });
+const reuseAnswersMs = process.env.REUSE_ANSWERS ? 60_000 : 0;
+sdk.serveWithParams({ handlers: [] as Script[] }, ({ handlers }) => handlers.map(handler), { ready, reuseAnswersMs });

@@ -4,6 +4,8 @@
 - name: default operations
   handlers: [{do: [allow], resources: [pods, pods/exec]}, {do: [allow], mutator: true, resources: [pods]}, {do: [deny], resources: [pods]}]
   description:
+    sharedCalls: true
+    reuseMillis: 60000
     roles: [ROLE_MUTATOR, ROLE_VALIDATOR]
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [OPERATION_CREATE, OPERATION_UPDATE]}
@@ -15,6 +17,8 @@
 - name: scope, includes, examples and reads
   handlers: [{do: [allow], resources: [pods], operations: [DELETE], namespaced: true, extras: true, reads: [/spec/b, /spec/a, /spec/b]}]
   description:
+    sharedCalls: true
+    reuseMillis: 60000
     roles: [ROLE_VALIDATOR]
     rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [OPERATION_DELETE], scope: SCOPE_NAMESPACED}]
     include: [INCLUDE_NAMESPACE, INCLUDE_PARENT]
@@ -23,9 +27,32 @@
 - name: a handler without reads may read anything
   handlers: [{do: [allow], resources: [pods], reads: [/spec/a]}, {do: [allow], resources: [pods]}]
   description:
+    sharedCalls: true
+    reuseMillis: 60000
     roles: [ROLE_VALIDATOR]
     rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [OPERATION_CREATE, OPERATION_UPDATE]}]
     reads: [""]
+
+# Reuse. The backend declares it for a minute.
+- name: one handler takes the promise back
+  handlers: [{do: [allow], resources: [pods], operations: [CREATE]}, {do: [allow], resources: [pods], operations: [CREATE], veto: it reads the user}]
+  description:
+    sharedCalls: true
+    whyNotReusable: it reads the user
+    roles: [ROLE_VALIDATOR]
+    rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [OPERATION_CREATE]}]
+- name: reading the cluster takes it back
+  handlers: [{do: [allow], resources: [pods], operations: [CREATE], cluster: true}]
+  description:
+    sharedCalls: true
+    whyNotReusable: it reads the cluster
+    roles: [ROLE_VALIDATOR]
+    rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [OPERATION_CREATE]}]
+    include: [INCLUDE_CLUSTER]
+- {name: a full request is not confirmed, validator: [anonymous], verdict: {allow: {}, warnings: ["false"]}}
+- {name: an anonymous request is confirmed, validator: [anonymous], request: {anonymous: true}, verdict: {allow: {}, warnings: ["true"], reusable: true}}
+- {name: a mutator confirms too, mutator: [remove], spec: {a: 1}, request: {anonymous: true}, verdict: {allow: {}, reusable: true}, result: {}}
+- {name: not without the promise, handlers: [{do: [allow], resources: [pods], veto: it reads the user}], request: {anonymous: true}, verdict: {allow: {}}}
 
 # Params
 - {name: no handler, handlers: [], error: InvalidArgument, says: no handler names a resource}

@@ -1,11 +1,10 @@
 """What a backend does with one set of params: its description, and its reviews."""
 
-import asyncio
 import inspect
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import grpc
+from google.protobuf.message import DecodeError
 
 from admitgate import _reads
 from admitgate._generated import backend_pb2 as pb
@@ -13,10 +12,10 @@ from admitgate._handler import Function, Handler, covers
 from admitgate._json import Object, decode, diff, encode, encode_patch
 from admitgate._log import log_exception
 from admitgate._request import OPERATION_NAMES, Request, new_request
+from admitgate._threads import ThreadShare
 from admitgate._verdict import RuleError, Verdict, merge, text
 
-# A thread starts only when all others are busy.
-threads = ThreadPoolExecutor(max_workers=256)
+CANCELLED_HANDLER = "a handler was cancelled"
 
 
 class CallError(Exception):
@@ -28,10 +27,24 @@ class CallError(Exception):
         self.message = text(message[:500])
         self.failed_rules = failed_rules
 
+    def proto(self) -> pb.CallError:
+        return pb.CallError(code=self.code.value[0], message=self.message, failed_rules=self.failed_rules)
+
+
+def to_call_error(error: BaseException) -> CallError:
+    """Returns the status for any exception. It leaves out an unknown one's text, which may quote an object."""
+    if isinstance(error, CallError):
+        return error
+    if isinstance(error, DecodeError):
+        return CallError(grpc.StatusCode.INTERNAL, "the message cannot be decoded")
+    log_exception("a call failed", error)
+    return CallError(grpc.StatusCode.UNKNOWN, "the call failed; the backend's log has the stack")
+
 
 class Binding:
-    def __init__(self, handlers: Iterable[Handler]) -> None:
+    def __init__(self, handlers: Iterable[Handler], reuse_millis: int = 0) -> None:
         self._handlers = list(handlers)
+        self._threads = ThreadShare()
         matches = [handler._match for handler in self._handlers]
         rules = _distinct_rules(self._handlers)
         validator_rules = _distinct_rules(h for h in self._handlers if h._role == pb.ROLE_VALIDATOR)
@@ -45,7 +58,15 @@ class Binding:
             include=sorted({content for match in matches for content in match._include}),
             examples=[example for match in matches for example in match._examples],
             reads=self._reads,
+            shared_calls=True,
         )
+        reasons = [handler._why_not_reusable for handler in self._handlers if handler._why_not_reusable]
+        if reuse_millis and pb.INCLUDE_CLUSTER in self.description.include:
+            reasons.append("it reads the cluster")
+        if reasons:
+            self.description.why_not_reusable = text(reasons[0])
+        else:
+            self.description.reuse_millis = reuse_millis
 
     async def review(self, role: pb.Role, source: pb.Request, deadline: float | None) -> tuple[pb.Verdict, bytes]:
         """Runs the handlers of one role, and returns their verdict and patch."""
@@ -69,7 +90,7 @@ class Binding:
             try:
                 document = decode(current)
                 in_place = view.watch(document) if view and mutating else None
-                verdict = await _call(handler._function, request, document)
+                verdict = await _call(handler._function, request, document, self._threads)
                 if mutating and verdict.allowed:
                     current = encode(document)
                     fits_view = fits_view and (in_place is None or in_place())
@@ -88,6 +109,7 @@ class Binding:
             out.failed_rules.extend(failed_rules)
         if view:
             out.reads.extend(self._reads)
+        out.reusable = source.anonymous and self.description.reuse_millis > 0
         if denied or current is original:
             return out, b""
         changes = list(diff(decode(original), decode(current)))
@@ -118,12 +140,12 @@ def _distinct_rules(handlers: Iterable[Handler]) -> list[pb.Rule]:
     return list({rule.SerializeToString(): rule for handler in handlers for rule in handler._rules}.values())
 
 
-async def _call(function: Function, request: Request, document: Object) -> Verdict:
+async def _call(function: Function, request: Request, document: Object, threads: ThreadShare) -> Verdict:
     result: object
     if inspect.iscoroutinefunction(function):
         result = function(request, document)
     else:
-        result = await asyncio.get_running_loop().run_in_executor(threads, function, request, document)
+        result = await threads.run(lambda: function(request, document))
     if inspect.isawaitable(result):
         result = await result
     if not isinstance(result, Verdict):

@@ -1,5 +1,6 @@
 """Handlers, and the requests that they want."""
 
+import copy
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -92,6 +93,7 @@ class Handler:
         self._role = role
         self._match = match
         self._function = function
+        self._why_not_reusable = ""
         # One rule each: the apiserver refuses a rule whose resources overlap.
         self._rules = [
             pb.Rule(
@@ -103,6 +105,15 @@ class Handler:
             )
             for resource in match._resources
         ]
+
+    def not_reusable(self, reason: str) -> "Handler":
+        """Returns a handler that takes back the promise of `reuse_answers` for the params that gave it.
+
+        The operator is shown the reason, such as "it reads the user". An empty reason changes nothing.
+        """
+        changed = copy.copy(self)
+        changed._why_not_reusable = reason
+        return changed
 
 
 def validator(match: Match, function: Function) -> Handler:

@@ -88,6 +88,8 @@ class Request:
     """What the gateway took out of the objects."""
     kubernetes_version: str = ""
     """The cluster's version, such as "v1.34", or empty if that is not known."""
+    anonymous: bool = False
+    """The gateway means to reuse the answer, and has left out the user, the options, and an unread name or uid."""
     deadline: float | None = None
     """When the gateway stops waiting, by time.monotonic()."""
 
@@ -117,5 +119,6 @@ def new_request(source: pb.Request, deadline: float | None) -> Request:
         parent=_optional(source.parent),
         withheld=tuple(name for name, number in INCLUDES.items() if number in source.withheld),
         kubernetes_version=source.kubernetes_version,
+        anonymous=source.anonymous,
         deadline=deadline,
     )

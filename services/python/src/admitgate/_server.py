@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, is_dataclass
+from datetime import timedelta
 from typing import TypeVar
 
 import grpc
@@ -43,18 +44,25 @@ def _always() -> bool:
     return True
 
 
-def serve(*handlers: Handler, ready: Callable[[], bool] = _always) -> None:
+def serve(*handlers: Handler, ready: Callable[[], bool] = _always, reuse_answers: timedelta = timedelta()) -> None:
     """Serves a backend that takes no params, as the command line says, until SIGTERM or an interrupt.
 
     Every handler that covers a request is called, in the order given. While `ready` says no, as until a cache is
     filled, health is NOT_SERVING and each review fails without reaching a handler. It must not block.
+
+    `reuse_answers` lets the gateway reuse an answer for that long, up to 10 minutes. It promises that the handlers have
+    no side effect, and that they answer by their params, their reads, the namespace, the resource and the operation.
     """
     Binding(handlers)  # A mistake stops the program, and does not wait for the first call.
-    serve_with_params(_NoParams, lambda _: handlers, ready=ready)
+    serve_with_params(_NoParams, lambda _: handlers, ready=ready, reuse_answers=reuse_answers)
 
 
 def serve_with_params(
-    params: type[_P], setup: Callable[[_P], Iterable[Handler]], *, ready: Callable[[], bool] = _always
+    params: type[_P],
+    setup: Callable[[_P], Iterable[Handler]],
+    *,
+    ready: Callable[[], bool] = _always,
+    reuse_answers: timedelta = timedelta(),
 ) -> None:
     """Like `serve`, for handlers that follow from the params of each AdmissionBackend that points here.
 
@@ -63,8 +71,11 @@ def serve_with_params(
     """
     if not is_dataclass(params):
         raise TypeError("params must be a dataclass")
+    if not isinstance(reuse_answers, timedelta):
+        raise TypeError("reuse_answers must be a timedelta, such as timedelta(minutes=1)")
+    reuse_millis = max(reuse_answers // timedelta(milliseconds=1), 0)
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
-    asyncio.run(_run(lambda data: setup(decode_params(params, data)), Transport(), ready))
+    asyncio.run(_run(lambda data: Binding(setup(decode_params(params, data)), reuse_millis), Transport(), ready))
 
 
 async def _run(setup: Setup, transport: Transport, ready: Callable[[], bool]) -> None:

@@ -3,24 +3,26 @@
 import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import grpc
 from google.protobuf import any_pb2, wrappers_pb2
-from google.protobuf.message import DecodeError
 
-from admitgate._binding import Binding, CallError, threads
+from admitgate._binding import CANCELLED_HANDLER, Binding, CallError, to_call_error
 from admitgate._generated import backend_pb2 as pb
-from admitgate._handler import Handler
 from admitgate._log import log_exception
+from admitgate._shared import answer_calls
+from admitgate._threads import threads
 
-Setup = Callable[[bytes], Iterable[Handler]]
+Setup = Callable[[bytes], Binding]
 Context: TypeAlias = grpc.aio.ServicerContext
 
+_T = TypeVar("_T")
+
 _PACKAGE = "admitgate.backend.v1"
-_SERVICES = ("", f"{_PACKAGE}.BackendService", f"{_PACKAGE}.ValidatorService", f"{_PACKAGE}.MutatorService")
+_SERVICES = ("", *(f"{_PACKAGE}.{name}Service" for name in ("Backend", "Validator", "Mutator", "Stream")))
 # Far more than the Backends that point to one process. It bounds what years of edits to their params leave behind.
 _MAX_BINDINGS = 1024
 # The values of grpc.health.v1.HealthCheckResponse, encoded, which saves a dependency.
@@ -54,6 +56,7 @@ class Service:
             f"{_PACKAGE}.BackendService": {"Describe": self._unary(self._describe)},
             f"{_PACKAGE}.ValidatorService": {"Validate": self._unary(self._validate)},
             f"{_PACKAGE}.MutatorService": {"Mutate": self._unary(self._mutate)},
+            f"{_PACKAGE}.StreamService": {"Stream": grpc.stream_stream_rpc_method_handler(self._stream)},
             "grpc.health.v1.Health": {"Check": self._unary(self._check), "Watch": watch},
         }
         return [grpc.method_handlers_generic_handler(name, methods) for name, methods in services.items()]
@@ -72,32 +75,37 @@ class Service:
     def _unary(self, method: Callable[[bytes, Context], Awaitable[bytes]]) -> grpc.RpcMethodHandler:
         async def handle(data: bytes, context: Context) -> bytes:
             await self._authorize(context)
-            if self._closed:
-                await context.abort(grpc.StatusCode.CANCELLED, "CANCELLED")  # as gRPC ends a queued call
-            self._running += 1
-            try:
-                return await method(data, context)
-            except CallError as error:
-                failure = error
-            except DecodeError:
-                failure = CallError(grpc.StatusCode.INTERNAL, "the message cannot be decoded")
-            except Exception as error:
-                # gRPC would log the exception's text, which may quote an object.
-                log_exception("a call failed", error)
-                failure = CallError(grpc.StatusCode.UNKNOWN, "the call failed; the backend's log has the stack")
-            except BaseException:
-                # A handler may raise CancelledError itself. Without a status gRPC would end the call with CANCELLED,
-                # and the gateway would send it again. An abort always raises, also if the caller has gone.
-                with suppress(grpc.aio.BaseError):
-                    await context.abort(grpc.StatusCode.UNKNOWN, "a handler was cancelled")
-                raise
-            finally:
-                self._running -= 1
-                self._idle_since = time.monotonic()
-            await context.abort(failure.code, failure.message, _trailers(failure))
-            raise failure
+            return await self._answer(method, data, context)
 
         return grpc.unary_unary_rpc_method_handler(handle)
+
+    async def _stream(self, _: object, context: Context) -> None:
+        """Answers one shared call, and ends. Until that has arrived, the stream holds no thread and delays no drain."""
+        await self._authorize(context)
+        data = await context.read()
+        if data is not grpc.aio.EOF:
+            await self._answer(self._validate_shared, data, context)
+
+    async def _answer(self, method: Callable[[bytes, Context], Awaitable[_T]], data: bytes, context: Context) -> _T:
+        """Runs a method as a call that a drain waits for, and turns its exceptions into a status."""
+        if self._closed:
+            await context.abort(grpc.StatusCode.CANCELLED, "CANCELLED")  # as gRPC ends a queued call
+        self._running += 1
+        try:
+            return await method(data, context)
+        except Exception as error:
+            failure = to_call_error(error)
+        except BaseException:
+            # A handler may raise CancelledError itself. Without a status gRPC would end the call with CANCELLED,
+            # and the gateway would send it again. An abort always raises, also if the caller has gone.
+            with suppress(grpc.aio.BaseError):
+                await context.abort(grpc.StatusCode.UNKNOWN, CANCELLED_HANDLER)
+            raise
+        finally:
+            self._running -= 1
+            self._idle_since = time.monotonic()
+        await context.abort(failure.code, failure.message, _trailers(failure))
+        raise failure
 
     async def _describe(self, data: bytes, context: Context) -> bytes:
         binding = await self._bind(pb.DescribeRequest.FromString(data).params)
@@ -105,11 +113,20 @@ class Service:
         return binding.description.SerializeToString()
 
     async def _validate(self, data: bytes, context: Context) -> bytes:
-        self._require_ready()
         call = pb.ValidateRequest.FromString(data)
-        binding = await self._bind(call.params)
-        verdict, _ = await binding.review(pb.ROLE_VALIDATOR, call.request, _deadline(context))
+        verdict = await self._judge(call.params, call.request, _deadline(context))
         return pb.ValidateResponse(verdict=verdict).SerializeToString()
+
+    async def _validate_shared(self, data: bytes, context: Context) -> None:
+        # A write fails if the gateway has stopped waiting, which is nothing to log.
+        with suppress(grpc.aio.BaseError):
+            await answer_calls(pb.StreamRequest.FromString(data), self._judge, _deadline(context), context.write)
+
+    async def _judge(self, params: bytes, request: pb.Request, deadline: float | None) -> pb.Verdict:
+        self._require_ready()
+        binding = await self._bind(params)
+        verdict, _ = await binding.review(pb.ROLE_VALIDATOR, request, deadline)
+        return verdict
 
     async def _mutate(self, data: bytes, context: Context) -> bytes:
         self._require_ready()
@@ -136,7 +153,7 @@ class Service:
         """Sets params up once, without holding up calls that have other params."""
         pending = self._bindings.get(params)
         if pending is None:
-            pending = asyncio.get_running_loop().run_in_executor(threads, lambda: Binding(self._setup(params)))
+            pending = asyncio.get_running_loop().run_in_executor(threads, self._setup, params)
             self._bindings[params] = pending
             if len(self._bindings) > _MAX_BINDINGS:
                 self._bindings.popitem(last=False)
