@@ -13,12 +13,14 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/control/reconcile"
 	"github.com/admitgate/admitgate/gateway/internal/observe"
 	"github.com/admitgate/admitgate/gateway/internal/serving/auditqueue"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend/breaker"
 	"github.com/admitgate/admitgate/gateway/internal/serving/call"
 	"github.com/admitgate/admitgate/gateway/internal/serving/capacity"
 	"github.com/admitgate/admitgate/gateway/internal/serving/cluster"
 	"github.com/admitgate/admitgate/gateway/internal/serving/conditions"
 	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
+	"github.com/admitgate/admitgate/gateway/internal/serving/reuse"
 	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
 	"github.com/admitgate/admitgate/gateway/internal/serving/webhook"
 	"github.com/admitgate/admitgate/internal/tune"
@@ -72,6 +74,7 @@ type admission struct {
 	auditor     *auditqueue.Auditor
 	teamAuditor *auditqueue.Auditor
 	breakers    *breaker.Set
+	answers     *reuse.Cache
 	observer    *observe.Observer
 	floor       tune.HeapFloor
 	tasks       []func(context.Context)
@@ -83,6 +86,7 @@ func (s *server) newAdmission(ctx context.Context) (*admission, error) {
 		return nil, err
 	}
 	a := &admission{observer: s.observer, breakers: breaker.NewSet(o.MaxBackendCalls, s.observer.Registry, s.log)}
+	a.answers = reuse.NewCache()
 	a.floor.Fit(0)
 	a.auditor = auditqueue.New(auditqueue.Limits{
 		Workers: o.AuditWorkers, Events: o.AuditQueueSize, Bytes: int(o.AuditQueueBytes),
@@ -149,6 +153,7 @@ func (a *admission) publish(s *reconcile.Snapshot) {
 		served = append(served, s.Guard)
 	}
 	served = append(served, a.observer.TraceCalls(s.Bindings)...)
+	served = backend.WithCache(a.answers, served)
 	if s.Routing != nil {
 		a.dispatcher.SetTable(routing.NewRegisteredTable(served, s.Removed))
 	} else {

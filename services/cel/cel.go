@@ -59,6 +59,7 @@ func NewWithLookups(ctx context.Context, options *lookup.Options) *sdk.Backend {
 	b := sdk.NewWithParams(func(spec params) ([]sdk.Handler, error) { return setup(spec, shared) })
 	b.DenyOversize = true
 	b.Streaming = true
+	b.ReuseAnswers = reuseFor
 	return b
 }
 
@@ -83,14 +84,15 @@ func setup(spec params, shared *resources) ([]sdk.Handler, error) {
 	if err != nil {
 		return nil, fmt.Errorf("params.%w", err)
 	}
-	reads := p.usage.Reads()
+	reads := p.reads()
+	validator, mutator := p.newHandlers()
 	var handlers []sdk.Handler
 	for _, role := range []struct {
 		rules   []registrationv1.NamedRuleWithOperations
 		handler func(sdk.Match) sdk.Handler
 	}{
-		{spec.validatorRules(), func(m sdk.Match) sdk.Handler { return sdk.RawValidator(m, p.validate) }},
-		{spec.mutatorRules(), func(m sdk.Match) sdk.Handler { return sdk.RawMutator(m, p.mutate) }},
+		{spec.validatorRules(), validator},
+		{spec.mutatorRules(), mutator},
 	} {
 		if len(role.rules) == 0 {
 			continue

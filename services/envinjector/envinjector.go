@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -44,6 +45,7 @@ func New() *sdk.Backend {
 	})
 	b.DenyOversize = true
 	b.Streaming = true
+	b.ReuseAnswers = time.Minute
 	return b
 }
 

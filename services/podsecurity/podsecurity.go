@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -29,6 +30,7 @@ func New() *sdk.Backend {
 	b := sdk.NewWithParams(setup)
 	b.DenyOversize = true
 	b.Streaming = true
+	b.ReuseAnswers = time.Minute
 	return b
 }
 

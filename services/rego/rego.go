@@ -66,5 +66,6 @@ func setup(spec regoparams.Params, guard *heapGuard, cluster *lookup.Cluster[enc
 		requests = requests.Include(sdk.IncludeCluster)
 	}
 	handler := sdk.RawValidator(requests, c.validate).WithMemory(compiledBytes(spec.Source))
+	handler = handler.NotReusable("Rego can read the user and all of the object")
 	return []sdk.Handler{handler.WithCheck(c.inventory.check)}, nil
 }

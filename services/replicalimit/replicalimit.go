@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -47,6 +48,7 @@ func New() *sdk.Backend {
 	})
 	b.DenyOversize = true
 	b.Streaming = true
+	b.ReuseAnswers = time.Minute
 	return b
 }
 

@@ -24,7 +24,7 @@ func TestMain(m *testing.M) {
 func bound(name, grpc string) string {
 	return fmt.Sprintf(`---
 {apiVersion: admitgate.io/v1, kind: AdmissionBackend, metadata: {name: %s},
- spec: {grpc: {%s}, timeout: 20s, failurePolicy: Ignore, params: {validations: [
+ spec: {grpc: {%s}, timeout: 20s, failurePolicy: Ignore, reuseAnswers: 0s, params: {validations: [
   {name: never, expression: "false", message: reached,
    matchRules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]}]}}}
 `, name, grpc)

@@ -17,7 +17,8 @@ import (
 func refusingPods(bundled string) string {
 	return fmt.Sprintf(`---
 {apiVersion: admitgate.io/v1, kind: AdmissionBackend, metadata: {name: no-pods},
- spec: {bundled: %s, %s, params: {validations: [{name: never, expression: "false", message: no Pods here,
+ spec: {bundled: %s, %s, reuseAnswers: 0s,
+  params: {validations: [{name: never, expression: "false", message: no Pods here,
   matchRules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]}]}}}
 `, bundled, patient)
 }

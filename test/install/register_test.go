@@ -276,9 +276,12 @@ func TestABrokenBackendAffectsNoOther(t *testing.T) {
 func TestTheCRDRefusesAWrongBackend(t *testing.T) {
 	r := running(t)
 	for field, want := range map[string]string{
-		"mode: Sometimes":                           "spec.mode",
-		"failurePolicy: Maybe":                      "spec.failurePolicy",
-		"timeout: 31s":                              "at most 30s",
+		"mode: Sometimes":      "spec.mode",
+		"failurePolicy: Maybe": "spec.failurePolicy",
+		"timeout: 31s":         "at most 30s",
+		"reuseAnswers: 11m":    "at most 10m",
+		"reuseAnswers: -1s":    "with a unit",
+		"reuseAnswers: 1s\nofferedTo: {namespaceSelector: {}}": "an offer can only have 0s",
 		"timeout: soon":                             "with a unit",
 		"roles: [Judge]":                            "spec.roles[0]",
 		"include: [Everything]":                     "spec.include[0]",

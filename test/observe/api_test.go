@@ -75,7 +75,8 @@ func TestTheAPI(t *testing.T) {
 	t.Run("check is Explain", func(t *testing.T) {
 		harness.WantText(t, admitgate(t, bigPod, "check", "--explain", "--backends", g.BackendsFile, "-").Stdout,
 			"  mutate:\n    add [Enforce, ", "ms]: patched: /spec/big\n      sees the whole object\n"+
-				"      add /spec/big 9007199254740995\n", "picky: skipped: objectSelector does not match")
+				"      add /spec/big 9007199254740995\n      its answers are not reused: the backend does not declare",
+			"picky: skipped: objectSelector does not match")
 		steady := func(text string) string {
 			return regexp.MustCompile(`\s|"milliseconds": ?[\d.]+|"source": ?"\w+"|(?s)"notes".*`).
 				ReplaceAllString(text, "")

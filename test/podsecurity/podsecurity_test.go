@@ -115,7 +115,14 @@ func TestEveryFixtureOfTheLibraryInsideEachWorkload(t *testing.T) {
 	harness.Check(t, all.Wait())
 	// A template that passes was judged too.
 	for name, count := range calls {
-		g.WaitMetricAt(t, float64(count), "admitgate_backend_calls_total", "backend", name)
+		harness.Eventually(t, func() error {
+			judged := g.Metric(t, "admitgate_backend_calls_total", "backend", name) +
+				g.Metric(t, "admitgate_backend_reused_answers_total", "backend", name)
+			if judged != float64(count) {
+				return fmt.Errorf("%s has judged %v templates, want %d", name, judged, count)
+			}
+			return nil
+		})
 	}
 	t.Logf("%d fixtures in %d kinds", len(fixtures), len(workloads))
 }

@@ -51,6 +51,7 @@ func TestOldViolators(t *testing.T) {
 	t.Run("each controller replaces its Pods", v.testControllers)
 	t.Run("a user cannot get a controller's waiver", v.testMisuse)
 	t.Run("an outside webhook cannot extend the waiver", v.testOutsideWebhook)
+	t.Run("the Pods of a Deployment share an answer", v.testReuse)
 }
 
 // create stores an object that is given as YAML, in a collection such as "apps/v1/deployments".

@@ -174,6 +174,10 @@ func (s *Spec) validateOffer(path *field.Path) field.ErrorList {
 		errs = append(errs, field.Forbidden(path.Child("include"),
 			"Cluster is not for an offer, since a team's params must not read the cluster"))
 	}
+	if s.ReuseAnswers != "" && s.ReuseAnswers != "0s" {
+		errs = append(errs, field.Forbidden(path.Child("reuseAnswers"),
+			"an offer can only have 0s, since nobody can vouch for the params of teams"))
+	}
 	if slices.Contains(s.Roles, Mutator) {
 		errs = append(errs, field.Forbidden(path.Child("roles"), "only a validator can be offered"))
 	}

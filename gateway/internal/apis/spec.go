@@ -70,6 +70,15 @@ func (s *Spec) CallTimeout() time.Duration {
 	return cmp.Or(timeout, DefaultTimeout)
 }
 
+// ReusePeriod returns reuseAnswers, or nil if that is left to the backend.
+func (s *Spec) ReusePeriod() *time.Duration {
+	period, err := time.ParseDuration(s.ReuseAnswers)
+	if err != nil {
+		return nil
+	}
+	return &period
+}
+
 // ParamsJSON returns the params, or nil.
 func (s *Spec) ParamsJSON() []byte {
 	if s.Params == nil {

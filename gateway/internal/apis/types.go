@@ -33,6 +33,9 @@ const (
 // MaxHelp is the most characters of spec.help.
 const MaxHelp = 256
 
+// MaxReuse is the longest time for which an answer is reused.
+const MaxReuse = 10 * time.Minute
+
 // AdmissionBackend joins a validator or mutator to the requests that it decides.
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,categories=admitgate
@@ -68,6 +71,7 @@ type AdmissionBackend struct {
 // +kubebuilder:validation:XValidation:rule="!has(self.offeredTo) || !has(self.webhook) && has(self.rules) && size(self.rules) > 0",message="an offer needs rules, and bundled or grpc",fieldPath=".offeredTo"
 // +kubebuilder:validation:XValidation:rule="!has(self.offeredTo) || !has(self.shadowOf) && !self.?includeExempt.orValue(false) && !self.?grpc.?streaming.orValue(false)",message="shadowOf, includeExempt and grpc.streaming are not for an offer",fieldPath=".offeredTo"
 // +kubebuilder:validation:XValidation:rule="!has(self.offeredTo) || !has(self.include) || !('Cluster' in self.include)",message="Cluster is not for an offer, since a team's params must not read the cluster",fieldPath=".include"
+// +kubebuilder:validation:XValidation:rule="!has(self.offeredTo) || self.?reuseAnswers.orValue('0s') == '0s'",message="an offer can only have 0s, since nobody can vouch for the params of teams",fieldPath=".reuseAnswers"
 // +kubebuilder:validation:XValidation:rule="!has(self.grpc) || !self.grpc.address.contains('{namespace}') || has(self.offeredTo) && !self.grpc.?plaintext.orValue(false)",message="an address with {namespace} needs offeredTo, and TLS",fieldPath=".grpc"
 type Spec struct {
 	Endpoint `json:",inline"`
@@ -139,6 +143,12 @@ type Spec struct {
 	// subresources says whether a validator of a resource also judges the writes to scale, resize and
 	// ephemeralcontainers that change what it reads. The default is Follow, and Exact for a webhook.
 	Subresources Subresources `json:"subresources,omitempty"`
+	// reuseAnswers is how long an answer is reused for equal writes, such as 10s, and at most 10m. Setting it
+	// states that the backend has no side effect, and needs neither the user nor a name that its reads leave out.
+	// The default is what the backend describes, and 0s switches reuse off.
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]*[.]?[0-9]+(ns|us|µs|ms|s|m|h))+$') && duration(self) <= duration('10m')",message="must be a duration with a unit, such as 0s or 10s, and at most 10m"
+	ReuseAnswers string `json:"reuseAnswers,omitempty"`
 	// mutation says how the gateway treats the backend's patches.
 	// +optional
 	Mutation Mutation `json:"mutation,omitzero"`

@@ -119,6 +119,10 @@ func (s *Spec) validatePolicy(path *field.Path) field.ErrorList {
 			MaxTimeout)
 		errs = append(errs, field.Invalid(path.Child("timeout"), s.Timeout, problem))
 	}
+	if period := s.ReusePeriod(); s.ReuseAnswers != "" && (period == nil || *period < 0 || *period > MaxReuse) {
+		errs = append(errs, field.Invalid(path.Child("reuseAnswers"), s.ReuseAnswers,
+			"must be a duration with a unit, such as 0s or 10s, and at most 10m"))
+	}
 	return errs
 }
 

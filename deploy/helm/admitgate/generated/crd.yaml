@@ -573,6 +573,18 @@ spec:
                 maxItems: 256
                 type: array
                 x-kubernetes-list-type: atomic
+              reuseAnswers:
+                description: |-
+                  reuseAnswers is how long an answer is reused for equal writes, such as 10s, and at most 10m. Setting it
+                  states that the backend has no side effect, and needs neither the user nor a name that its reads leave out.
+                  The default is what the backend describes, and 0s switches reuse off.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration with a unit, such as 0s or 10s, and
+                    at most 10m
+                  rule: self.matches('^([0-9]*[.]?[0-9]+(ns|us|µs|ms|s|m|h))+$') &&
+                    duration(self) <= duration('10m')
               roles:
                 description: roles overrides the roles that the backend describes.
                 items:
@@ -847,6 +859,11 @@ spec:
                 read the cluster
               rule: '!has(self.offeredTo) || !has(self.include) || !(''Cluster'' in
                 self.include)'
+            - fieldPath: .reuseAnswers
+              message: an offer can only have 0s, since nobody can vouch for the params
+                of teams
+              rule: '!has(self.offeredTo) || self.?reuseAnswers.orValue(''0s'') ==
+                ''0s'''
             - fieldPath: .grpc
               message: an address with {namespace} needs offeredTo, and TLS
               rule: '!has(self.grpc) || !self.grpc.address.contains(''{namespace}'')

@@ -202,7 +202,7 @@ func wasRefused(b *source.Backend) bool {
 // connect returns the backend of the serving version, with its link's caller and health. What it gets included
 // follows the newest description, even while the rules of that description are held.
 func connect(serving, newest *version, o Observation) *backend.Backend {
-	b := serving.backend.WithCaller(o.Caller).WithNeedsOf(newest.backend).Reading(o.Reads)
+	b := serving.backend.WithCaller(o.Caller).WithNeedsOf(newest.backend).Reading(o.Reads).Promising(o.Promise)
 	if b.Blocked {
 		return b
 	}

@@ -127,7 +127,7 @@ func (a *activation) activateBinding(v *bindingVersions, offer *BackendState) Bi
 	}
 	// A milder mode takes effect whatever else is wrong with an edit.
 	b := v.serving.backend.Under(offer.Serving, v.serving.own.Spec.Mode.CappedBy(v.object.Spec.Mode))
-	b = b.WithCaller(o.Caller).Reading(o.Reads)
+	b = b.WithCaller(o.Caller).Reading(o.Reads).Promising(o.Promise)
 	if o.Description == nil && o.Problem != nil {
 		b = b.FollowingRecorded(v.object.Status.Subresources)
 	}

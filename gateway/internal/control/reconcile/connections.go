@@ -283,7 +283,7 @@ func (p *connections) record(
 	}
 	next := l.After(description, err)
 	same := l.answered && fmt.Sprint(err) == fmt.Sprint(l.Problem) && proto.Equal(next.Description, l.Description) &&
-		slices.Equal(next.Reads, l.Reads)
+		slices.Equal(next.Reads, l.Reads) && next.Promise == l.Promise
 	if same || ctx.Err() != nil {
 		return
 	}

@@ -41,6 +41,8 @@ type Observation struct {
 	Description *backendv1.DescribeResponse
 	// Reads are those of that description. They are no part of a version, or of a status: each reply confirms them.
 	Reads []string
+	// Promise is that of the description too, and is confirmed in the same way.
+	Promise backend.Promise
 	// Usable is set while a call would get all that the backend needs included.
 	Usable bool
 	// Problem is the error of the last attempt. Refusal is the last error that came from the
@@ -56,7 +58,7 @@ func (o Observation) After(description *backendv1.DescribeResponse, err error) O
 		// The description is kept as a status would give it back: in one order, and without the examples.
 		return Observation{
 			Caller: o.Caller, Description: apis.NewDescription(description).Proto(), Reads: description.GetReads(),
-			Usable: true, Problem: err,
+			Promise: backend.PromiseOf(description), Usable: true, Problem: err,
 		}
 	case errors.Is(err, backend.ErrRefused), errors.Is(err, backend.ErrNotInstalled):
 		o.Refusal = err

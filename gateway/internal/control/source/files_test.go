@@ -33,6 +33,9 @@ func TestAWrongConfigNamesFileBackendAndField(t *testing.T) {
 		grpc + "timeout: 2": `spec.timeout: Invalid value: "2": ` +
 			`must be a duration with a unit`,
 		grpc + "timeout: 0s":                             "spec.timeout",
+		grpc + "reuseAnswers: 11m":                       "at most 10m",
+		grpc + "reuseAnswers: -1s":                       "spec.reuseAnswers",
+		grpc + "reuseAnswers: soon":                      "spec.reuseAnswers",
 		grpc + "timeout: 1m":                             "at most 30s",
 		grpc + "includeExempt: true":                     "spec.includeExempt: Forbidden",
 		grpc + "matchConditions: [{name: a}]":            "spec.matchConditions[0].expression: Required",

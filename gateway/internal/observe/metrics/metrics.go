@@ -29,6 +29,7 @@ type Metrics struct {
 	denials, findings          *prometheus.CounterVec
 	viewMisses, waivers        *prometheus.CounterVec
 	ownPods, droppedPatches    *prometheus.CounterVec
+	reused, reuseDeclined      *prometheus.CounterVec
 	exceptionExpiry            *prometheus.GaugeVec
 	rules                      *ruleDenials
 	backendReady, backendInfo  *prometheus.GaugeVec
@@ -76,6 +77,10 @@ func New(registry prometheus.Registerer) *Metrics {
 		findings: counter("admitgate_findings_total", "Findings outside dry runs.", "backend", "severity"),
 		viewMisses: counter("admitgate_backend_view_misses_total", "Calls that were made again with the whole object.",
 			"backend"),
+		reused: counter("admitgate_backend_reused_answers_total",
+			"Answers that were taken from an equal call, so that no call was made.", "backend", "phase"),
+		reuseDeclined: counter("admitgate_backend_reuse_declined_total",
+			"Anonymous calls that were made again with the full request.", "backend"),
 		waivers: counter("admitgate_backend_waivers_total",
 			"Denials that an exception, or an existing violation, helped to waive.", "backend", "exception"),
 		reloads: counter("admitgate_config_reloads_total", "Changes of the Backend files.", "result"),
@@ -135,6 +140,8 @@ func (m *Metrics) Decided(result *dispatch.Result, outcomes []verdict.Outcome) {
 		if m.has(o.Backend) {
 			m.countCall(phase, o)
 			m.countEffect(phase, o)
+		} else if m.has(o.Offer) && o.Reused {
+			m.reused.WithLabelValues(o.Offer, phase).Inc()
 		} else if m.has(o.Offer) && !o.FailedForMutator() {
 			m.teams.calls.WithLabelValues(o.Offer, string(o.Result())).Inc()
 		}
@@ -153,13 +160,20 @@ func (m *Metrics) MutatedTemplate(o *verdict.Outcome) {
 	}
 }
 
-// countCall counts how a call went.
+// countCall counts how a call went. A reused answer is no call, and says nothing about the server.
 func (m *Metrics) countCall(phase string, o *verdict.Outcome) {
 	if o.FailedForMutator() {
 		return
 	}
-	m.calls.WithLabelValues(o.Backend, phase, string(o.Result())).Inc()
-	m.callTime.WithLabelValues(o.Backend, phase).Observe(o.Took.Seconds())
+	if o.Reused {
+		m.reused.WithLabelValues(o.Backend, phase).Inc()
+	} else {
+		m.calls.WithLabelValues(o.Backend, phase, string(o.Result())).Inc()
+		m.callTime.WithLabelValues(o.Backend, phase).Observe(o.Took.Seconds())
+	}
+	if o.ReuseDeclined {
+		m.reuseDeclined.WithLabelValues(o.Backend).Inc()
+	}
 	if o.ViewMissed {
 		m.viewMisses.WithLabelValues(o.Backend).Inc()
 	}
@@ -293,7 +307,7 @@ func (m *Metrics) drop(backend string) {
 		m.backendInfo.MetricVec, m.denials.MetricVec, m.findings.MetricVec, m.auditEvents.MetricVec,
 		m.auditQueued.MetricVec, m.ownPods.MetricVec, m.droppedPatches.MetricVec,
 		m.viewMisses.MetricVec, m.waivers.MetricVec, m.exceptionExpiry.MetricVec, m.comparisons.MetricVec,
-		m.teams.calls.MetricVec, m.teams.bindings.MetricVec,
+		m.teams.calls.MetricVec, m.teams.bindings.MetricVec, m.reused.MetricVec, m.reuseDeclined.MetricVec,
 	} {
 		vector.DeletePartialMatch(prometheus.Labels{"backend": backend})
 	}

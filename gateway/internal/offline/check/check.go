@@ -92,6 +92,7 @@ func (in *input) setGateway(g gateway) {
 	in.inNone = g.only(func(*backend.Backend) bool { return false })
 	for _, b := range g.backends {
 		in.judgedBy[b.Name()] = 0
+		in.reuse[b.Name()] = b.Reuse().String()
 		if !b.Known() && !b.FailsClosed {
 			in.Gap(fmt.Sprintf("%s fails open and was not called, as its rules are not known: %v", b.Name(), b.Problem))
 		}

@@ -35,7 +35,7 @@ func (r *Report) WriteText(w io.Writer) error {
 
 // WriteExplanation writes the report for a person, step by step.
 func (r *Report) WriteExplanation(w io.Writer) error {
-	return r.write(w, (*Item).steps)
+	return r.write(w, r.steps)
 }
 
 // lineFunc writes one line.
@@ -85,7 +85,7 @@ func (item *Item) calls(line lineFunc) {
 	}
 }
 
-func (item *Item) steps(line lineFunc) {
+func (r *Report) steps(item *Item, line lineFunc) {
 	for _, phase := range []string{"mutate", "validate"} {
 		line("  ", phase+":")
 		for _, call := range item.Calls {
@@ -108,6 +108,7 @@ func (item *Item) steps(line lineFunc) {
 				line("      ", fmt.Sprintf("finding %s (%s): %s", f.GetRule(), f.GetSeverity(),
 					strings.TrimPrefix(f.GetField()+": "+f.GetMessage(), ": ")))
 			}
+			line("      ", r.reuse[call.GetBackend()])
 		}
 		for _, skip := range item.Skipped {
 			if skip.GetPhase() == phase {

@@ -23,6 +23,8 @@ type Report struct {
 	gaps     []string
 	judged   int32
 	judgedBy map[string]int32
+	// reuse says, for each Backend, whether a gateway reuses its answers.
+	reuse map[string]string
 	// passedOver has the source of each document that is not for a cluster as it stands.
 	passedOver []string
 	// validation is set if there are no objects, and the Backends alone were checked.
@@ -30,7 +32,7 @@ type Report struct {
 }
 
 func newReport() *Report {
-	return &Report{Allowed: true, noted: map[string]bool{}, judgedBy: map[string]int32{}}
+	return &Report{Allowed: true, noted: map[string]bool{}, judgedBy: map[string]int32{}, reuse: map[string]string{}}
 }
 
 func (r *Report) add(item Item) {

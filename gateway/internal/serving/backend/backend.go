@@ -12,6 +12,7 @@ import (
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/serving/match"
+	"github.com/admitgate/admitgate/gateway/internal/serving/reuse"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	"github.com/admitgate/admitgate/gateway/internal/serving/workload"
 	"github.com/admitgate/admitgate/internal/jsondoc"
@@ -63,6 +64,11 @@ type Backend struct {
 	Caller   Caller
 	// Description is the last that the server gave, or nil.
 	Description *backendv1.DescribeResponse
+	// Answers is where its answers are kept for reuse, or nil. See Reuse, and WithCache.
+	Answers *reuse.Answers
+	// reuseAnswers is spec.reuseAnswers, or nil, and promise is what the server says.
+	reuseAnswers *time.Duration
+	promise      Promise
 	// Problem is why the backend is not ready, or nil.
 	Problem error
 	// Blocked is set if the problem is such that calls must fail without being made.

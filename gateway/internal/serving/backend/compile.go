@@ -52,6 +52,9 @@ func New(config *apis.AdmissionBackend, description *backendv1.DescribeResponse,
 		Params:      spec.ParamsJSON(),
 		Caller:      caller,
 		Description: description,
+
+		reuseAnswers: spec.ReusePeriod(),
+		promise:      PromiseOf(description),
 	}
 	for _, role := range b.Roles {
 		if description != nil && !slices.Contains(description.GetRoles(), role) {

@@ -48,6 +48,12 @@ func (b Backend) Reading(described []string) *Backend {
 	return &b
 }
 
+// Promising returns the backend for a server that says this about the reuse of its answers.
+func (b Backend) Promising(promise Promise) *Backend {
+	b.promise = promise
+	return &b
+}
+
 // FollowingRecorded returns the backend for a server that has not said what it reads. It goes on following
 // the subresources that its status names.
 func (b Backend) FollowingRecorded(names []string) *Backend {

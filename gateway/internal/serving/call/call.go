@@ -8,6 +8,7 @@ import (
 
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	"github.com/admitgate/admitgate/gateway/internal/serving/match"
+	"github.com/admitgate/admitgate/gateway/internal/serving/reuse"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	"github.com/admitgate/admitgate/internal/reads"
 	"github.com/admitgate/admitgate/internal/reply"
@@ -25,6 +26,13 @@ type Call struct {
 	// view is the fields that the backend reads, and that Request is cut down to. It is nil for the whole object.
 	view *reads.Set
 
+	// reuse is the zero value unless Request is anonymous. kept is the answer that takes the call's place, or nil.
+	reuse backend.Reuse
+	kept  reuse.Answer
+	// needsFullRequest is set if the reply to an anonymous request does not count, and reuseDeclined once the
+	// full one has been sent for that reason.
+	needsFullRequest, reuseDeclined bool
+
 	reply           backend.Reply
 	viewMissed      bool
 	findingsDropped bool
@@ -36,14 +44,24 @@ type Call struct {
 }
 
 // New makes the request of a call, for the document as it stands. The call has failed already if that is not possible.
-// Where a view finds no room, the backend gets the whole object, which all backends share.
 func New(document *Document, b *backend.Backend, role backendv1.Role) *Call {
-	c := &Call{backend: b, role: role, document: document, view: b.Reads}
+	c := &Call{backend: b, role: role, document: document, view: b.Reads, reuse: document.reuseOf(b)}
+	c.prepare()
+	if c.usesCache() {
+		c.kept = c.key().Find()
+	}
+	return c
+}
+
+// prepare makes the request, or fails the call.
+// Where a view finds no room, the backend gets the whole object, which all backends share.
+func (c *Call) prepare() {
 	var err error
-	c.Request, err = document.request(b, c.view)
-	if errors.Is(err, errNoRoomForView) && !b.ReadsPinned {
+	c.Request, err = c.document.request(c.backend, c.view, c.reuse)
+	if errors.Is(err, errNoRoomForView) && !c.backend.ReadsPinned {
 		c.view = nil
-		c.Request, err = document.request(b, nil)
+		c.reuse = backend.Reuse{}
+		c.Request, err = c.document.request(c.backend, nil, c.reuse)
 	}
 	switch {
 	case errors.Is(err, errNoRoomForView):
@@ -54,12 +72,11 @@ func New(document *Document, b *backend.Backend, role backendv1.Role) *Call {
 	case err != nil:
 		c.Failure = lookupFailure(err)
 	}
-	return c
 }
 
 // request returns what a backend is sent: the review, with only the view of its objects, or whole if view is nil.
-// Backends that see the same share one request.
-func (d *Document) request(b *backend.Backend, view *reads.Set) (*backendv1.Request, error) {
+// It is anonymous if its answer is to be reused. Backends that see the same share one request.
+func (d *Document) request(b *backend.Backend, view *reads.Set, terms backend.Reuse) (*backendv1.Request, error) {
 	include := b.Include
 	if d.Request().GetSubResource() == "" { // The document may be the parent of the session's subresource.
 		include &^= review.Parent
@@ -70,31 +87,49 @@ func (d *Document) request(b *backend.Backend, view *reads.Set) (*backendv1.Requ
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	key := requestKey{b.Include, view.Key(), strings.Join(b.SecretAnnotations, " ")}
+	key := requestKey{b.Include, view.Key(), strings.Join(b.SecretAnnotations, " "), terms.For > 0, terms.Identity}
 	if request := d.requests[key]; request != nil {
 		return request, nil
 	}
-	request := d.review.ShowingAnnotations(b.SecretAnnotations).Prepare(b.Include, view)
+	var request *backendv1.Request
+	if r := d.review.ShowingAnnotations(b.SecretAnnotations); key.anonymous {
+		request = r.PrepareAnonymous(b.Include, view, key.identity)
+	} else {
+		request = r.Prepare(b.Include, view)
+	}
 	if view != nil && !d.chargeView(request, b.ReadsPinned) {
 		return nil, errNoRoomForView
 	}
 	request.NamespaceObject = namespace
 	request.Parent = parent
 	request.KubernetesVersion = d.session.lookups.cluster.KubernetesVersion()
+	if key.anonymous {
+		if err := review.Seal(request); err != nil {
+			return nil, err
+		}
+	}
 	d.requests[key] = request
 	return request, nil
 }
 
-// Send makes the call within timeout, and repeats it with the whole object if its view did not suffice.
+// Send makes the call within timeout, and repeats it if the backend was sent too little.
 func (c *Call) Send(ctx context.Context, timeout time.Duration) {
 	if c.Failure == nil {
 		c.SendOnce(ctx, timeout)
-		c.RetryWithWholeObject(ctx, timeout-c.Took)
+		c.Retry(ctx, timeout-c.Took)
 	}
 }
 
-// SendOnce sends the request as it is. It does not touch the document, which may change meanwhile.
+// SendOnce gets the answer to the request as it is. It does not touch the document, which may change meanwhile.
 func (c *Call) SendOnce(ctx context.Context, timeout time.Duration) {
+	if c.usesCache() {
+		c.reuseOrSend(ctx, timeout)
+	} else {
+		c.send(ctx, timeout)
+	}
+}
+
+func (c *Call) send(ctx context.Context, timeout time.Duration) {
 	start := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -102,7 +137,12 @@ func (c *Call) SendOnce(ctx context.Context, timeout time.Duration) {
 	c.reply, c.Failure = backend.Call(ctx, c.backend.Caller, c.role, c.Request)
 	c.Took += time.Since(start)
 	c.viewMissed = c.viewMissed || c.missesView()
+	c.needsFullRequest = c.Request.GetAnonymous() && !c.confirmsReuse()
 	c.chargeReply()
+	// A patch is parsed only once there is room for it.
+	if c.Request.GetAnonymous() && reply.TouchesLeftOut(c.reply.Patch, c.reuse.Identity) {
+		c.needsFullRequest = true
+	}
 }
 
 // missesView reports whether the answer may be wrong for want of something that the view left out.
@@ -119,8 +159,14 @@ func (c *Call) missesView() bool {
 	return !reply.Confirms(c.view, c.reply.Verdict)
 }
 
-// RetryWithWholeObject sends the whole object if the view did not suffice. A pinned view is never widened.
-func (c *Call) RetryWithWholeObject(ctx context.Context, timeout time.Duration) {
+// Retry sends the full request if an anonymous one did not suffice, and the whole object if the view did not.
+// A pinned view is never widened.
+func (c *Call) Retry(ctx context.Context, timeout time.Duration) {
+	deadline := time.Now().Add(timeout)
+	if c.needsFullRequest && !c.viewMissed {
+		c.reuseDeclined = true
+		c.sendAgain(ctx, timeout)
+	}
 	if !c.viewMissed {
 		return
 	}
@@ -132,8 +178,16 @@ func (c *Call) RetryWithWholeObject(ctx context.Context, timeout time.Duration) 
 		return
 	}
 	c.view = nil
-	c.Request, _ = c.document.request(c.backend, nil) // Its lookups have succeeded for the view.
-	c.SendOnce(ctx, timeout)
+	c.sendAgain(ctx, time.Until(deadline))
+}
+
+// sendAgain drops the reply, and sends a request that is not anonymous.
+func (c *Call) sendAgain(ctx context.Context, timeout time.Duration) {
+	c.reuse = backend.Reuse{}
+	c.Failure = nil
+	if c.prepare(); c.Failure == nil {
+		c.send(ctx, timeout)
+	}
 }
 
 // Outcome verifies the reply, and returns how the call ended.
@@ -151,6 +205,8 @@ func (c *Call) Outcome() verdict.Outcome {
 		View:            c.view,
 		ViewMissed:      c.viewMissed,
 		FindingsDropped: c.findingsDropped,
+		Reused:          c.Reused(),
+		ReuseDeclined:   c.reuseDeclined,
 	}
 	if c.Failure != nil {
 		outcome.Failure = c.Failure
@@ -160,10 +216,13 @@ func (c *Call) Outcome() verdict.Outcome {
 		return outcome
 	}
 	if failure := c.verify(&outcome); failure != nil {
+		if failure.Cause == verdict.IllegalReply && c.usesCache() {
+			c.key().Forget()
+		}
 		outcome.Failure = failure
 		return outcome
 	}
-	outcome.Verdict = c.reply.Verdict
+	outcome.Verdict = c.namedVerdict()
 	return outcome
 }
 

@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/admitgate/admitgate/internal/jsondoc"
+	"github.com/admitgate/admitgate/internal/reads"
 	"github.com/admitgate/admitgate/internal/review"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
@@ -25,6 +26,8 @@ type requestKey struct {
 	include           review.Includes
 	view              string
 	secretAnnotations string
+	anonymous         bool
+	identity          reads.Identity
 }
 
 // NewDocument returns the document of a review that shares no jsondoc.Value with one that is in use.

@@ -88,11 +88,13 @@ func RunsWith(before []*backend.Backend, b *backend.Backend) (names []string) {
 
 // evaluate takes the call that is due, starts those that can run beside it, and returns its outcome.
 func (l *lookahead) evaluate(ctx context.Context, due *call.Call) verdict.Outcome {
-	if due.Failure != nil {
-		return due.Outcome()
-	}
 	own := &l.mutators[l.turn]
 	timeout := l.run.budget.timeout(own.backend)
+	// A turn that does not wait for a server has nothing to run beside it.
+	if due.Failure != nil || due.Reused() && own.call == nil {
+		due.Send(ctx, timeout)
+		return due.Outcome()
+	}
 	answered := own.call != nil && sameRequest(own.call, due)
 	wave := 0
 	if l.startLater(own.call != nil && !answered) {
@@ -104,7 +106,7 @@ func (l *lookahead) evaluate(ctx context.Context, due *call.Call) verdict.Outcom
 		<-own.done
 		sent = own.call
 		wave = own.wave
-		sent.RetryWithWholeObject(ctx, min(timeout, own.backend.Timeout-sent.Took))
+		sent.Retry(ctx, min(timeout, own.backend.Timeout-sent.Took))
 	} else {
 		sent.Send(ctx, timeout)
 	}
@@ -159,7 +161,7 @@ func (l *lookahead) startLater(recheck bool) (started bool) {
 			continue
 		}
 		next := call.New(l.run.document, m.backend, routing.Mutate)
-		if next.Failure != nil || m.call != nil && sameRequest(m.call, next) {
+		if next.Failure != nil || next.Reused() || m.call != nil && sameRequest(m.call, next) {
 			continue
 		}
 		if m.call != nil {

@@ -58,6 +58,9 @@ type Outcome struct {
 	// whole object because it did not confirm a narrower one.
 	View       *reads.Set
 	ViewMissed bool
+	// Reused is set if no call was made, because the answer to an equal one was at hand.
+	// ReuseDeclined is set if an anonymous call had to be made again with the full request.
+	Reused, ReuseDeclined bool
 	// Wave is the same, and above 0, for the mutators of a review that were called together.
 	Wave int
 	// PodTemplate is set if the backend judged the Pod that the review's workload would make.

@@ -94,6 +94,21 @@ func (u Usage) ReadsCluster() bool {
 	return u.Uses(vars.Lookups) || u.Uses(vars.Authorizer)
 }
 
+// BeyondFields returns the first part of a variable that is used and is none of these fields, such as
+// request.userInfo, or "" if there is none.
+func (u Usage) BeyondFields(variable string, fields []string) string {
+	if u[variable]&Consumed != 0 || u.Uses(variable+"/"+anySegment) {
+		return "all of " + variable
+	}
+	for _, path := range slices.Sorted(maps.Keys(u)) {
+		rest, inside := strings.CutPrefix(path, variable+"/")
+		if field, _, _ := strings.Cut(rest, "/"); inside && !slices.Contains(fields, field) {
+			return variable + "." + field
+		}
+	}
+	return ""
+}
+
 // Reads returns the view of both objects on which the expressions give what they give on the whole.
 func (u Usage) Reads() []string {
 	return nonEmpty(u.pointers())
