@@ -141,6 +141,14 @@ func (l *lookups) included(include review.Includes) (namespace, parent []byte, e
 	return namespace, nil, nil
 }
 
+// hasCached reports whether included would return without waiting for the cluster.
+func (l *lookups) hasCached(include review.Includes) bool {
+	if include.Has(review.Parent) && l.request.GetSubResource() != "" {
+		return false
+	}
+	return !include.Has(review.Namespace) || !rules.Namespaced(l.request) || l.readCachedNamespace().err == nil
+}
+
 // NewLookup returns the objects that the apiserver's admission plug-ins read. All its reads of the cluster share the
 // time of one, which starts now. It gives nothing for one that fails, so that a workload is still judged.
 func (s *Session) NewLookup() apiobject.Lookup {

@@ -51,6 +51,24 @@ func (c *Call) Reused() bool {
 	return c.kept != nil
 }
 
+// ReusedAllow returns the finished call of a validator whose rules cover the document, if its selectors match and an
+// allow is kept for it. It returns nil otherwise, and also where it would have to wait for the cluster to know.
+func (d *Document) ReusedAllow(b *backend.Backend) *Call {
+	const role = backendv1.Role_ROLE_VALIDATOR
+	if !d.session.lookups.hasCached(b.Include) {
+		return nil
+	}
+	c := New(d, b, role)
+	if !c.Reused() || whyNotReady(b, role, d.Request()) != "" || !d.selectsAtOnce(b) {
+		return nil
+	}
+	if c.reply.Verdict, _ = c.kept.Decode(); c.reply.Verdict.GetAllow() == nil {
+		return nil
+	}
+	c.chargeReply()
+	return c
+}
+
 // reuseOrSend takes the answer that is kept, or that of an equal call in progress, or else makes the call.
 func (c *Call) reuseOrSend(ctx context.Context, timeout time.Duration) {
 	// No review waits for a shadow's call or for one in Audit mode, which a server may put behind all others.

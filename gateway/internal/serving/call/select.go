@@ -45,6 +45,14 @@ func (d *Document) RulesOut(b *backend.Backend) match.Skip {
 	return b.Matcher.RulesOut(d.review, b.Include, cachedLookups{&d.session.lookups})
 }
 
+// selectsAtOnce reports whether a backend's selectors match the document, as far as that is known without waiting.
+func (d *Document) selectsAtOnce(b *backend.Backend) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	skip, err := b.Matcher.Selects(d.review, b.Include, cachedLookups{&d.session.lookups})
+	return skip == "" && err == nil
+}
+
 // Screen returns the outcome of a backend that is not to be called although its rules cover the request: a skip if
 // its selectors leave selected out, and a failure if it is not ready or cannot judge this version. Otherwise it is nil.
 func (d *Document) Screen(b *backend.Backend, role backendv1.Role, selected *review.Review) *verdict.Outcome {

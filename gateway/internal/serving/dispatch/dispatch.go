@@ -141,6 +141,10 @@ func (ph *phase) validate(ctx context.Context) []verdict.Outcome {
 	var others call.Group
 	defer others.Wait() // Also after a panic, no evaluator may outlive the review.
 	for i, t := range tasks {
+		if allow, ok := t.Evaluator.(reusedAllow); ok {
+			outcomes[i] = allow.Evaluate(ctx, ph.root)
+			continue
+		}
 		ctx := cmp.Or(gathered[t.server], ctx)
 		evaluate := func() {
 			if gathering := gather.From(ctx); gathering != nil {
@@ -171,7 +175,7 @@ func (ph *phase) tasks() []task {
 		case follows(b, request, skip): // The write is to a subresource, and changes what the validator reads.
 			tasks = append(tasks, task{stack.parent, serverOf(b)})
 		case skip == "":
-			tasks = append(tasks, task{stack.object, serverOf(b)})
+			tasks = append(tasks, ph.objectTask(b, stack.object))
 		default:
 			ph.result.addSkip(b.Name(), skip)
 		}
