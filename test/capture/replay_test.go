@@ -115,7 +115,7 @@ func TestAShadowThatDiffersIsCaptured(t *testing.T) {
 	const denies = "params: {deny: {message: never}}"
 	g := harness.StartGateway(t, harness.GatewayOptions{Args: []string{"--capture-bytes", "256Ki"},
 		Backends: b.Manifest("current", patient, denies) +
-			b.Manifest("lenient", patient, "shadowOf: current") +
+			b.Manifest("lenient", patient, "shadowOf: current", "params: {}") +
 			b.Manifest("narrow", patient, "shadowOf: current", denies, "rules: "+rule("", "pods", "CREATE")) +
 			b.Manifest("same", patient, "shadowOf: current", denies),
 	})

@@ -72,7 +72,7 @@ func TestTheDashboardAndTheRulesFindTheirSeries(t *testing.T) {
 			b.Manifest("broken", patient, "failurePolicy: Ignore", "params: {noVerdict: true}") +
 			b.Manifest("trial", patient, "mode: Warn", "params: {deny: {message: refused}, findings: 1}") +
 			exception("judge", "namespaces: [other]") +
-			b.Manifest("next", patient, "shadowOf: judge") +
+			b.Manifest("next", patient, "shadowOf: judge", "params: {}") +
 			b.Manifest("offer", patient, "offeredTo: {namespaceSelector: {}}",
 				`rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]`) +
 			"---\n{apiVersion: admitgate.io/v1, kind: NamespacedAdmissionBackend, metadata: {namespace: shop, " +

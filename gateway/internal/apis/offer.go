@@ -43,6 +43,11 @@ func (s *Spec) IsShadow() bool {
 	return s.ShadowOf != ""
 }
 
+// InheritsParams reports whether the Backend is a shadow that gets the params of its original. A webhook takes none.
+func (s *Spec) InheritsParams() bool {
+	return s.IsShadow() && s.Params == nil && s.Webhook == nil
+}
+
 // offeredRules returns what bindings can see of an offer's rules: no deletion, and nothing outside a namespace.
 func offeredRules(all []registrationv1.RuleWithOperations) (offered []registrationv1.RuleWithOperations) {
 	for _, rule := range all {

@@ -99,11 +99,14 @@ func (f *facts) stored(s *reconcile.BackendState, kind string) *metav1.Condition
 // ready returns a Backend's Ready. It needs evidence to become true, and evidence against it to become false again.
 // So a new leader, a silent replica or a change of other entries withdraws nothing.
 func (f *facts) ready(s *reconcile.BackendState) metav1.Condition {
-	if s.Held != nil {
+	spec := &s.Desired.Spec
+	lacksOriginal := spec.IsShadow() && f.original(spec.ShadowOf) == nil
+	// A shadow's server may refuse it only because there is no original to inherit params from.
+	lacksParams := lacksOriginal && spec.InheritsParams() && errors.Is(s.Held, backend.ErrRefused)
+	if s.Held != nil && !lacksParams {
 		return notReady(reasonOf(s, s.Held), heldMessage(s))
 	}
-	spec := &s.Desired.Spec
-	if spec.IsShadow() && f.original(spec.ShadowOf) == nil {
+	if lacksOriginal {
 		return notReady(apis.NoSuchBackend,
 			"no AdmissionBackend "+spec.ShadowOf+" is in force that decides requests itself")
 	}

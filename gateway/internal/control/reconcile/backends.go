@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
@@ -20,6 +21,8 @@ type backendVersions struct {
 	// object is the Backend as it was last written, and revision is its spec.
 	object   *source.Backend
 	revision revision
+	// inherited are the params of a shadow's original.
+	inherited *runtime.RawExtension
 
 	desired, serving, recorded *version
 	// lastMatched is the last recorded version that this replica has served too.
@@ -38,9 +41,9 @@ func triedKeys(backends map[string]backendVersions) sets.Set[string] {
 }
 
 func (a *activation) activateBackends() {
-	for _, object := range a.Desired.Backends {
+	for _, object := range shadowsLast(a.Desired.Backends) {
 		v := a.previous.backends[object.Name]
-		v.update(object)
+		v.update(object, a.paramsOfOriginal(object))
 		a.snapshot.States = append(a.snapshot.States, a.activateBackend(&v))
 		a.next.backends[object.Name] = v
 	}
@@ -50,15 +53,16 @@ func (a *activation) activateBackends() {
 }
 
 // update takes in the object as it is now. One that was deleted and created again inherits no version.
-func (v *backendVersions) update(object *source.Backend) {
-	if v.object == object {
+func (v *backendVersions) update(object *source.Backend, inherited *runtime.RawExtension) {
+	if v.object == object && v.inherited == inherited {
 		return
 	}
 	if v.object != nil && v.object.UID != object.UID {
 		*v = backendVersions{}
 	}
 	v.object = object
-	v.revision = newRevision(object.AdmissionBackend, object.Generation, &object.Spec)
+	v.inherited = inherited
+	v.revision = newRevision(object.AdmissionBackend, object.Generation, &object.Spec).inheriting(inherited)
 	v.recorded = v.readRecorded()
 }
 
@@ -89,7 +93,7 @@ func (a *activation) activateBackend(v *backendVersions) BackendState {
 		s.Serving = s.Serving.FollowingRecorded(v.object.Status.Subresources)
 	}
 	s.Fingerprint = v.serving.fingerprint
-	s.config = v.serving.config
+	s.revision = v.serving.revision
 	s.isRecorded = v.recorded != nil && v.recorded.fingerprint == s.Fingerprint
 	return s
 }

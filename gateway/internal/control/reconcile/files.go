@@ -126,7 +126,12 @@ func unboundIn(s *Snapshot) []BindingState {
 
 // isTolerated reports whether a Backend serves although it is held. That is so for one with a setting for a role that
 // it lacks, unless a reload adds or changes it: a gateway must start with the files that an earlier release served.
+// It is also so for a shadow whose server has rejected the params that it inherits, which must not hold its original.
 func (r *rehearsal) isTolerated(name string) bool {
+	if v := r.state.backends[name]; v.desired != nil && v.object.Spec.InheritsParams() &&
+		!errors.Is(r.held[name], errPending) && !errors.Is(r.held[name], apis.ErrWrongRole) {
+		return true
+	}
 	if !errors.Is(r.held[name], apis.ErrWrongRole) {
 		return false
 	}

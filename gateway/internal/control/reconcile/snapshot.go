@@ -70,8 +70,8 @@ type BackendState struct {
 	// Held says why the desired version does not serve, or why its spec needs an edit although it does.
 	Held error
 
-	// config is what Serving was compiled from.
-	config     *apis.AdmissionBackend
+	// revision is what Serving was compiled from.
+	revision
 	isRecorded bool
 }
 
@@ -85,9 +85,13 @@ func (s *BackendState) IsRecorded() bool {
 	return s.isRecorded
 }
 
-// Version returns the serving version, as a status records it.
+// Version returns the serving version, as a status records it. That is without any params that it inherits.
 func (s *BackendState) Version() *apis.Applied {
-	return &apis.Applied{Generation: s.config.Generation, Spec: s.config.Spec}
+	applied := &apis.Applied{Generation: s.config.Generation, Spec: s.config.Spec}
+	if s.inherits {
+		applied.Spec.Params = nil
+	}
+	return applied
 }
 
 // HasUnusedPodTemplates reports whether a serving validator has podTemplates, and no rule for the creation of Pods.

@@ -16,6 +16,8 @@ type revision struct {
 	config *apis.AdmissionBackend
 	id     string
 	link   LinkID
+	// inherits is set if the params in config are those of a shadow's original.
+	inherits bool
 }
 
 // version is a valid revision with a description, which may be nil. It is what takes
@@ -74,7 +76,7 @@ func (v *backendVersions) readRecorded() *version {
 	if status.Applied == nil {
 		return nil
 	}
-	r := newRevision(v.object.AdmissionBackend, status.Applied.Generation, &status.Applied.Spec)
+	r := newRevision(v.object.AdmissionBackend, status.Applied.Generation, &status.Applied.Spec).inheriting(v.inherited)
 	if r.config.Validate() != nil {
 		return nil
 	}
