@@ -7,20 +7,18 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
+	"sync"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
-	"github.com/admitgate/admitgate/gateway/internal/observe/api"
 	"github.com/admitgate/admitgate/gateway/internal/observe/capture"
+	"github.com/admitgate/admitgate/gateway/internal/observe/replicas"
 	gatewayv1 "github.com/admitgate/admitgate/proto/admitgate/gateway/v1"
 )
 
 // CaptureOptions are the flags and the argument of admitgate capture.
 type CaptureOptions struct {
-	Address string
+	Target  Target
 	Backend string
 	Denied  bool
 	Follow  bool
@@ -28,73 +26,66 @@ type CaptureOptions struct {
 	Dir string
 }
 
-// Capture lists and saves the captures of a running gateway. With Follow it goes on until ctx ends.
+// Capture lists and saves the captures of running gateways, the oldest first. With Follow it goes on until ctx ends.
+// A replica that gives no answer does not keep it from showing those of the others.
 func Capture(ctx context.Context, options CaptureOptions, stdout, stderr io.Writer) error {
-	conn, err := dialAPI(options.Address)
+	found, pods, err := options.Target.find(ctx, stderr)
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	client := gatewayv1.NewGatewayServiceClient(conn)
-	request := &gatewayv1.ListCapturesRequest{Backend: options.Backend, Denied: options.Denied}
-	found := false
-	for {
-		page, err := options.fetch(ctx, client, request)
-		if options.Follow && ctx.Err() != nil {
-			return nil
-		}
-		if err != nil {
+	out := &capturePrinter{dir: options.Dir, stdout: stdout, stderr: stderr}
+	reader := &replicas.CaptureReader{Backend: options.Backend, Denied: options.Denied, Note: out.note}
+	kept := make([][]*gatewayv1.Capture, len(found))
+	errs := make([]error, len(found))
+	replicas.Each(found, func(i int, replica replicas.Replica) {
+		captures, err := reader.Kept(ctx, replica)
+		kept[i], errs[i] = captures, named(replica, err)
+	})
+	all := slices.Concat(kept...)
+	slices.SortStableFunc(all, capture.Compare)
+	for _, c := range all {
+		if err := out.show(c); err != nil {
 			return err
 		}
-		if page.GetMissed() > 0 {
-			_, _ = fmt.Fprintf(stderr, "Missed %d: too large for --capture-bytes, or dropped to make room.\n",
-				page.GetMissed())
-		}
-		for _, c := range page.GetCaptures() {
-			found = true
-			if err := options.show(c, stdout); err != nil {
-				return err
-			}
-		}
-		if !page.GetMore() && !options.Follow {
-			break
-		}
-		request.Cursor = page.GetCursor()
-		request.Wait = options.Follow
 	}
-	if !found {
-		_, _ = fmt.Fprintln(stderr, "No capture matches on this replica.")
+
+	switch {
+	case options.Follow && ctx.Err() != nil:
+		return nil
+	case !slices.Contains(errs, nil):
+		return errors.Join(errs...)
+	case options.Follow && pods == nil:
+		return reader.Follow(ctx, found[0], out.show)
+	case options.Follow:
+		return reader.FollowPods(ctx, pods, out.show)
+	case len(all) == 0:
+		out.note("No capture matches.")
 	}
-	return nil
+	return errors.Join(errs...)
 }
 
-func (o *CaptureOptions) fetch(
-	ctx context.Context, client gatewayv1.GatewayServiceClient, request *gatewayv1.ListCapturesRequest,
-) (*gatewayv1.ListCapturesResponse, error) {
-	// The second half is for a large page on a slow link.
-	ctx, cancel := context.WithTimeout(ctx, 2*api.CaptureWait)
-	defer cancel()
-	page, err := client.ListCaptures(ctx, request,
-		grpc.MaxCallRecvMsgSize(2*(api.CapturePageBytes+capture.MaxCaptureBytes)))
-	switch status.Code(err) {
-	case codes.OK:
-		return page, nil
-	case codes.Unimplemented:
-		return nil, fmt.Errorf("%s has no captures: it is a gateway of an older release, or not a gateway's API",
-			o.Address)
-	case codes.FailedPrecondition, codes.InvalidArgument:
-		return nil, fmt.Errorf("%s: %s", o.Address, status.Convert(err).Message())
-	}
-	return nil, noAnswer(o.Address, err)
+// capturePrinter shows and saves captures. Several goroutines may use it.
+type capturePrinter struct {
+	dir            string
+	mu             sync.Mutex
+	stdout, stderr io.Writer
 }
 
-func (o *CaptureOptions) show(c *gatewayv1.Capture, stdout io.Writer) error {
+func (p *capturePrinter) note(text string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_, _ = fmt.Fprintln(p.stderr, text)
+}
+
+func (p *capturePrinter) show(c *gatewayv1.Capture) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	lines := capture.Describe(c)
-	if o.Dir != "" {
-		if err := os.MkdirAll(o.Dir, 0o700); err != nil {
+	if p.dir != "" {
+		if err := os.MkdirAll(p.dir, 0o700); err != nil {
 			return fmt.Errorf("--output: %w", err)
 		}
-		path, err := capture.Save(o.Dir, c)
+		path, err := capture.Save(p.dir, c)
 		switch {
 		case errors.Is(err, fs.ErrExist):
 			lines = append(lines, "  left "+path+" as it is")
@@ -104,6 +95,6 @@ func (o *CaptureOptions) show(c *gatewayv1.Capture, stdout io.Writer) error {
 			lines = append(lines, "  wrote "+path)
 		}
 	}
-	_, err := fmt.Fprintln(stdout, strings.Join(lines, "\n"))
+	_, err := fmt.Fprintln(p.stdout, strings.Join(lines, "\n"))
 	return err
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/observe/api"
 	"github.com/admitgate/admitgate/gateway/internal/observe/capture"
+	"github.com/admitgate/admitgate/gateway/internal/observe/traffic"
 )
 
 const (
@@ -123,9 +124,11 @@ func (s *server) serveAPI() error {
 	options := api.Options{
 		State: s.apiState, Dispatcher: s.admission.dispatcher, LastErrors: &s.observer.LastErrors,
 		Agreement: s.observer.Metrics.Agreement, Captures: captures, Objects: s.admission.cluster,
-		ExemptNamespaces: s.exemptNamespaces(),
+		ExemptNamespaces: s.exemptNamespaces(), Traffic: traffic.NewSampler(s.observer.Registry),
 	}
 	s.servers = append(s.servers, func(ctx context.Context) error {
+		stopSampling := start(options.Traffic.Run)
+		defer stopSampling()
 		return api.Serve(ctx, listener, options, slog.NewLogLogger(s.log.Handler(), slog.LevelWarn))
 	})
 	return nil

@@ -2,59 +2,56 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
-	"strings"
+	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/status"
-
-	"github.com/admitgate/admitgate/gateway/internal/observe/api"
-	"github.com/admitgate/admitgate/gateway/internal/offline/check"
+	"github.com/admitgate/admitgate/gateway/internal/observe/replicas"
+	"github.com/admitgate/admitgate/gateway/internal/observe/status"
 	gatewayv1 "github.com/admitgate/admitgate/proto/admitgate/gateway/v1"
 )
 
-// DefaultAPIAddress is on loopback, since the API has no authentication.
-const DefaultAPIAddress = "127.0.0.1:9091"
+// statusTimeout is how long a silent replica delays the report on the others.
+const statusTimeout = 15 * time.Second
 
-// StatusOptions are the flags of admitgate status.
+// StatusOptions are the flags and the argument of admitgate status.
 type StatusOptions struct {
-	Address string
-	Output  string
+	Target Target
+	Output string
 }
 
-// Status prints the backends of a running gateway.
-func Status(ctx context.Context, options StatusOptions, stdout io.Writer) error {
-	if options.Output != "text" && options.Output != "json" {
+// Status prints the backends of running gateways. It prints what the others say before it returns the error of a
+// replica that gave no answer.
+func Status(ctx context.Context, options StatusOptions, stdout, stderr io.Writer) error {
+	write := map[string]func(io.Writer, *gatewayv1.StatusReport) error{
+		"text": status.WriteText, "json": status.WriteJSON,
+	}[options.Output]
+	if write == nil {
 		return fmt.Errorf("--output must be text or json, not %q", options.Output)
 	}
-	conn, err := dialAPI(options.Address)
+	found, _, err := options.Target.find(ctx, stderr)
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
-	list, err := gatewayv1.NewGatewayServiceClient(conn).ListBackends(ctx, &gatewayv1.ListBackendsRequest{})
-	if err != nil {
-		return noAnswer(options.Address, err)
+	answers := make([]*gatewayv1.Replica, len(found))
+	errs := make([]error, len(found))
+	replicas.Each(found, func(i int, replica replicas.Replica) {
+		answers[i] = &gatewayv1.Replica{Name: replica.Name}
+		err := replica.Use(func(client gatewayv1.GatewayServiceClient) (err error) {
+			answers[i].State, err = client.ListBackends(ctx, &gatewayv1.ListBackendsRequest{})
+			return err
+		})
+		if err != nil {
+			answers[i].Error = err.Error()
+			errs[i] = named(replica, err)
+		}
+	})
+	if slices.Contains(errs, nil) {
+		errs = append(errs, write(stdout, status.Merge(answers)))
 	}
-	if options.Output == "json" {
-		return check.EncodeJSON(stdout, list, jsontext.WithIndent("  "))
-	}
-	return api.WriteTable(stdout, list)
-}
-
-func dialAPI(address string) (*grpc.ClientConn, error) {
-	address = strings.TrimSuffix(strings.TrimPrefix(address, "http://"), "/")
-	return grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithNoProxy())
-}
-
-func noAnswer(address string, err error) error {
-	return fmt.Errorf("no answer from a gateway's API at %s (for one in a Pod, use kubectl port-forward): %s", address,
-		status.Convert(err).Message())
+	return errors.Join(errs...)
 }

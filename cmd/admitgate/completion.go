@@ -1,10 +1,17 @@
 package main
 
 import (
+	"context"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/admitgate/admitgate/gateway"
 )
+
+// completionTimeout is how long a cluster that does not answer can block a shell.
+const completionTimeout = 15 * time.Second
 
 // outputFlag adds -o with two or more formats, of which the first is the default.
 func outputFlag(command *cobra.Command, output *string, formats ...string) {
@@ -17,6 +24,23 @@ func outputFlag(command *cobra.Command, output *string, formats ...string) {
 // completeWords lets a shell complete a flag with fixed values.
 func completeWords(command *cobra.Command, flag string, words ...string) {
 	completeFlag(command, flag, func(*cobra.Command) ([]string, error) { return words, nil })
+}
+
+// completeFromCluster lets a shell complete those of a command's flags that name a Namespace or a Backend.
+func completeFromCluster(command *cobra.Command, kubeconfig *gateway.Kubeconfig) {
+	for flag, list := range map[string]func(context.Context, gateway.Kubeconfig) ([]string, error){
+		"namespace": gateway.NamespaceNames, "gateway-namespace": gateway.NamespaceNames,
+		"backend": gateway.BackendNames,
+	} {
+		if command.Flags().Lookup(flag) == nil {
+			continue
+		}
+		completeFlag(command, flag, func(command *cobra.Command) ([]string, error) {
+			ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
+			defer cancel()
+			return list(ctx, *kubeconfig)
+		})
+	}
 }
 
 // completeFlag lets a shell complete a flag with the values that list returns. After an error it offers none.

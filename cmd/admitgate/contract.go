@@ -69,7 +69,7 @@ Exits with 0 if it passes, 1 if it breaks an obligation, and 2 if it could not b
 	flags := command.Flags()
 	flags.StringVar(&params, "params", "", "params as {inline YAML}, or a file with them or with an AdmissionBackend")
 	flags.StringArrayVar(&options.CaseFiles, "cases", nil, "YAML file of your own cases; may be repeated")
-	flags.StringVarP(&output, "output", "o", "text", "text or junit")
+	outputFlag(command, &output, "text", "junit")
 	flags.BoolVar(&options.Strict, "strict", false, "fail on a broken SHOULD too")
 	flags.DurationVar(&options.Timeout, "timeout", 10*time.Second, "limit for each call")
 	flags.DurationVar(&options.BackendTimeout, "backend-timeout", 0,

@@ -49,5 +49,6 @@ Exits with 0 if all were imported, 1 if something was left out, and 2 on an erro
 		"plaintext address of a cel for the Backends of policies, in place of the bundled one")
 	flags.StringVar(&options.ExceptionsExpire, "exceptions-expire", "",
 		"`DATE` or RFC 3339 time at which imported exceptions end; without it they are left out")
+	completeWords(command, "mode", "Enforce", "Warn", "Audit")
 	return command
 }

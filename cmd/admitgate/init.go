@@ -37,5 +37,6 @@ It never overwrites a file: if one is in the way, it writes nothing.`,
 		},
 	}
 	command.Flags().StringVar(&language, "lang", "", "go, python or node")
+	completeWords(command, "lang", "go", "python", "node")
 	return command
 }

@@ -13,6 +13,7 @@ import (
 func kubeconfigFlags(command *cobra.Command, kubeconfig *gateway.Kubeconfig) {
 	contextFlags(command, kubeconfig, "kubeconfig `FILE` (default: $KUBECONFIG, ~/.kube/config, or the Pod's "+
 		"ServiceAccount); kubectl's other connection flags, such as --server and --token, work too")
+	completeFromCluster(command, kubeconfig)
 
 	flags := command.Flags()
 	names := clientcmd.RecommendedConfigOverrideFlags("")

@@ -24,6 +24,7 @@ func main() {
 	}
 	root.AddCommand(serveCommand(), checkCommand(), testCommand(), scanCommand(), contractCommand(), importCommand(),
 		initCommand(), statusCommand(), captureCommand())
+	adaptToProgramName(root, os.Args)
 	switch err := root.Execute(); {
 	case errors.Is(err, errNegative):
 		os.Exit(1)

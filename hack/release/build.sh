@@ -27,7 +27,11 @@ build_programs() {
 		# The linker drops the debugging data, so the compiler need not write it.
 		GOOS=${platform%/*} GOARCH=${platform#*/} go build -trimpath -gcflags=all=-dwarf=false \
 			-ldflags="-s -w -X $(go list -m)/internal/version.release=$VERSION" -o "$folder/" ./cmd/...
+		# The two links make it a kubectl plugin. They are only for the archive: the image would get two more copies.
+		ln -s admitgate "$folder/kubectl-admitgate"
+		ln -s admitgate "$folder/kubectl_complete-admitgate"
 		deploy/image/pack.sh "$folder" | gzip >"$out/admitgate-$VERSION-${folder##*/}.tar.gz"
+		rm "$folder"/kubectl*
 	done
 }
 

@@ -146,5 +146,5 @@ func TestTheErrorsNameTheirCause(t *testing.T) {
 	go func() { _ = older.Serve(listener) }()
 	harness.WantRefusal(t, admitgate(t, "capture", listener.Addr().String()), "older release")
 	older.Stop()
-	harness.WantRefusal(t, admitgate(t, "capture", listener.Addr().String(), "--follow"), "no answer", "port-forward")
+	harness.WantRefusal(t, admitgate(t, "capture", listener.Addr().String(), "--follow"), "no answer", "-n NAMESPACE")
 }

@@ -33,12 +33,12 @@ func TestThePageLeadsFromADenialToAPassingCase(t *testing.T) {
 	shell.Env = append(shell.Env, "PATH="+filepath.Dir(harness.Binary(t, "cmd/admitgate"))+":"+
 		os.Getenv("KUBEBUILDER_ASSETS")+":"+os.Getenv("PATH"))
 	local := harness.StartBundled(t, "cel")
-	addresses := strings.NewReplacer("admitgate capture", "admitgate capture "+g.APIAddress, "127.0.0.1:9000",
-		local.Address)
+	addresses := strings.NewReplacer("admitgate capture -n admitgate", "admitgate capture "+g.APIAddress,
+		"127.0.0.1:9000", local.Address)
 	var last string
 	for _, block := range harness.CodeBlocks(t, page, "(?:sh|console)") {
-		// There is no kubelet for the port, and the backend runs already.
-		if strings.HasSuffix(block, "&") {
+		// The gateway and the backend run already.
+		if strings.HasPrefix(block, "helm upgrade") || strings.HasSuffix(block, "&") {
 			continue
 		}
 		last = run(t, shell, addresses.Replace(block))

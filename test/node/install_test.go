@@ -43,12 +43,13 @@ func TestTheReleaseRunsOnANode(t *testing.T) {
 	folder := release.CopyFolder(t)
 	n := startNode(t, folder)
 	n.Helm(t, "install", "admitgate", folder.File("admitgate-VERSION.tgz"), "--namespace=admitgate",
-		"--create-namespace", "--set=image.repository="+repository).OK(t)
+		"--create-namespace", "--set=image.repository="+repository, "--set=gateway.captureBytes=1Mi").OK(t)
 	n.awaitRollouts(t)
 	n.KubectlWith(t, policies, "apply").OK(t)
 	n.await(t, "the Backends are Ready", "wait", "admissionbackends", "--all", "--for=condition=Ready")
 
 	t.Run("a bad Pod is refused", n.testBadPods)
+	t.Run("status and capture reach every replica", func(t *testing.T) { n.testCommands(t, folder) })
 	t.Run("no container has restarted", n.testNoRestarts)
 	t.Run("a rolling restart fails no write", n.testRollingRestart)
 	t.Run("an ordinary Pod can call neither the gateway nor a backend", n.testOrdinaryPod)

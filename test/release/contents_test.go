@@ -79,6 +79,8 @@ func TestTheProgramsAndTheChartsCarryTheVersion(t *testing.T) {
 	for _, name := range harness.Programs(t) {
 		harness.WantText(t, shell(programs, "./"+name+" --version").Run(t).OK(t), name+" version "+f.Version+"\n")
 	}
+	harness.WantText(t, shell(programs, "./kubectl-admitgate --help && ./kubectl_complete-admitgate sta").Run(t).OK(t),
+		"kubectl admitgate [command]", "status\t")
 	shell(programs, "./admitgate init --lang go project").Run(t).OK(t)
 	harness.WantText(t, read(t, programs+"/project/go.mod"), "github.com/admitgate/admitgate v"+f.Version+"\n")
 	for _, chart := range []string{"admitgate", "backend"} {
@@ -115,7 +117,7 @@ func TestThePushedImageHoldsTheProgramsOfEachArchitecture(t *testing.T) {
 		env := append(env, "PLATFORM=linux/"+architecture, "ROOT="+t.TempDir())
 		config := shell(f.Unpack(t, "admitgate-VERSION-"+platform+".tar.gz"), `
 			"$CRANE" export --platform "$PLATFORM" "$IMAGE" - | tar -x -C "$ROOT"
-			for program in *; do cmp "$program" "$ROOT/$program"; done
+			for program in admitgate*; do cmp "$program" "$ROOT/$program"; done
 			"$CRANE" config --platform "$PLATFORM" "$IMAGE"`, env...).Run(t).OK(t)
 		harness.WantText(t, config, `"architecture":"`+architecture+`"`, `"os":"linux"`, `"User":"65532:65532"`,
 			`"Entrypoint":["/admitgate"]`, `"org.opencontainers.image.version":"`+f.Version+`"`)

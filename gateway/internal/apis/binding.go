@@ -27,7 +27,7 @@ const (
 
 // NamespacedAdmissionBackend binds an offered AdmissionBackend to the writes in one namespace.
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:scope=Namespaced,categories=admitgate
+// +kubebuilder:resource:scope=Namespaced,categories=admitgate,shortName=nadmb
 // +kubebuilder:subresource:status
 // +kubebuilder:metadata:annotations="helm.sh/resource-policy=keep"
 // +kubebuilder:metadata:annotations="argocd.argoproj.io/sync-options=Prune=false,Delete=false"

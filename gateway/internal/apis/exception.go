@@ -26,7 +26,7 @@ const maxListed = 1000
 // AdmissionException turns some of a validator's denials into warnings, or spares some objects
 // from a mutator, until it expires.
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:scope=Cluster,categories=admitgate
+// +kubebuilder:resource:scope=Cluster,categories=admitgate,shortName=admex
 // +kubebuilder:subresource:status
 // +kubebuilder:metadata:annotations="helm.sh/resource-policy=keep"
 // +kubebuilder:metadata:annotations="argocd.argoproj.io/sync-options=Prune=false,Delete=false"

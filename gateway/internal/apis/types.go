@@ -38,7 +38,7 @@ const MaxReuse = 10 * time.Minute
 
 // AdmissionBackend joins a validator or mutator to the requests that it decides.
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:scope=Cluster,categories=admitgate
+// +kubebuilder:resource:scope=Cluster,categories=admitgate,shortName=admb
 // +kubebuilder:subresource:status
 // +kubebuilder:metadata:annotations="helm.sh/resource-policy=keep"
 // +kubebuilder:metadata:annotations="argocd.argoproj.io/sync-options=Prune=false,Delete=false"
@@ -153,7 +153,7 @@ type Spec struct {
 	// +optional
 	Mutation Mutation `json:"mutation,omitzero"`
 	// shadowOf names a Backend. This one gets the calls of that one, off the request
-	// path and as dry runs, and its answers are only compared.
+	// path and as dry runs, and its answers are only compared. Without params it has those of that one.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="shadowOf can be set only at creation"

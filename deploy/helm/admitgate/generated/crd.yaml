@@ -16,6 +16,8 @@ spec:
     kind: AdmissionBackend
     listKind: AdmissionBackendList
     plural: admissionbackends
+    shortNames:
+    - admb
     singular: admissionbackend
   scope: Cluster
   versions:
@@ -701,7 +703,7 @@ spec:
               shadowOf:
                 description: |-
                   shadowOf names a Backend. This one gets the calls of that one, off the request
-                  path and as dry runs, and its answers are only compared.
+                  path and as dry runs, and its answers are only compared. Without params it has those of that one.
                 maxLength: 63
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
@@ -1212,6 +1214,8 @@ spec:
     kind: AdmissionException
     listKind: AdmissionExceptionList
     plural: admissionexceptions
+    shortNames:
+    - admex
     singular: admissionexception
   scope: Cluster
   versions:
@@ -1504,6 +1508,8 @@ spec:
     kind: NamespacedAdmissionBackend
     listKind: NamespacedAdmissionBackendList
     plural: namespacedadmissionbackends
+    shortNames:
+    - nadmb
     singular: namespacedadmissionbackend
   scope: Namespaced
   versions:

@@ -54,13 +54,13 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: The apiserver cannot call the gateway, so each entry's failure policy decides. admitgate status on the leader says why.
+          summary: The apiserver cannot call the gateway, so each entry's failure policy decides. admitgate status says why.
       - alert: AdmitgateNotRegistered
         expr: min(admitgate_registration_current) == 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The webhook configurations cannot be written, or belong to another installation. admitgate status on the leader says which.
+          summary: The webhook configurations cannot be written, or belong to another installation. admitgate status says which.
       - alert: AdmitgateReplicaCutOff
         expr: min by (instance) (admitgate_apiserver_connected) == 0
         for: 2m

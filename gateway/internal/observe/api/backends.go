@@ -18,6 +18,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	"github.com/admitgate/admitgate/internal/rules"
+	"github.com/admitgate/admitgate/internal/version"
 	gatewayv1 "github.com/admitgate/admitgate/proto/admitgate/gateway/v1"
 )
 
@@ -42,11 +43,15 @@ func (l *LastErrors) Forget(backend string) {
 func (s *service) ListBackends(
 	context.Context, *gatewayv1.ListBackendsRequest,
 ) (*gatewayv1.ListBackendsResponse, error) {
+	recent := s.Traffic.Recent()
+	response := &gatewayv1.ListBackendsResponse{
+		Reviews: recent.Reviews, RecentSeconds: uint32(recent.Period.Seconds()), Version: version.String(),
+	}
 	state := s.State()
 	if state == nil {
-		return &gatewayv1.ListBackendsResponse{Pending: dispatch.ErrNoRoutes.Error()}, nil
+		response.Pending = dispatch.ErrNoRoutes.Error()
+		return response, nil
 	}
-	response := &gatewayv1.ListBackendsResponse{}
 	if state.Held != nil {
 		response.Pending = line(state.Held)
 	}
@@ -59,6 +64,7 @@ func (s *service) ListBackends(
 		out := describe(b)
 		out.RunsWith = chain.RunsWith(all[:i], b)
 		out.Bindings = bindings[b.Name()]
+		out.Recent = recent.Backends[b.Name()]
 		out.Agreement = s.Agreement(b.Name())
 		if last, ok := s.LastErrors.byBackend.Load(b.Name()); ok {
 			out.LastError = last.(*gatewayv1.CallError)
@@ -73,7 +79,7 @@ func describe(b *backend.Backend) *gatewayv1.Backend {
 		Name: b.Name(), Mode: string(b.Mode), FailurePolicy: redact.FailurePolicy(b.Policy),
 		Timeout: b.Timeout.String(), Dedicated: b.Dedicated,
 		NamespaceSelector: selector(b.NamespaceSelector), ObjectSelector: selector(b.ObjectSelector),
-		Ready: b.Problem == nil,
+		Ready: b.Problem == nil, Generation: b.Revision.Generation,
 		Reads: b.Reads.Pointers(), ReadsPinned: b.ReadsPinned, ShadowOf: b.ShadowOf, Offered: b.Kind == backend.Offer,
 	}
 	switch {

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/admitgate/admitgate/gateway/internal/observe/capture"
+	"github.com/admitgate/admitgate/gateway/internal/observe/traffic"
 	"github.com/admitgate/admitgate/gateway/internal/offline/check"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	"github.com/admitgate/admitgate/gateway/internal/serving/cluster"
@@ -47,6 +48,7 @@ type Options struct {
 	// Objects gives Explain the stored objects that decide a manifest's defaults.
 	Objects    cluster.ObjectReader
 	LastErrors *LastErrors
+	Traffic    *traffic.Sampler
 	// Agreement returns a shadow's tally, and otherwise nil.
 	Agreement func(backend string) *gatewayv1.Agreement
 	// ExemptNamespaces are those that the gateway's registration leaves out.

@@ -20,8 +20,9 @@ import (
 )
 
 const (
-	// maxSubject keeps a file's name well within the 255 bytes that file systems allow.
+	// maxSubject and maxReplica keep a file's name within the 255 bytes that file systems allow.
 	maxSubject = 120
+	maxReplica = 80
 	// maxYAMLDepth bounds indentation, which can make a deep object hundreds of times larger.
 	maxYAMLDepth = 40
 )
@@ -48,12 +49,22 @@ func Save(dir string, c *gatewayv1.Capture) (path string, err error) {
 }
 
 // fileName is the same each time that a capture is fetched, and sorts by time.
+// It holds the replica, since two of them can give the same number in the same millisecond.
 func fileName(c *gatewayv1.Capture) string {
 	subject := strings.ToLower(strings.Join([]string{c.GetOperation(), c.GetResource(), c.GetNamespace(), c.GetName()},
 		"-"))
 	subject = unsafeInName.ReplaceAllString(subject, "-")
 	subject = strings.Trim(subject[:min(len(subject), maxSubject)], "-")
-	return fmt.Sprintf("%s-%d-%s.yaml", timeOf(c).Format("20060102T150405.000Z"), c.GetSequence(), subject)
+	prefix := timeOf(c).Format("20060102T150405.000Z")
+	if replica := unsafeInName.ReplaceAllString(c.GetReplica(), "-"); replica != "" {
+		prefix += "-" + replica[max(0, len(replica)-maxReplica):] // Pods differ at the end of their names.
+	}
+	return fmt.Sprintf("%s-%d-%s.yaml", prefix, c.GetSequence(), subject)
+}
+
+// Compare orders captures by time.
+func Compare(a, b *gatewayv1.Capture) int {
+	return timeOf(a).Compare(timeOf(b))
 }
 
 func timeOf(c *gatewayv1.Capture) time.Time {

@@ -15,9 +15,12 @@ const maxLine = 4096
 
 // Describe returns what happened, for a person: a line for the request, and an indented one for each call.
 func Describe(c *gatewayv1.Capture) []string {
+	origin := "uid " + c.GetUid()
+	if c.GetReplica() != "" {
+		origin += ", replica " + c.GetReplica()
+	}
 	lines := []string{
-		verdict.Line(fmt.Sprintf("%s %s (uid %s)", timeOf(c).Format("2006-01-02T15:04:05Z"), title(c), c.GetUid()),
-			maxLine),
+		verdict.Line(fmt.Sprintf("%s %s (%s)", timeOf(c).Format("2006-01-02T15:04:05Z"), title(c), origin), maxLine),
 	}
 	for _, call := range c.GetCalls() {
 		text := call.GetBackend() + ": " + call.GetOutcome()

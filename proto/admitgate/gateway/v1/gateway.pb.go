@@ -71,7 +71,13 @@ type ListBackendsResponse struct {
 	// In the order in which they are called.
 	Backends []*Backend `protobuf:"bytes,1,rep,name=backends,proto3" json:"backends,omitempty"`
 	// Why the latest Backends are not in force yet; usually empty.
-	Pending       string `protobuf:"bytes,2,opt,name=pending,proto3" json:"pending,omitempty"`
+	Pending string `protobuf:"bytes,2,opt,name=pending,proto3" json:"pending,omitempty"`
+	// The recent reviews. An older release leaves it out, with the other recent figures.
+	Reviews *Traffic `protobuf:"bytes,3,opt,name=reviews,proto3" json:"reviews,omitempty"`
+	// How far the recent figures reach back: five to six minutes, or to the replica's start.
+	RecentSeconds uint32 `protobuf:"varint,4,opt,name=recent_seconds,json=recentSeconds,proto3" json:"recent_seconds,omitempty"`
+	// The gateway's version.
+	Version       string `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -120,6 +126,347 @@ func (x *ListBackendsResponse) GetPending() string {
 	return ""
 }
 
+func (x *ListBackendsResponse) GetReviews() *Traffic {
+	if x != nil {
+		return x.Reviews
+	}
+	return nil
+}
+
+func (x *ListBackendsResponse) GetRecentSeconds() uint32 {
+	if x != nil {
+		return x.RecentSeconds
+	}
+	return 0
+}
+
+func (x *ListBackendsResponse) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+// Traffic counts the recent reviews of a gateway, or the recent requests to a backend.
+type Traffic struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For a backend, these are its calls and its reused answers.
+	Requests uint32 `protobuf:"varint,1,opt,name=requests,proto3" json:"requests,omitempty"`
+	// The reviews that were refused, or a backend's denials in any mode.
+	Denied uint32 `protobuf:"varint,2,opt,name=denied,proto3" json:"denied,omitempty"`
+	// A backend's calls that ended without a verdict.
+	Failed uint32 `protobuf:"varint,3,opt,name=failed,proto3" json:"failed,omitempty"`
+	// Those of them that were ignored.
+	FailedOpen uint32 `protobuf:"varint,4,opt,name=failed_open,json=failedOpen,proto3" json:"failed_open,omitempty"`
+	// The buckets that are not empty, in rising order. A reused answer is in none.
+	Latency []*LatencyBucket `protobuf:"bytes,5,rep,name=latency,proto3" json:"latency,omitempty"`
+	// The median, as estimated from the buckets; 0 without any.
+	P50Milliseconds float64 `protobuf:"fixed64,6,opt,name=p50_milliseconds,json=p50Milliseconds,proto3" json:"p50_milliseconds,omitempty"`
+	// The 99th percentile, likewise.
+	P99Milliseconds float64 `protobuf:"fixed64,7,opt,name=p99_milliseconds,json=p99Milliseconds,proto3" json:"p99_milliseconds,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Traffic) Reset() {
+	*x = Traffic{}
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Traffic) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Traffic) ProtoMessage() {}
+
+func (x *Traffic) ProtoReflect() protoreflect.Message {
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Traffic.ProtoReflect.Descriptor instead.
+func (*Traffic) Descriptor() ([]byte, []int) {
+	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Traffic) GetRequests() uint32 {
+	if x != nil {
+		return x.Requests
+	}
+	return 0
+}
+
+func (x *Traffic) GetDenied() uint32 {
+	if x != nil {
+		return x.Denied
+	}
+	return 0
+}
+
+func (x *Traffic) GetFailed() uint32 {
+	if x != nil {
+		return x.Failed
+	}
+	return 0
+}
+
+func (x *Traffic) GetFailedOpen() uint32 {
+	if x != nil {
+		return x.FailedOpen
+	}
+	return 0
+}
+
+func (x *Traffic) GetLatency() []*LatencyBucket {
+	if x != nil {
+		return x.Latency
+	}
+	return nil
+}
+
+func (x *Traffic) GetP50Milliseconds() float64 {
+	if x != nil {
+		return x.P50Milliseconds
+	}
+	return 0
+}
+
+func (x *Traffic) GetP99Milliseconds() float64 {
+	if x != nil {
+		return x.P99Milliseconds
+	}
+	return 0
+}
+
+// LatencyBucket counts the reviews or calls whose time lies between two bounds.
+type LatencyBucket struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The lower bound, which is not included.
+	FromMilliseconds float64 `protobuf:"fixed64,1,opt,name=from_milliseconds,json=fromMilliseconds,proto3" json:"from_milliseconds,omitempty"`
+	// The upper bound. For all that took longer than the highest bound, both bounds are that one.
+	ToMilliseconds float64 `protobuf:"fixed64,2,opt,name=to_milliseconds,json=toMilliseconds,proto3" json:"to_milliseconds,omitempty"`
+	// How many there were.
+	Count         uint32 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LatencyBucket) Reset() {
+	*x = LatencyBucket{}
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LatencyBucket) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LatencyBucket) ProtoMessage() {}
+
+func (x *LatencyBucket) ProtoReflect() protoreflect.Message {
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LatencyBucket.ProtoReflect.Descriptor instead.
+func (*LatencyBucket) Descriptor() ([]byte, []int) {
+	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *LatencyBucket) GetFromMilliseconds() float64 {
+	if x != nil {
+		return x.FromMilliseconds
+	}
+	return 0
+}
+
+func (x *LatencyBucket) GetToMilliseconds() float64 {
+	if x != nil {
+		return x.ToMilliseconds
+	}
+	return 0
+}
+
+func (x *LatencyBucket) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+// StatusReport is what `admitgate status -o json` prints: the answers of all replicas, merged.
+type StatusReport struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each has the settings of its newest generation and the counts of all
+	// replicas. It is ready only if it is so on each replica that has it.
+	Backends []*Backend `protobuf:"bytes,1,rep,name=backends,proto3" json:"backends,omitempty"`
+	// Why the latest Backends are not in force yet; usually empty.
+	Pending string `protobuf:"bytes,2,opt,name=pending,proto3" json:"pending,omitempty"`
+	// The recent reviews of all replicas.
+	Reviews *Traffic `protobuf:"bytes,3,opt,name=reviews,proto3" json:"reviews,omitempty"`
+	// The longest period that a replica's recent figures cover.
+	RecentSeconds uint32 `protobuf:"varint,4,opt,name=recent_seconds,json=recentSeconds,proto3" json:"recent_seconds,omitempty"`
+	// One line for each way in which the replicas see a backend differently.
+	Disagreements []string `protobuf:"bytes,5,rep,name=disagreements,proto3" json:"disagreements,omitempty"`
+	// Each replica that was asked.
+	Replicas      []*Replica `protobuf:"bytes,6,rep,name=replicas,proto3" json:"replicas,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StatusReport) Reset() {
+	*x = StatusReport{}
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StatusReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StatusReport) ProtoMessage() {}
+
+func (x *StatusReport) ProtoReflect() protoreflect.Message {
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StatusReport.ProtoReflect.Descriptor instead.
+func (*StatusReport) Descriptor() ([]byte, []int) {
+	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *StatusReport) GetBackends() []*Backend {
+	if x != nil {
+		return x.Backends
+	}
+	return nil
+}
+
+func (x *StatusReport) GetPending() string {
+	if x != nil {
+		return x.Pending
+	}
+	return ""
+}
+
+func (x *StatusReport) GetReviews() *Traffic {
+	if x != nil {
+		return x.Reviews
+	}
+	return nil
+}
+
+func (x *StatusReport) GetRecentSeconds() uint32 {
+	if x != nil {
+		return x.RecentSeconds
+	}
+	return 0
+}
+
+func (x *StatusReport) GetDisagreements() []string {
+	if x != nil {
+		return x.Disagreements
+	}
+	return nil
+}
+
+func (x *StatusReport) GetReplicas() []*Replica {
+	if x != nil {
+		return x.Replicas
+	}
+	return nil
+}
+
+// Replica is one gateway's answer to ListBackends.
+type Replica struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of its Pod, or else its address.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Its answer, if it gave one.
+	State *ListBackendsResponse `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	// Why it gave none.
+	Error         string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Replica) Reset() {
+	*x = Replica{}
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Replica) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Replica) ProtoMessage() {}
+
+func (x *Replica) ProtoReflect() protoreflect.Message {
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Replica.ProtoReflect.Descriptor instead.
+func (*Replica) Descriptor() ([]byte, []int) {
+	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Replica) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Replica) GetState() *ListBackendsResponse {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
+func (x *Replica) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
 // Backend is an AdmissionBackend together with what the backend says of itself.
 type Backend struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -162,14 +509,18 @@ type Backend struct {
 	// Whether it is a template for NamespacedAdmissionBackends, and decides nothing itself.
 	Offered bool `protobuf:"varint,19,opt,name=offered,proto3" json:"offered,omitempty"`
 	// How many of those NamespacedAdmissionBackends are in force.
-	Bindings      int32 `protobuf:"varint,20,opt,name=bindings,proto3" json:"bindings,omitempty"`
+	Bindings int32 `protobuf:"varint,20,opt,name=bindings,proto3" json:"bindings,omitempty"`
+	// The metadata.generation that is in force; 0 for a Backend from a file.
+	Generation int64 `protobuf:"varint,21,opt,name=generation,proto3" json:"generation,omitempty"`
+	// Its recent requests, if it has had any. Those of an offer are the calls of its bindings.
+	Recent        *Traffic `protobuf:"bytes,22,opt,name=recent,proto3" json:"recent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Backend) Reset() {
 	*x = Backend{}
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[2]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -181,7 +532,7 @@ func (x *Backend) String() string {
 func (*Backend) ProtoMessage() {}
 
 func (x *Backend) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[2]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -194,7 +545,7 @@ func (x *Backend) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Backend.ProtoReflect.Descriptor instead.
 func (*Backend) Descriptor() ([]byte, []int) {
-	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{2}
+	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Backend) GetName() string {
@@ -337,6 +688,20 @@ func (x *Backend) GetBindings() int32 {
 	return 0
 }
 
+func (x *Backend) GetGeneration() int64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Backend) GetRecent() *Traffic {
+	if x != nil {
+		return x.Recent
+	}
+	return nil
+}
+
 // Agreement counts a shadow's calls by how they compare with those of the Backend that it shadows.
 type Agreement struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -354,7 +719,7 @@ type Agreement struct {
 
 func (x *Agreement) Reset() {
 	*x = Agreement{}
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[3]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -366,7 +731,7 @@ func (x *Agreement) String() string {
 func (*Agreement) ProtoMessage() {}
 
 func (x *Agreement) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[3]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -379,7 +744,7 @@ func (x *Agreement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Agreement.ProtoReflect.Descriptor instead.
 func (*Agreement) Descriptor() ([]byte, []int) {
-	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{3}
+	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Agreement) GetAgreed() uint64 {
@@ -429,7 +794,7 @@ type Rule struct {
 
 func (x *Rule) Reset() {
 	*x = Rule{}
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[4]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -441,7 +806,7 @@ func (x *Rule) String() string {
 func (*Rule) ProtoMessage() {}
 
 func (x *Rule) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[4]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -454,7 +819,7 @@ func (x *Rule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rule.ProtoReflect.Descriptor instead.
 func (*Rule) Descriptor() ([]byte, []int) {
-	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{4}
+	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Rule) GetApiGroups() []string {
@@ -509,7 +874,7 @@ type CallError struct {
 
 func (x *CallError) Reset() {
 	*x = CallError{}
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[5]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -521,7 +886,7 @@ func (x *CallError) String() string {
 func (*CallError) ProtoMessage() {}
 
 func (x *CallError) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[5]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -534,7 +899,7 @@ func (x *CallError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallError.ProtoReflect.Descriptor instead.
 func (*CallError) Descriptor() ([]byte, []int) {
-	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{5}
+	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CallError) GetCause() string {
@@ -583,7 +948,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[6]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -595,7 +960,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[6]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -608,7 +973,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{6}
+	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ExplainRequest) GetManifest() string {
@@ -657,7 +1022,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[7]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -669,7 +1034,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[7]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -682,7 +1047,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{7}
+	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ExplainResponse) GetAllowed() bool {
@@ -730,7 +1095,7 @@ type Summary struct {
 
 func (x *Summary) Reset() {
 	*x = Summary{}
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[8]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -742,7 +1107,7 @@ func (x *Summary) String() string {
 func (*Summary) ProtoMessage() {}
 
 func (x *Summary) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[8]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -755,7 +1120,7 @@ func (x *Summary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Summary.ProtoReflect.Descriptor instead.
 func (*Summary) Descriptor() ([]byte, []int) {
-	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{8}
+	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Summary) GetObjects() int32 {
@@ -819,7 +1184,7 @@ type Item struct {
 
 func (x *Item) Reset() {
 	*x = Item{}
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[9]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -831,7 +1196,7 @@ func (x *Item) String() string {
 func (*Item) ProtoMessage() {}
 
 func (x *Item) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[9]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -844,7 +1209,7 @@ func (x *Item) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Item.ProtoReflect.Descriptor instead.
 func (*Item) Descriptor() ([]byte, []int) {
-	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{9}
+	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Item) GetSource() string {
@@ -970,7 +1335,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[10]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -982,7 +1347,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[10]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -995,7 +1360,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{10}
+	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Call) GetBackend() string {
@@ -1116,7 +1481,7 @@ type Waiver struct {
 
 func (x *Waiver) Reset() {
 	*x = Waiver{}
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[11]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1128,7 +1493,7 @@ func (x *Waiver) String() string {
 func (*Waiver) ProtoMessage() {}
 
 func (x *Waiver) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[11]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1141,7 +1506,7 @@ func (x *Waiver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Waiver.ProtoReflect.Descriptor instead.
 func (*Waiver) Descriptor() ([]byte, []int) {
-	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{11}
+	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Waiver) GetRule() string {
@@ -1173,7 +1538,7 @@ type PatchOperation struct {
 
 func (x *PatchOperation) Reset() {
 	*x = PatchOperation{}
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[12]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1185,7 +1550,7 @@ func (x *PatchOperation) String() string {
 func (*PatchOperation) ProtoMessage() {}
 
 func (x *PatchOperation) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[12]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1198,7 +1563,7 @@ func (x *PatchOperation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PatchOperation.ProtoReflect.Descriptor instead.
 func (*PatchOperation) Descriptor() ([]byte, []int) {
-	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{12}
+	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PatchOperation) GetOp() string {
@@ -1239,7 +1604,7 @@ type Finding struct {
 
 func (x *Finding) Reset() {
 	*x = Finding{}
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[13]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1251,7 +1616,7 @@ func (x *Finding) String() string {
 func (*Finding) ProtoMessage() {}
 
 func (x *Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[13]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1264,7 +1629,7 @@ func (x *Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finding.ProtoReflect.Descriptor instead.
 func (*Finding) Descriptor() ([]byte, []int) {
-	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{13}
+	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Finding) GetRule() string {
@@ -1310,7 +1675,7 @@ type Skip struct {
 
 func (x *Skip) Reset() {
 	*x = Skip{}
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[14]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1322,7 +1687,7 @@ func (x *Skip) String() string {
 func (*Skip) ProtoMessage() {}
 
 func (x *Skip) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[14]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1335,7 +1700,7 @@ func (x *Skip) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Skip.ProtoReflect.Descriptor instead.
 func (*Skip) Descriptor() ([]byte, []int) {
-	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{14}
+	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Skip) GetBackend() string {
@@ -1377,7 +1742,7 @@ type ListCapturesRequest struct {
 
 func (x *ListCapturesRequest) Reset() {
 	*x = ListCapturesRequest{}
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[15]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1389,7 +1754,7 @@ func (x *ListCapturesRequest) String() string {
 func (*ListCapturesRequest) ProtoMessage() {}
 
 func (x *ListCapturesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[15]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1402,7 +1767,7 @@ func (x *ListCapturesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCapturesRequest.ProtoReflect.Descriptor instead.
 func (*ListCapturesRequest) Descriptor() ([]byte, []int) {
-	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{15}
+	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListCapturesRequest) GetBackend() string {
@@ -1451,7 +1816,7 @@ type ListCapturesResponse struct {
 
 func (x *ListCapturesResponse) Reset() {
 	*x = ListCapturesResponse{}
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[16]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1463,7 +1828,7 @@ func (x *ListCapturesResponse) String() string {
 func (*ListCapturesResponse) ProtoMessage() {}
 
 func (x *ListCapturesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[16]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1476,7 +1841,7 @@ func (x *ListCapturesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCapturesResponse.ProtoReflect.Descriptor instead.
 func (*ListCapturesResponse) Descriptor() ([]byte, []int) {
-	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{16}
+	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListCapturesResponse) GetCaptures() []*Capture {
@@ -1535,14 +1900,16 @@ type Capture struct {
 	Difference *Difference `protobuf:"bytes,11,opt,name=difference,proto3" json:"difference,omitempty"`
 	// The review as a case with no outcome, as JSON: manifest, and where they
 	// apply namespaceObject, parent, phase and gaps. It holds no secret value.
-	Object        string `protobuf:"bytes,12,opt,name=object,proto3" json:"object,omitempty"`
+	Object string `protobuf:"bytes,12,opt,name=object,proto3" json:"object,omitempty"`
+	// The Pod from which `admitgate capture` has fetched it. A gateway leaves it empty.
+	Replica       string `protobuf:"bytes,13,opt,name=replica,proto3" json:"replica,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Capture) Reset() {
 	*x = Capture{}
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[17]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1554,7 +1921,7 @@ func (x *Capture) String() string {
 func (*Capture) ProtoMessage() {}
 
 func (x *Capture) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[17]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1567,7 +1934,7 @@ func (x *Capture) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Capture.ProtoReflect.Descriptor instead.
 func (*Capture) Descriptor() ([]byte, []int) {
-	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{17}
+	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Capture) GetSequence() uint64 {
@@ -1654,6 +2021,13 @@ func (x *Capture) GetObject() string {
 	return ""
 }
 
+func (x *Capture) GetReplica() string {
+	if x != nil {
+		return x.Replica
+	}
+	return ""
+}
+
 // Difference is how a shadow's call differs from that of the Backend which it shadows.
 type Difference struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1669,7 +2043,7 @@ type Difference struct {
 
 func (x *Difference) Reset() {
 	*x = Difference{}
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[18]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1681,7 +2055,7 @@ func (x *Difference) String() string {
 func (*Difference) ProtoMessage() {}
 
 func (x *Difference) ProtoReflect() protoreflect.Message {
-	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[18]
+	mi := &file_admitgate_gateway_v1_gateway_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1694,7 +2068,7 @@ func (x *Difference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Difference.ProtoReflect.Descriptor instead.
 func (*Difference) Descriptor() ([]byte, []int) {
-	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{18}
+	return file_admitgate_gateway_v1_gateway_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Difference) GetOriginal() string {
@@ -1723,10 +2097,37 @@ var File_admitgate_gateway_v1_gateway_proto protoreflect.FileDescriptor
 const file_admitgate_gateway_v1_gateway_proto_rawDesc = "" +
 	"\n" +
 	"\"admitgate/gateway/v1/gateway.proto\x12\x14admitgate.gateway.v1\"\x15\n" +
-	"\x13ListBackendsRequest\"k\n" +
+	"\x13ListBackendsRequest\"\xe5\x01\n" +
 	"\x14ListBackendsResponse\x129\n" +
 	"\bbackends\x18\x01 \x03(\v2\x1d.admitgate.gateway.v1.BackendR\bbackends\x12\x18\n" +
-	"\apending\x18\x02 \x01(\tR\apending\"\xa2\x05\n" +
+	"\apending\x18\x02 \x01(\tR\apending\x127\n" +
+	"\areviews\x18\x03 \x01(\v2\x1d.admitgate.gateway.v1.TrafficR\areviews\x12%\n" +
+	"\x0erecent_seconds\x18\x04 \x01(\rR\rrecentSeconds\x12\x18\n" +
+	"\aversion\x18\x05 \x01(\tR\aversion\"\x8b\x02\n" +
+	"\aTraffic\x12\x1a\n" +
+	"\brequests\x18\x01 \x01(\rR\brequests\x12\x16\n" +
+	"\x06denied\x18\x02 \x01(\rR\x06denied\x12\x16\n" +
+	"\x06failed\x18\x03 \x01(\rR\x06failed\x12\x1f\n" +
+	"\vfailed_open\x18\x04 \x01(\rR\n" +
+	"failedOpen\x12=\n" +
+	"\alatency\x18\x05 \x03(\v2#.admitgate.gateway.v1.LatencyBucketR\alatency\x12)\n" +
+	"\x10p50_milliseconds\x18\x06 \x01(\x01R\x0fp50Milliseconds\x12)\n" +
+	"\x10p99_milliseconds\x18\a \x01(\x01R\x0fp99Milliseconds\"{\n" +
+	"\rLatencyBucket\x12+\n" +
+	"\x11from_milliseconds\x18\x01 \x01(\x01R\x10fromMilliseconds\x12'\n" +
+	"\x0fto_milliseconds\x18\x02 \x01(\x01R\x0etoMilliseconds\x12\x14\n" +
+	"\x05count\x18\x03 \x01(\rR\x05count\"\xa4\x02\n" +
+	"\fStatusReport\x129\n" +
+	"\bbackends\x18\x01 \x03(\v2\x1d.admitgate.gateway.v1.BackendR\bbackends\x12\x18\n" +
+	"\apending\x18\x02 \x01(\tR\apending\x127\n" +
+	"\areviews\x18\x03 \x01(\v2\x1d.admitgate.gateway.v1.TrafficR\areviews\x12%\n" +
+	"\x0erecent_seconds\x18\x04 \x01(\rR\rrecentSeconds\x12$\n" +
+	"\rdisagreements\x18\x05 \x03(\tR\rdisagreements\x129\n" +
+	"\breplicas\x18\x06 \x03(\v2\x1d.admitgate.gateway.v1.ReplicaR\breplicas\"u\n" +
+	"\aReplica\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12@\n" +
+	"\x05state\x18\x02 \x01(\v2*.admitgate.gateway.v1.ListBackendsResponseR\x05state\x12\x14\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\"\xf9\x05\n" +
 	"\aBackend\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x12\n" +
@@ -1749,7 +2150,11 @@ const file_admitgate_gateway_v1_gateway_proto_rawDesc = "" +
 	"\tshadow_of\x18\x11 \x01(\tR\bshadowOf\x12=\n" +
 	"\tagreement\x18\x12 \x01(\v2\x1f.admitgate.gateway.v1.AgreementR\tagreement\x12\x18\n" +
 	"\aoffered\x18\x13 \x01(\bR\aoffered\x12\x1a\n" +
-	"\bbindings\x18\x14 \x01(\x05R\bbindings\"q\n" +
+	"\bbindings\x18\x14 \x01(\x05R\bbindings\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x15 \x01(\x03R\n" +
+	"generation\x125\n" +
+	"\x06recent\x18\x16 \x01(\v2\x1d.admitgate.gateway.v1.TrafficR\x06recent\"q\n" +
 	"\tAgreement\x12\x16\n" +
 	"\x06agreed\x18\x01 \x01(\x04R\x06agreed\x12\x1a\n" +
 	"\bdiffered\x18\x02 \x01(\x04R\bdiffered\x12\x16\n" +
@@ -1844,7 +2249,7 @@ const file_admitgate_gateway_v1_gateway_proto_rawDesc = "" +
 	"\bcaptures\x18\x01 \x03(\v2\x1d.admitgate.gateway.v1.CaptureR\bcaptures\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\tR\x06cursor\x12\x12\n" +
 	"\x04more\x18\x03 \x01(\bR\x04more\x12\x16\n" +
-	"\x06missed\x18\x04 \x01(\x04R\x06missed\"\xf1\x02\n" +
+	"\x06missed\x18\x04 \x01(\x04R\x06missed\"\x8b\x03\n" +
 	"\aCapture\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\tR\x04time\x12\x10\n" +
@@ -1860,7 +2265,8 @@ const file_admitgate_gateway_v1_gateway_proto_rawDesc = "" +
 	"\n" +
 	"difference\x18\v \x01(\v2 .admitgate.gateway.v1.DifferenceR\n" +
 	"difference\x12\x16\n" +
-	"\x06object\x18\f \x01(\tR\x06object\"g\n" +
+	"\x06object\x18\f \x01(\tR\x06object\x12\x18\n" +
+	"\areplica\x18\r \x01(\tR\areplica\"g\n" +
 	"\n" +
 	"Difference\x12\x1a\n" +
 	"\boriginal\x18\x01 \x01(\tR\boriginal\x12'\n" +
@@ -1883,57 +2289,68 @@ func file_admitgate_gateway_v1_gateway_proto_rawDescGZIP() []byte {
 	return file_admitgate_gateway_v1_gateway_proto_rawDescData
 }
 
-var file_admitgate_gateway_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_admitgate_gateway_v1_gateway_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_admitgate_gateway_v1_gateway_proto_goTypes = []any{
 	(*ListBackendsRequest)(nil),  // 0: admitgate.gateway.v1.ListBackendsRequest
 	(*ListBackendsResponse)(nil), // 1: admitgate.gateway.v1.ListBackendsResponse
-	(*Backend)(nil),              // 2: admitgate.gateway.v1.Backend
-	(*Agreement)(nil),            // 3: admitgate.gateway.v1.Agreement
-	(*Rule)(nil),                 // 4: admitgate.gateway.v1.Rule
-	(*CallError)(nil),            // 5: admitgate.gateway.v1.CallError
-	(*ExplainRequest)(nil),       // 6: admitgate.gateway.v1.ExplainRequest
-	(*ExplainResponse)(nil),      // 7: admitgate.gateway.v1.ExplainResponse
-	(*Summary)(nil),              // 8: admitgate.gateway.v1.Summary
-	(*Item)(nil),                 // 9: admitgate.gateway.v1.Item
-	(*Call)(nil),                 // 10: admitgate.gateway.v1.Call
-	(*Waiver)(nil),               // 11: admitgate.gateway.v1.Waiver
-	(*PatchOperation)(nil),       // 12: admitgate.gateway.v1.PatchOperation
-	(*Finding)(nil),              // 13: admitgate.gateway.v1.Finding
-	(*Skip)(nil),                 // 14: admitgate.gateway.v1.Skip
-	(*ListCapturesRequest)(nil),  // 15: admitgate.gateway.v1.ListCapturesRequest
-	(*ListCapturesResponse)(nil), // 16: admitgate.gateway.v1.ListCapturesResponse
-	(*Capture)(nil),              // 17: admitgate.gateway.v1.Capture
-	(*Difference)(nil),           // 18: admitgate.gateway.v1.Difference
-	nil,                          // 19: admitgate.gateway.v1.Summary.JudgedByEntry
+	(*Traffic)(nil),              // 2: admitgate.gateway.v1.Traffic
+	(*LatencyBucket)(nil),        // 3: admitgate.gateway.v1.LatencyBucket
+	(*StatusReport)(nil),         // 4: admitgate.gateway.v1.StatusReport
+	(*Replica)(nil),              // 5: admitgate.gateway.v1.Replica
+	(*Backend)(nil),              // 6: admitgate.gateway.v1.Backend
+	(*Agreement)(nil),            // 7: admitgate.gateway.v1.Agreement
+	(*Rule)(nil),                 // 8: admitgate.gateway.v1.Rule
+	(*CallError)(nil),            // 9: admitgate.gateway.v1.CallError
+	(*ExplainRequest)(nil),       // 10: admitgate.gateway.v1.ExplainRequest
+	(*ExplainResponse)(nil),      // 11: admitgate.gateway.v1.ExplainResponse
+	(*Summary)(nil),              // 12: admitgate.gateway.v1.Summary
+	(*Item)(nil),                 // 13: admitgate.gateway.v1.Item
+	(*Call)(nil),                 // 14: admitgate.gateway.v1.Call
+	(*Waiver)(nil),               // 15: admitgate.gateway.v1.Waiver
+	(*PatchOperation)(nil),       // 16: admitgate.gateway.v1.PatchOperation
+	(*Finding)(nil),              // 17: admitgate.gateway.v1.Finding
+	(*Skip)(nil),                 // 18: admitgate.gateway.v1.Skip
+	(*ListCapturesRequest)(nil),  // 19: admitgate.gateway.v1.ListCapturesRequest
+	(*ListCapturesResponse)(nil), // 20: admitgate.gateway.v1.ListCapturesResponse
+	(*Capture)(nil),              // 21: admitgate.gateway.v1.Capture
+	(*Difference)(nil),           // 22: admitgate.gateway.v1.Difference
+	nil,                          // 23: admitgate.gateway.v1.Summary.JudgedByEntry
 }
 var file_admitgate_gateway_v1_gateway_proto_depIdxs = []int32{
-	2,  // 0: admitgate.gateway.v1.ListBackendsResponse.backends:type_name -> admitgate.gateway.v1.Backend
-	4,  // 1: admitgate.gateway.v1.Backend.rules:type_name -> admitgate.gateway.v1.Rule
-	5,  // 2: admitgate.gateway.v1.Backend.last_error:type_name -> admitgate.gateway.v1.CallError
-	3,  // 3: admitgate.gateway.v1.Backend.agreement:type_name -> admitgate.gateway.v1.Agreement
-	9,  // 4: admitgate.gateway.v1.ExplainResponse.items:type_name -> admitgate.gateway.v1.Item
-	8,  // 5: admitgate.gateway.v1.ExplainResponse.summary:type_name -> admitgate.gateway.v1.Summary
-	19, // 6: admitgate.gateway.v1.Summary.judged_by:type_name -> admitgate.gateway.v1.Summary.JudgedByEntry
-	10, // 7: admitgate.gateway.v1.Item.calls:type_name -> admitgate.gateway.v1.Call
-	14, // 8: admitgate.gateway.v1.Item.skipped:type_name -> admitgate.gateway.v1.Skip
-	12, // 9: admitgate.gateway.v1.Item.patch:type_name -> admitgate.gateway.v1.PatchOperation
-	12, // 10: admitgate.gateway.v1.Call.patch:type_name -> admitgate.gateway.v1.PatchOperation
-	13, // 11: admitgate.gateway.v1.Call.findings:type_name -> admitgate.gateway.v1.Finding
-	11, // 12: admitgate.gateway.v1.Call.waived:type_name -> admitgate.gateway.v1.Waiver
-	17, // 13: admitgate.gateway.v1.ListCapturesResponse.captures:type_name -> admitgate.gateway.v1.Capture
-	10, // 14: admitgate.gateway.v1.Capture.calls:type_name -> admitgate.gateway.v1.Call
-	18, // 15: admitgate.gateway.v1.Capture.difference:type_name -> admitgate.gateway.v1.Difference
-	0,  // 16: admitgate.gateway.v1.GatewayService.ListBackends:input_type -> admitgate.gateway.v1.ListBackendsRequest
-	6,  // 17: admitgate.gateway.v1.GatewayService.Explain:input_type -> admitgate.gateway.v1.ExplainRequest
-	15, // 18: admitgate.gateway.v1.GatewayService.ListCaptures:input_type -> admitgate.gateway.v1.ListCapturesRequest
-	1,  // 19: admitgate.gateway.v1.GatewayService.ListBackends:output_type -> admitgate.gateway.v1.ListBackendsResponse
-	7,  // 20: admitgate.gateway.v1.GatewayService.Explain:output_type -> admitgate.gateway.v1.ExplainResponse
-	16, // 21: admitgate.gateway.v1.GatewayService.ListCaptures:output_type -> admitgate.gateway.v1.ListCapturesResponse
-	19, // [19:22] is the sub-list for method output_type
-	16, // [16:19] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	6,  // 0: admitgate.gateway.v1.ListBackendsResponse.backends:type_name -> admitgate.gateway.v1.Backend
+	2,  // 1: admitgate.gateway.v1.ListBackendsResponse.reviews:type_name -> admitgate.gateway.v1.Traffic
+	3,  // 2: admitgate.gateway.v1.Traffic.latency:type_name -> admitgate.gateway.v1.LatencyBucket
+	6,  // 3: admitgate.gateway.v1.StatusReport.backends:type_name -> admitgate.gateway.v1.Backend
+	2,  // 4: admitgate.gateway.v1.StatusReport.reviews:type_name -> admitgate.gateway.v1.Traffic
+	5,  // 5: admitgate.gateway.v1.StatusReport.replicas:type_name -> admitgate.gateway.v1.Replica
+	1,  // 6: admitgate.gateway.v1.Replica.state:type_name -> admitgate.gateway.v1.ListBackendsResponse
+	8,  // 7: admitgate.gateway.v1.Backend.rules:type_name -> admitgate.gateway.v1.Rule
+	9,  // 8: admitgate.gateway.v1.Backend.last_error:type_name -> admitgate.gateway.v1.CallError
+	7,  // 9: admitgate.gateway.v1.Backend.agreement:type_name -> admitgate.gateway.v1.Agreement
+	2,  // 10: admitgate.gateway.v1.Backend.recent:type_name -> admitgate.gateway.v1.Traffic
+	13, // 11: admitgate.gateway.v1.ExplainResponse.items:type_name -> admitgate.gateway.v1.Item
+	12, // 12: admitgate.gateway.v1.ExplainResponse.summary:type_name -> admitgate.gateway.v1.Summary
+	23, // 13: admitgate.gateway.v1.Summary.judged_by:type_name -> admitgate.gateway.v1.Summary.JudgedByEntry
+	14, // 14: admitgate.gateway.v1.Item.calls:type_name -> admitgate.gateway.v1.Call
+	18, // 15: admitgate.gateway.v1.Item.skipped:type_name -> admitgate.gateway.v1.Skip
+	16, // 16: admitgate.gateway.v1.Item.patch:type_name -> admitgate.gateway.v1.PatchOperation
+	16, // 17: admitgate.gateway.v1.Call.patch:type_name -> admitgate.gateway.v1.PatchOperation
+	17, // 18: admitgate.gateway.v1.Call.findings:type_name -> admitgate.gateway.v1.Finding
+	15, // 19: admitgate.gateway.v1.Call.waived:type_name -> admitgate.gateway.v1.Waiver
+	21, // 20: admitgate.gateway.v1.ListCapturesResponse.captures:type_name -> admitgate.gateway.v1.Capture
+	14, // 21: admitgate.gateway.v1.Capture.calls:type_name -> admitgate.gateway.v1.Call
+	22, // 22: admitgate.gateway.v1.Capture.difference:type_name -> admitgate.gateway.v1.Difference
+	0,  // 23: admitgate.gateway.v1.GatewayService.ListBackends:input_type -> admitgate.gateway.v1.ListBackendsRequest
+	10, // 24: admitgate.gateway.v1.GatewayService.Explain:input_type -> admitgate.gateway.v1.ExplainRequest
+	19, // 25: admitgate.gateway.v1.GatewayService.ListCaptures:input_type -> admitgate.gateway.v1.ListCapturesRequest
+	1,  // 26: admitgate.gateway.v1.GatewayService.ListBackends:output_type -> admitgate.gateway.v1.ListBackendsResponse
+	11, // 27: admitgate.gateway.v1.GatewayService.Explain:output_type -> admitgate.gateway.v1.ExplainResponse
+	20, // 28: admitgate.gateway.v1.GatewayService.ListCaptures:output_type -> admitgate.gateway.v1.ListCapturesResponse
+	26, // [26:29] is the sub-list for method output_type
+	23, // [23:26] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_admitgate_gateway_v1_gateway_proto_init() }
@@ -1947,7 +2364,7 @@ func file_admitgate_gateway_v1_gateway_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_admitgate_gateway_v1_gateway_proto_rawDesc), len(file_admitgate_gateway_v1_gateway_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,28 +1,18 @@
-package api
+package status
 
 import (
-	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	gatewayv1 "github.com/admitgate/admitgate/proto/admitgate/gateway/v1"
 )
 
-// WriteTable prints a gateway's backends for a terminal.
-func WriteTable(w io.Writer, list *gatewayv1.ListBackendsResponse) error {
-	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
-	row := func(cells ...string) {
-		for i, cell := range cells {
-			cells[i] = cmp.Or(verdict.Line(cell, 512), "-")
-		}
-		_, _ = fmt.Fprintln(table, strings.Join(cells, "\t")) // Flush reports an error.
-	}
-	row("NAME", "READY", "MODE", "ON FAILURE", "ROLES", "RULES", "LAST ERROR")
-	for _, b := range list.GetBackends() {
+// backends writes a row for each backend, and further lines in the column of its rules.
+func (t table) backends(backends []*gatewayv1.Backend) {
+	t.row("NAME", "READY", "MODE", "ON FAILURE", "ROLES", "RULES", "LAST ERROR")
+	for _, b := range backends {
 		problem := b.GetProblem()
 		if last := b.GetLastError(); problem == "" && last != nil {
 			problem = fmt.Sprintf("%s %s: %s", last.GetTime(), last.GetCause(), last.GetReason())
@@ -31,16 +21,12 @@ func WriteTable(w io.Writer, list *gatewayv1.ListBackendsResponse) error {
 			}
 		}
 		rules := ruleLines(b.GetRules())
-		row(b.GetName(), fmt.Sprint(b.GetReady()), b.GetMode(), b.GetFailurePolicy(), strings.Join(b.GetRoles(), ","),
-			rules[0], problem)
+		t.row(b.GetName(), fmt.Sprint(b.GetReady()), b.GetMode(), b.GetFailurePolicy(),
+			strings.Join(b.GetRoles(), ","), rules[0], problem)
 		for _, more := range slices.Concat(rules[1:], viewLines(b), purposeLines(b)) {
-			_, _ = fmt.Fprintf(table, "\t\t\t\t\t%s\t\n", verdict.Line(more, 512))
+			_, _ = fmt.Fprintf(t.out, "\t\t\t\t\t%s\t\n", verdict.Line(more, maxCell))
 		}
 	}
-	if list.GetPending() != "" {
-		row("The latest Backends are not in force: " + list.GetPending())
-	}
-	return table.Flush()
 }
 
 // viewLines says what a backend sees, unless that is the whole object, and whom it runs with.
