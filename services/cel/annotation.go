@@ -9,14 +9,12 @@ import (
 	"github.com/google/cel-go/common/types"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	utilvalidation "k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/admitgate/admitgate/internal/params/celparams"
 )
 
-const (
-	// firedKey is the audit annotation that lists the validations that denied.
-	firedKey = "validations"
-	// maxAnnotationBytes is where a ValidatingAdmissionPolicy cuts a value.
-	maxAnnotationBytes = 10 << 10
-)
+// maxAnnotationBytes is where a ValidatingAdmissionPolicy cuts a value.
+const maxAnnotationBytes = 10 << 10
 
 // annotation is one of the auditAnnotations.
 type annotation struct {
@@ -30,7 +28,7 @@ func newAnnotation(c *compiler, spec registrationv1.AuditAnnotation) (annotation
 	case strings.Contains(spec.Key, "/") || len(utilvalidation.IsQualifiedName(spec.Key)) > 0:
 		return annotation{}, fmt.Errorf(
 			"key: %q must be 1 to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end", spec.Key)
-	case spec.Key == firedKey:
+	case spec.Key == celparams.DeniedKey:
 		return annotation{}, fmt.Errorf("key: %q is taken: it lists the validations that deny", spec.Key)
 	}
 	e, err := c.compile(spec.ValueExpression, celgo.StringType, celgo.NullType)

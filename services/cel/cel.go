@@ -3,7 +3,6 @@ package cel
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,6 +12,7 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	kjson "sigs.k8s.io/json"
 
+	"github.com/admitgate/admitgate/internal/params/celparams"
 	"github.com/admitgate/admitgate/services/cel/internal/celjson"
 	"github.com/admitgate/admitgate/services/cel/internal/derive"
 	"github.com/admitgate/admitgate/services/cel/internal/meter"
@@ -21,19 +21,8 @@ import (
 	"github.com/admitgate/admitgate/services/sdk"
 )
 
-// params has the names of an admission policy's spec, two that say how closely to follow one, and the look-ups.
-type params struct {
-	Dialect          string                           `json:"dialect"`
-	DenyOnError      bool                             `json:"denyOnError"`
-	MatchConstraints matchConstraints                 `json:"matchConstraints"`
-	MatchConditions  []registrationv1.MatchCondition  `json:"matchConditions"`
-	Params           json.RawMessage                  `json:"params"`
-	Lookups          []lookupSpec                     `json:"lookups"`
-	Variables        []registrationv1.Variable        `json:"variables"`
-	Validations      []validationSpec                 `json:"validations"`
-	Mutations        []mutationSpec                   `json:"mutations"`
-	AuditAnnotations []registrationv1.AuditAnnotation `json:"auditAnnotations"`
-}
+// params are what a Backend gives cel.
+type params celparams.Params
 
 // resources is what all the policies of one server share.
 type resources struct {
@@ -138,7 +127,7 @@ func (spec params) validatorRules() (rules []registrationv1.NamedRuleWithOperati
 
 func (spec params) mutatorRules() (rules []registrationv1.NamedRuleWithOperations) {
 	for _, m := range spec.Mutations {
-		rules = append(rules, m.rulesOr(spec.MatchConstraints.ResourceRules)...)
+		rules = append(rules, m.RulesOr(spec.MatchConstraints.ResourceRules)...)
 	}
 	return rules
 }
@@ -147,8 +136,8 @@ func (spec params) mutatorRules() (rules []registrationv1.NamedRuleWithOperation
 func (spec params) check() error {
 	switch {
 	case spec.Dialect != "" && !isNative(spec.Dialect):
-		return fmt.Errorf("dialect: %q is not %s, %s or %s", spec.Dialect, nativeDialect, nativeMutatingDialect,
-			kyvernoDialect)
+		return fmt.Errorf("dialect: %q is not %s, %s or %s", spec.Dialect, celparams.ValidatingDialect,
+			celparams.MutatingDialect, celparams.KyvernoDialect)
 	case len(spec.Validations)+len(spec.Mutations)+len(spec.AuditAnnotations) == 0:
 		return errors.New("validations: must not be empty, unless there are mutations or auditAnnotations")
 	case len(spec.AuditAnnotations) > 0 && len(spec.Validations)+len(spec.MatchConstraints.ResourceRules) == 0:
@@ -167,8 +156,9 @@ func newPolicy(spec params, shared *resources) (*policy, error) {
 		return nil, err
 	}
 	p := &policy{
-		native: isNative(spec.Dialect), kyverno: spec.Dialect == kyvernoDialect, denyOnError: spec.DenyOnError,
-		params: celjson.Decode(spec.Params), variables: c.variables, lookups: c.lookups, resources: shared,
+		native: isNative(spec.Dialect), kyverno: spec.Dialect == celparams.KyvernoDialect,
+		denyOnError: spec.DenyOnError,
+		params:      celjson.Decode(spec.Params), variables: c.variables, lookups: c.lookups, resources: shared,
 		usage: derive.Usage{},
 	}
 	p.shared, err = newRuleList(spec.MatchConstraints.ResourceRules)
@@ -232,12 +222,12 @@ func (p *policy) addCondition(c *compiler, spec registrationv1.MatchCondition) e
 }
 
 // addValidation comes after the conditions, since each finding depends on them too.
-func (p *policy) addValidation(c *compiler, spec validationSpec) error {
+func (p *policy) addValidation(c *compiler, spec celparams.Validation) error {
 	if slices.ContainsFunc(p.validations, func(other *validation) bool { return other.Name == spec.Name }) {
 		return fmt.Errorf("name: %q is given twice", spec.Name)
 	}
 	if p.native {
-		spec = spec.withNativeDefaults()
+		spec = withNativeDefaults(spec)
 	}
 	v, err := newValidation(c, spec, p.shared)
 	if err != nil {
@@ -257,7 +247,9 @@ func (p *policy) addValidation(c *compiler, spec validationSpec) error {
 	return nil
 }
 
-func (p *policy) addMutation(c *compiler, spec mutationSpec, shared []registrationv1.NamedRuleWithOperations) error {
+func (p *policy) addMutation(
+	c *compiler, spec celparams.Mutation, shared []registrationv1.NamedRuleWithOperations,
+) error {
 	if slices.ContainsFunc(p.mutations, func(other *mutation) bool { return other.name == spec.Name }) {
 		return fmt.Errorf("name: %q is given twice", spec.Name)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/google/cel-go/common/types/traits"
 	authorizationv1 "k8s.io/api/authorization/v1"
 
+	"github.com/admitgate/admitgate/internal/params/celparams"
 	"github.com/admitgate/admitgate/services/cel/internal/access"
 	"github.com/admitgate/admitgate/services/cel/internal/celjson"
 	"github.com/admitgate/admitgate/services/cel/internal/meter"
@@ -122,7 +123,7 @@ func (v lookupValues) Find(key ref.Val) (ref.Val, bool) {
 
 func (c *clusterInput) read(l *declaredLookup) (ref.Val, error) {
 	namespace := ""
-	if l.Namespace == sameNamespace {
+	if l.Namespace == celparams.SameNamespace {
 		if namespace = c.in.request.Namespace; namespace == "" {
 			return nil, fmt.Errorf("the look-up %q is for the request's namespace, and the request has none", l.Name)
 		}

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 
+	"github.com/admitgate/admitgate/internal/params/celparams"
 	"github.com/admitgate/admitgate/services/cel/internal/derive"
 	"github.com/admitgate/admitgate/services/cel/internal/meter"
 	"github.com/admitgate/admitgate/services/cel/internal/withheld"
@@ -19,21 +20,15 @@ import (
 	"github.com/admitgate/admitgate/services/sdk"
 )
 
-// nativeDialect gives a ValidatingAdmissionPolicy's answer wherever cel's own differs.
-const nativeDialect = "ValidatingAdmissionPolicy"
-
-// nativeMutatingDialect is a second name of the nativeDialect, for params that come from such a policy.
-const nativeMutatingDialect = "MutatingAdmissionPolicy"
-
-// kyvernoDialect is the nativeDialect, but for the few places in which Kyverno evaluates a policy otherwise.
-const kyvernoDialect = "Kyverno"
+// nativeDialect is the language of all three dialects.
+const nativeDialect = celparams.ValidatingDialect
 
 func isNative(dialect string) bool {
-	return dialect == nativeDialect || dialect == nativeMutatingDialect || dialect == kyvernoDialect
+	return dialect == nativeDialect || dialect == celparams.MutatingDialect || dialect == celparams.KyvernoDialect
 }
 
 // withNativeDefaults fills in a ValidatingAdmissionPolicy's reason and message.
-func (spec validationSpec) withNativeDefaults() validationSpec {
+func withNativeDefaults(spec celparams.Validation) celparams.Validation {
 	spec.Reason = cmp.Or(spec.Reason, metav1.StatusReasonInvalid)
 	spec.Message = cmp.Or(strings.TrimSpace(spec.Message), "failed expression: "+strings.TrimSpace(spec.Expression))
 	return spec

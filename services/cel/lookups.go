@@ -13,46 +13,34 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilvalidation "k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/admitgate/admitgate/internal/params/celparams"
 	"github.com/admitgate/admitgate/services/cel/internal/derive"
 	"github.com/admitgate/admitgate/services/cel/internal/withheld"
 	"github.com/admitgate/admitgate/services/lookup"
 )
 
-// sameNamespace stands for the namespace of the request. No namespace can have this name.
-const sameNamespace = "Same"
-
-type lookupSpec struct {
-	Name          string                `json:"name"`
-	Resource      string                `json:"resource"`
-	Version       string                `json:"version"`
-	Namespace     string                `json:"namespace"`
-	ObjectName    string                `json:"objectName"`
-	LabelSelector *metav1.LabelSelector `json:"labelSelector"`
-	IndexBy       string                `json:"indexBy"`
-}
-
-// declaredLookup is a valid lookupSpec. Its value is one object or null, a map of lists of objects, or a list.
+// declaredLookup is a valid celparams.Lookup. Its value is one object or null, a map of lists of objects, or a list.
 type declaredLookup struct {
-	lookupSpec
+	celparams.Lookup
 	selection lookup.Selection
 	// watch is nil if no expression uses the look-up.
 	watch *lookup.Watch[ref.Val]
 }
 
 // declareLookup makes a look-up known to the expressions. Its error starts with the field at fault.
-func (c *compiler) declareLookup(spec lookupSpec) error {
+func (c *compiler) declareLookup(spec celparams.Lookup) error {
 	if err := checkName(spec.Name, c.lookups[spec.Name] != nil); err != nil {
 		return err
 	}
-	selection, err := spec.selection()
+	selection, err := selectionOf(spec)
 	if err == nil {
-		c.lookups[spec.Name] = &declaredLookup{lookupSpec: spec, selection: selection}
-		c.scope.Lookups[spec.Name] = spec.form()
+		c.lookups[spec.Name] = &declaredLookup{Lookup: spec, selection: selection}
+		c.scope.Lookups[spec.Name] = c.lookups[spec.Name].form()
 	}
 	return err
 }
 
-func (spec lookupSpec) selection() (s lookup.Selection, err error) {
+func selectionOf(spec celparams.Lookup) (s lookup.Selection, err error) {
 	invalid := func(field, value, want string) error {
 		return fmt.Errorf("%s: in %q, %q is not %s", field, spec.Name, value, want)
 	}
@@ -63,8 +51,8 @@ func (spec lookupSpec) selection() (s lookup.Selection, err error) {
 			"RESOURCE[.GROUP] in lower case, such as ingresses.networking.k8s.io")
 	case spec.Version != "" && !isLabel(spec.Version):
 		return s, invalid("version", spec.Version, "an API version without its group, such as v1")
-	case spec.Namespace != "" && spec.Namespace != sameNamespace && !isLabel(spec.Namespace):
-		return s, invalid("namespace", spec.Namespace, sameNamespace+" or the name of a namespace")
+	case spec.Namespace != "" && spec.Namespace != celparams.SameNamespace && !isLabel(spec.Namespace):
+		return s, invalid("namespace", spec.Namespace, celparams.SameNamespace+" or the name of a namespace")
 	case len(content.IsPathSegmentName(spec.ObjectName)) > 0:
 		return s, invalid("objectName", spec.ObjectName, "the name of an object")
 	case spec.IndexBy != "" && !strings.HasPrefix(spec.IndexBy, "/"):
@@ -75,7 +63,7 @@ func (spec lookupSpec) selection() (s lookup.Selection, err error) {
 	resource := schema.ParseGroupResource(spec.Resource)
 	s = lookup.Selection{
 		Group: resource.Group, Version: spec.Version, Resource: resource.Resource, Name: spec.ObjectName,
-		Namespaced: spec.Namespace == sameNamespace,
+		Namespaced: spec.Namespace == celparams.SameNamespace,
 	}
 	if !s.Namespaced {
 		s.Namespace = spec.Namespace
@@ -89,19 +77,19 @@ func (spec lookupSpec) selection() (s lookup.Selection, err error) {
 }
 
 // celType returns the type of the look-up's value.
-func (spec lookupSpec) celType() *types.Type {
+func (l *declaredLookup) celType() *types.Type {
 	switch {
-	case spec.ObjectName != "":
+	case l.ObjectName != "":
 		return types.DynType
-	case spec.IndexBy != "":
+	case l.IndexBy != "":
 		return types.NewMapType(types.StringType, types.NewListType(types.DynType))
 	}
 	return types.NewListType(types.DynType)
 }
 
 // form returns what the derivation of reads must know of the look-up.
-func (spec lookupSpec) form() derive.Lookup {
-	return derive.Lookup{Name: spec.Name, IsSingle: spec.ObjectName != "", IndexBy: spec.IndexBy}
+func (l *declaredLookup) form() derive.Lookup {
+	return derive.Lookup{Name: l.Name, IsSingle: l.ObjectName != "", IndexBy: l.IndexBy}
 }
 
 // bind gives the look-up a cache that keeps what the policy's expressions use of its objects.

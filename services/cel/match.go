@@ -12,11 +12,6 @@ import (
 	"github.com/admitgate/admitgate/services/sdk"
 )
 
-type matchConstraints struct {
-	ResourceRules        []registrationv1.NamedRuleWithOperations `json:"resourceRules"`
-	ExcludeResourceRules []registrationv1.NamedRuleWithOperations `json:"excludeResourceRules"`
-}
-
 // ruleList matches what any of its rules matches.
 type ruleList []namedRule
 

@@ -11,6 +11,7 @@ import (
 	"github.com/google/cel-go/interpreter"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 
+	"github.com/admitgate/admitgate/internal/params/celparams"
 	"github.com/admitgate/admitgate/services/cel/internal/meter"
 	"github.com/admitgate/admitgate/services/cel/internal/patch"
 	"github.com/admitgate/admitgate/services/sdk"
@@ -23,23 +24,7 @@ var errPatchTooLarge = interpreter.EvalCancelledError{
 	Cause: interpreter.CostLimitExceeded, Message: "operation cancelled: the patch would be too large",
 }
 
-type mutationSpec struct {
-	Name       string                                   `json:"name"`
-	MatchRules []registrationv1.NamedRuleWithOperations `json:"matchRules"`
-	PatchType  registrationv1.PatchType                 `json:"patchType"`
-	Expression string                                   `json:"expression"`
-}
-
-func (spec mutationSpec) rulesOr(
-	shared []registrationv1.NamedRuleWithOperations,
-) []registrationv1.NamedRuleWithOperations {
-	if len(spec.MatchRules) > 0 {
-		return spec.MatchRules
-	}
-	return shared
-}
-
-// mutation is a compiled mutationSpec.
+// mutation is a compiled celparams.Mutation.
 type mutation struct {
 	name  string
 	rules ruleList
@@ -48,8 +33,10 @@ type mutation struct {
 }
 
 // newMutation returns an error that starts with the field at fault.
-func newMutation(c *compiler, spec mutationSpec, shared []registrationv1.NamedRuleWithOperations) (*mutation, error) {
-	spec.MatchRules = spec.rulesOr(shared)
+func newMutation(
+	c *compiler, spec celparams.Mutation, shared []registrationv1.NamedRuleWithOperations,
+) (*mutation, error) {
+	spec.MatchRules = spec.RulesOr(shared)
 	switch {
 	case spec.Name == "":
 		return nil, errors.New("name: is required")
@@ -71,7 +58,7 @@ func newMutation(c *compiler, spec mutationSpec, shared []registrationv1.NamedRu
 }
 
 // compileMutation returns an expression whose usage has the places of its patch too.
-func (c *compiler) compileMutation(spec mutationSpec) (*expression, error) {
+func (c *compiler) compileMutation(spec celparams.Mutation) (*expression, error) {
 	checked, err := c.check(spec.Expression)
 	if err != nil {
 		return nil, err

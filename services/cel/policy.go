@@ -10,6 +10,7 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 	admissionv1 "k8s.io/api/admission/v1"
 
+	"github.com/admitgate/admitgate/internal/params/celparams"
 	"github.com/admitgate/admitgate/services/cel/internal/derive"
 	"github.com/admitgate/admitgate/services/cel/internal/meter"
 	"github.com/admitgate/admitgate/services/lookup"
@@ -28,7 +29,7 @@ type policy struct {
 	annotations      []annotation
 	usage            derive.Usage
 	native           bool // it is in the nativeDialect
-	kyverno          bool // it is in the kyvernoDialect, and native too
+	kyverno          bool // it is in the KyvernoDialect, and native too
 	denyOnError      bool
 	bytes            int // an estimate of its memory
 	resources        *resources
@@ -187,7 +188,7 @@ func (r *report) fail(failed ...failedExpression) {
 func (r *report) result() (sdk.Verdict, error) {
 	verdict := r.verdict
 	if len(r.fired) > 0 {
-		verdict = verdict.WithAuditAnnotation(firedKey, strings.Join(r.fired, ",")).WithFindingsComplete()
+		verdict = verdict.WithAuditAnnotation(celparams.DeniedKey, strings.Join(r.fired, ",")).WithFindingsComplete()
 	}
 	return verdict, errors.Join(r.failures...)
 }

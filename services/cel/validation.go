@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	celgo "github.com/google/cel-go/cel"
-	registrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 
+	"github.com/admitgate/admitgate/internal/params/celparams"
 	"github.com/admitgate/admitgate/services/cel/internal/derive"
 	"github.com/admitgate/admitgate/services/cel/internal/meter"
 	"github.com/admitgate/admitgate/services/cel/internal/vars"
@@ -32,20 +32,9 @@ var severities = map[string]sdk.Severity{
 	"": sdk.Warning, "Info": sdk.Info, "Warning": sdk.Warning, "Critical": sdk.Critical,
 }
 
-type validationSpec struct {
-	Name              string                                   `json:"name"`
-	MatchRules        []registrationv1.NamedRuleWithOperations `json:"matchRules"`
-	Expression        string                                   `json:"expression"`
-	Message           string                                   `json:"message"`
-	MessageExpression string                                   `json:"messageExpression"`
-	Reason            metav1.StatusReason                      `json:"reason"`
-	Field             string                                   `json:"field"`
-	Severity          string                                   `json:"severity"`
-}
-
-// validation is a compiled validationSpec.
+// validation is a compiled celparams.Validation.
 type validation struct {
-	validationSpec
+	celparams.Validation
 	rules   ruleList
 	check   *expression
 	message *expression // or nil
@@ -54,7 +43,7 @@ type validation struct {
 }
 
 // newValidation returns an error that starts with the field at fault.
-func newValidation(c *compiler, spec validationSpec, shared ruleList) (*validation, error) {
+func newValidation(c *compiler, spec celparams.Validation, shared ruleList) (*validation, error) {
 	spec.Reason = cmp.Or(spec.Reason, metav1.StatusReasonForbidden)
 	switch {
 	case spec.Name == "":
@@ -68,7 +57,7 @@ func newValidation(c *compiler, spec validationSpec, shared ruleList) (*validati
 	case severities[spec.Severity] == 0:
 		return nil, fmt.Errorf("severity: in %q, %q is not Info, Warning or Critical", spec.Name, spec.Severity)
 	}
-	v := &validation{validationSpec: spec, rules: shared}
+	v := &validation{Validation: spec, rules: shared}
 	var err error
 	if len(spec.MatchRules) > 0 {
 		v.rules, err = newRuleList(spec.MatchRules)
@@ -157,11 +146,7 @@ func unjudgedFault(what, name string, failed failedExpression) fault {
 		}
 	}
 	if errors.Is(failed.err, lookup.ErrNotListed) {
-		status = metav1.Status{
-			Message: fmt.Sprintf("the %s %q %v: try again", what, name, failed.err),
-			Reason:  metav1.StatusReasonTooManyRequests, Code: http.StatusTooManyRequests,
-			Details: &metav1.StatusDetails{RetryAfterSeconds: 1},
-		}
+		status = lookup.NotListedStatus(fmt.Sprintf("the %s %q", what, name), failed.err)
 	}
 	return fault{
 		status: status,

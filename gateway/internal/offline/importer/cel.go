@@ -9,59 +9,29 @@ import (
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/utils/ptr"
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/serving/match"
+	"github.com/admitgate/admitgate/internal/params/celparams"
 	"github.com/admitgate/admitgate/internal/rules"
 )
 
-// CELParams are the params of the bundled cel.
-type CELParams struct {
-	Dialect          string                           `json:"dialect"`
-	DenyOnError      bool                             `json:"denyOnError,omitempty"`
-	MatchConstraints CELRules                         `json:"matchConstraints"`
-	MatchConditions  []registrationv1.MatchCondition  `json:"matchConditions,omitempty"`
-	Params           json.RawMessage                  `json:"params,omitempty"`
-	Lookups          []CELLookup                      `json:"lookups,omitempty"`
-	Variables        []registrationv1.Variable        `json:"variables,omitempty"`
-	Validations      []CELValidation                  `json:"validations,omitempty"`
-	Mutations        []CELMutation                    `json:"mutations,omitempty"`
-	AuditAnnotations []registrationv1.AuditAnnotation `json:"auditAnnotations,omitempty"`
-}
+// CELParams are the params of the bundled cel, as import builds them.
+type CELParams celparams.Params
 
-// CELRules are cel's matchConstraints.
-type CELRules struct {
-	ResourceRules        []namedRule `json:"resourceRules"`
-	ExcludeResourceRules []namedRule `json:"excludeResourceRules,omitempty"`
-}
-
-// CELValidation is one of cel's validations.
-type CELValidation struct {
-	Name string `json:"name"`
-	registrationv1.Validation
-}
-
-// CELMutation is one of cel's mutations.
-type CELMutation struct {
-	Name       string                   `json:"name"`
-	PatchType  registrationv1.PatchType `json:"patchType"`
-	Expression string                   `json:"expression"`
-}
-
-// CELLookup is one of cel's lookups.
-type CELLookup struct {
-	Name       string `json:"name"`
-	Resource   string `json:"resource"`
-	Version    string `json:"version"`
-	Namespace  string `json:"namespace,omitempty"`
-	ObjectName string `json:"objectName,omitempty"`
-	IndexBy    string `json:"indexBy,omitempty"`
+// CELValidation converts a validation of a ValidatingAdmissionPolicy.
+func CELValidation(name string, v registrationv1.Validation) celparams.Validation {
+	return celparams.Validation{
+		Name: name, Expression: v.Expression, Message: v.Message, MessageExpression: v.MessageExpression,
+		Reason: ptr.Deref(v.Reason, ""),
+	}
 }
 
 // CELMutations converts the mutations of a MutatingAdmissionPolicy, and names each for its index.
-func CELMutations(mutations []registrationv1.Mutation) (converted []CELMutation, err error) {
+func CELMutations(mutations []registrationv1.Mutation) (converted []celparams.Mutation, err error) {
 	for i, m := range mutations {
-		mutation := CELMutation{Name: fmt.Sprintf("mutation-%d", i), PatchType: m.PatchType}
+		mutation := celparams.Mutation{Name: fmt.Sprintf("mutation-%d", i), PatchType: m.PatchType}
 		switch {
 		case m.PatchType == registrationv1.PatchTypeJSONPatch && m.JSONPatch != nil:
 			mutation.Expression = m.JSONPatch.Expression
@@ -186,7 +156,7 @@ func coversCustomResources(rule namedRule) bool {
 	})
 }
 
-func resourcesOf(lookups []CELLookup) (resources []string) {
+func resourcesOf(lookups []celparams.Lookup) (resources []string) {
 	for _, lookup := range lookups {
 		resources = append(resources, lookup.Resource)
 	}

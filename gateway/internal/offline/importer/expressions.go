@@ -13,6 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	plugincel "k8s.io/apiserver/pkg/admission/plugin/cel"
 	"k8s.io/apiserver/pkg/cel/environment"
+
+	"github.com/admitgate/admitgate/internal/params/celparams"
 )
 
 // check returns the first thing in the expressions that cel cannot give them, and whether one asks the authorizer.
@@ -31,7 +33,7 @@ func (p *CELParams) check() (authorizes bool, err error) {
 		authorizes = authorizes || asks
 	}
 	for i, annotation := range p.AuditAnnotations {
-		if annotation.Key == "validations" {
+		if annotation.Key == celparams.DeniedKey {
 			return false, fmt.Errorf("auditAnnotations[%d].key: cel keeps %q for itself", i, annotation.Key)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/admitgate/admitgate/gateway/internal/offline/celtext"
 	"github.com/admitgate/admitgate/gateway/internal/serving/match"
+	"github.com/admitgate/admitgate/internal/params/celparams"
 	"github.com/admitgate/admitgate/internal/rules"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
@@ -23,7 +24,7 @@ var reviewGroups = []string{"authentication.k8s.io", "authorization.k8s.io"}
 
 // matching is the requests that both a policy and its binding match.
 type matching struct {
-	rules               CELRules
+	rules               celparams.MatchConstraints
 	namespaces, objects *metav1.LabelSelector
 	// conditions say what the rest cannot. Their names have a space, so none is that of a policy's own.
 	conditions []registrationv1.MatchCondition
@@ -51,7 +52,8 @@ func (b bound) matching(r *Result) (m matching, err error) {
 		return m, fmt.Errorf("its rules and the binding's make more than %d pairs", maxRulePairs)
 	}
 
-	m.rules = CELRules{ResourceRules: policy.ResourceRules, ExcludeResourceRules: policy.ExcludeResourceRules}
+	m.rules.ResourceRules = policy.ResourceRules
+	m.rules.ExcludeResourceRules = policy.ExcludeResourceRules
 	if len(binding.ResourceRules) > 0 {
 		m.rules.ResourceRules = intersect(policy.ResourceRules, withOtherEvents(binding.ResourceRules))
 	}

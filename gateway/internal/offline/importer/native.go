@@ -7,12 +7,14 @@ import (
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/admitgate/admitgate/internal/params/celparams"
 )
 
 // The kinds of Kubernetes' own policies. Each is also the name of a dialect of cel.
 const (
-	validatingKind = "ValidatingAdmissionPolicy"
-	mutatingKind   = "MutatingAdmissionPolicy"
+	validatingKind = celparams.ValidatingDialect
+	mutatingKind   = celparams.MutatingDialect
 )
 
 // nativePolicies are the policies of one kind and their bindings, by name. A mutating policy and its bindings are

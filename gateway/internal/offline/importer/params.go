@@ -15,6 +15,7 @@ import (
 
 	"github.com/admitgate/admitgate/gateway/internal/offline/celtext"
 	"github.com/admitgate/admitgate/internal/jsondoc"
+	"github.com/admitgate/admitgate/internal/params/celparams"
 )
 
 // maxParams bounds the Backends of one binding.
@@ -22,16 +23,16 @@ const maxParams = 1000
 
 // The apiserver's refusals for want of params.
 var (
-	notFound = CELValidation{"params-not-found", registrationv1.Validation{
-		Expression: "false",
+	notFound = celparams.Validation{
+		Name: "params-not-found", Expression: "false",
 		Message: "failed to configure binding: no params found for policy binding with `Deny` " +
 			"parameterNotFoundAction",
-	}}
-	noNamespace = CELValidation{"params-need-a-namespace", registrationv1.Validation{
-		Expression: "has(request.namespace)",
+	}
+	noNamespace = celparams.Validation{
+		Name: "params-need-a-namespace", Expression: "has(request.namespace)",
 		Message: "failed to configure binding: cannot use namespaced paramRef in policy binding that matches " +
 			"cluster-scoped resources",
-	}}
+	}
 )
 
 // use is what becomes one Backend: the policy with one param object or none, or else refusals for want of one.
@@ -40,7 +41,7 @@ type use struct {
 	// suffix tells it from the binding's other uses.
 	suffix   string
 	params   json.RawMessage
-	refusals []CELValidation
+	refusals []celparams.Validation
 	notes    []string
 }
 

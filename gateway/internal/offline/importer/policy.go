@@ -149,7 +149,7 @@ func (b bound) addExpressions(params *CELParams, r *Result) (err error) {
 	params.MatchConditions = slices.Concat(spec.MatchConditions, params.MatchConditions)
 	params.Variables = spec.Variables
 	for i, validation := range spec.Validations {
-		params.Validations = append(params.Validations, CELValidation{fmt.Sprintf("validation-%d", i), validation})
+		params.Validations = append(params.Validations, CELValidation(fmt.Sprintf("validation-%d", i), validation))
 	}
 	params.AuditAnnotations = spec.AuditAnnotations
 	if len(spec.AuditAnnotations) > 0 {

@@ -85,7 +85,7 @@ func (c *conversion) importValidatingPolicy(o importer.Object) error {
 	for i, v := range spec.Validations {
 		v.Message = cmp.Or(v.Message, fmt.Sprintf("CEL expression validation failed at index %d", i))
 		d.params.Validations = append(d.params.Validations,
-			importer.CELValidation{Name: validationName(o.Name(), i, len(spec.Validations)), Validation: v})
+			importer.CELValidation(validationName(o.Name(), i, len(spec.Validations)), v))
 	}
 	if err := d.checkNamespaceObject(); err != nil {
 		return err

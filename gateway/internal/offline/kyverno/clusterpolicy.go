@@ -15,6 +15,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/offline/celtext"
 	"github.com/admitgate/admitgate/gateway/internal/offline/importer"
+	"github.com/admitgate/admitgate/internal/params/celparams"
 )
 
 type clusterPolicySpec struct {
@@ -195,7 +196,7 @@ func (p *clusterPolicy) draft(r rule) (*draft, error) {
 	}
 	for _, v := range cel.Expressions {
 		v.Message = cmp.Or(v.Message, r.Validate.Message)
-		d.params.Validations = append(d.params.Validations, importer.CELValidation{Validation: v})
+		d.params.Validations = append(d.params.Validations, importer.CELValidation("", v))
 	}
 	for _, condition := range webhook.MatchConditions {
 		d.require("webhook "+condition.Name, condition.Expression)
@@ -208,7 +209,7 @@ func (p *clusterPolicy) draft(r rule) (*draft, error) {
 
 // addValidationNames names the validations that have no name for the draft's rule.
 func (d *draft) addValidationNames() {
-	var unnamed []*importer.CELValidation
+	var unnamed []*celparams.Validation
 	for i := range d.params.Validations {
 		if v := &d.params.Validations[i]; v.Name == "" {
 			unnamed = append(unnamed, v)
@@ -230,12 +231,12 @@ func (d *draft) lookUpParams(all importer.Objects, kind *registrationv1.ParamKin
 	if err != nil {
 		return fmt.Errorf("paramKind: %w", err)
 	}
-	d.paramObject = &importer.CELLookup{
+	d.paramObject = &celparams.Lookup{
 		Name: "params", Resource: schema.GroupResource{Group: gvk.Group, Resource: resources[0].Plural}.String(),
 		Version: gvk.Version, Namespace: ref.Namespace, ObjectName: ref.Name,
 	}
 	if ref.Namespace == "" && resources[0].Namespaced {
-		d.paramObject.Namespace = sameNamespace
+		d.paramObject.Namespace = celparams.SameNamespace
 	}
 	if d.spec.FailurePolicy == registrationv1.Ignore {
 		d.require("params found", "lookups.params != null")
@@ -245,11 +246,9 @@ func (d *draft) lookUpParams(all importer.Objects, kind *registrationv1.ParamKin
 		text := &d.params.MatchConditions[i].Expression
 		*text = "params == null || (" + *text + "\n)"
 	}
-	d.params.Validations = slices.Insert(d.params.Validations, 0, importer.CELValidation{
-		Name: "params-not-found",
-		Validation: registrationv1.Validation{
-			Expression: "params != null", Message: fmt.Sprintf("the %s %s is missing", kind.Kind, ref.Name),
-		},
+	d.params.Validations = slices.Insert(d.params.Validations, 0, celparams.Validation{
+		Name: "params-not-found", Expression: "params != null",
+		Message: fmt.Sprintf("the %s %s is missing", kind.Kind, ref.Name),
 	})
 	return nil
 }

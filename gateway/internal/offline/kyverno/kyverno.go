@@ -17,6 +17,7 @@ import (
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/offline/importer"
+	"github.com/admitgate/admitgate/internal/params/celparams"
 )
 
 // Kyverno's API groups: that of the policies which are all CEL, and the older one of ClusterPolicies.
@@ -31,9 +32,6 @@ const (
 	clusterPolicyKind    = "ClusterPolicy"
 	exceptionKind        = "PolicyException"
 )
-
-// dialect is cel's name for the way in which Kyverno evaluates a policy.
-const dialect = "Kyverno"
 
 var (
 	errNamespaced = errors.New("it belongs to one namespace, and a Backend to the whole cluster: " +
@@ -80,7 +78,7 @@ type draft struct {
 	// conditions say what params.MatchConstraints cannot. Their names have a space, which Kyverno's may not have.
 	conditions []registrationv1.MatchCondition
 	// paramObject is set if the expressions have the variable params.
-	paramObject *importer.CELLookup
+	paramObject *celparams.Lookup
 	spec        apis.Spec
 }
 
@@ -185,7 +183,7 @@ func (c *conversion) add(drafts ...*draft) error {
 
 func (c *conversion) convert(d *draft) error {
 	params := d.params.Clone()
-	params.Dialect = dialect
+	params.Dialect = celparams.KyvernoDialect
 	if err := translate(params, d.paramObject); err != nil {
 		return err
 	}

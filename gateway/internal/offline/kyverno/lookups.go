@@ -11,11 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/admitgate/admitgate/gateway/internal/offline/celtext"
-	"github.com/admitgate/admitgate/gateway/internal/offline/importer"
+	"github.com/admitgate/admitgate/internal/params/celparams"
 )
-
-// sameNamespace is the namespace of a look-up that follows the request's.
-const sameNamespace = "Same"
 
 // listOpening starts the translation of resource.List, whose result has its objects under items.
 const listOpening = `{"items": `
@@ -75,7 +72,7 @@ func (t *translator) get(args []ast.Expr) (string, error) {
 
 // newLookup returns the look-up for a call's first three arguments. If the namespace is computed, the look-up covers
 // all of them, and computedNamespace is its expression.
-func newLookup(args []ast.Expr) (lookup importer.CELLookup, computedNamespace string, err error) {
+func newLookup(args []ast.Expr) (lookup celparams.Lookup, computedNamespace string, err error) {
 	apiVersion, hasVersion := stringLiteral(args[0])
 	resource, hasResource := stringLiteral(args[1])
 	version, err := schema.ParseGroupVersion(apiVersion)
@@ -85,7 +82,7 @@ func newLookup(args []ast.Expr) (lookup importer.CELLookup, computedNamespace st
 	case strings.Contains(resource, "/"):
 		return lookup, "", errors.New("a look-up cannot read a subresource")
 	}
-	lookup = importer.CELLookup{
+	lookup = celparams.Lookup{
 		Name:     notInIdentifier.ReplaceAllString(resource, "_"),
 		Resource: version.WithResource(resource).GroupResource().String(), Version: version.Version,
 	}
@@ -95,14 +92,14 @@ func newLookup(args []ast.Expr) (lookup importer.CELLookup, computedNamespace st
 	}
 	namespace := format(args[2])
 	if slices.Contains(requestNamespaces, namespace) {
-		lookup.Namespace = sameNamespace
+		lookup.Namespace = celparams.SameNamespace
 		return lookup, "", nil
 	}
 	return lookup, namespace, nil
 }
 
 // add returns the expression for a look-up, and adds that to the params unless they have an equal one.
-func (t *translator) add(lookup importer.CELLookup) string {
+func (t *translator) add(lookup celparams.Lookup) string {
 	stem := lookup.Name
 	for _, other := range t.params.Lookups {
 		if lookup.Name = other.Name; lookup == other {
@@ -110,7 +107,7 @@ func (t *translator) add(lookup importer.CELLookup) string {
 		}
 	}
 	lookup.Name = stem
-	if slices.ContainsFunc(t.params.Lookups, func(other importer.CELLookup) bool { return other.Name == stem }) {
+	if slices.ContainsFunc(t.params.Lookups, func(other celparams.Lookup) bool { return other.Name == stem }) {
 		lookup.Name = fmt.Sprintf("%s_%d", stem, len(t.params.Lookups))
 	}
 	t.params.Lookups = append(t.params.Lookups, lookup)

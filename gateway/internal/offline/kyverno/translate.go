@@ -13,6 +13,7 @@ import (
 	"github.com/google/cel-go/parser"
 
 	"github.com/admitgate/admitgate/gateway/internal/offline/importer"
+	"github.com/admitgate/admitgate/internal/params/celparams"
 )
 
 const serviceAccountPrefix = "system:serviceaccount:"
@@ -50,7 +51,7 @@ type translator struct {
 
 // translate rewrites the expressions of params for cel, and adds the look-ups that they then need.
 // An expression that needs no change keeps its text.
-func translate(params *importer.CELParams, paramObject *importer.CELLookup) error {
+func translate(params *importer.CELParams, paramObject *celparams.Lookup) error {
 	t := &translator{params: params, hasParams: paramObject != nil}
 	if t.hasParams {
 		params.Lookups = append(params.Lookups, *paramObject)

@@ -119,13 +119,7 @@ func (u Usage) Reads() []string {
 // freeze does. Then no change to the object is harmless.
 func (u Usage) FindingReads() []string {
 	for path, how := range u {
-		variable, rest, inside := strings.Cut(path, "/")
-		field, _, _ := strings.Cut(rest, "/")
-		switch {
-		case variable == vars.Object:
-		case variable == vars.Request && !inside && how&Consumed == 0:
-		case variable == vars.Request && slices.Contains(identifying, field):
-		default:
+		if !isAboutObject(path, how) {
 			return []string{WholeObject}
 		}
 	}
@@ -134,6 +128,16 @@ func (u Usage) FindingReads() []string {
 		return []string{WholeObject}
 	}
 	return pointers
+}
+
+// isAboutObject reports whether a use of a place depends only on the object, and on which object it is.
+func isAboutObject(path string, how Use) bool {
+	variable, rest, inside := strings.Cut(path, "/")
+	if variable != vars.Request {
+		return variable == vars.Object
+	}
+	field, _, _ := strings.Cut(rest, "/")
+	return !inside && how&Consumed == 0 || slices.Contains(identifying, field)
 }
 
 // pointers returns what is read of the two objects, sorted, and with none inside another.
