@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/admitgate/admitgate/internal/jsondoc"
+	"github.com/admitgate/admitgate/internal/review"
 )
 
 // URLVariable is the environment variable that gives a Server's URL to a backend in another process.
@@ -209,18 +210,10 @@ func (s *Server) sendStored(ctx context.Context, selection Selection, send func(
 func (c change) event(selection Selection, selector labels.Selector) (Event, error) {
 	object, err := jsondoc.Parse(c.object)
 	if c.deleted || selection.Namespace != "" && selection.Namespace != c.namespace ||
-		selection.Name != "" && selection.Name != c.name || !selector.Matches(labelsOf(object)) {
+		selection.Name != "" && selection.Name != c.name || !selector.Matches(review.Labels(object)) {
 		return Event{Type: watch.Deleted, Object: object}, err
 	}
 	return Event{Type: watch.Added, Object: object}, err
-}
-
-func labelsOf(object *jsondoc.Value) labels.Set {
-	set := labels.Set{}
-	for name, value := range object.Get("metadata", "labels").Members() {
-		set[name] = value.Text()
-	}
-	return set
 }
 
 // serveReview allows what the roles among the objects allow, and leaves the rest to the cluster.

@@ -74,8 +74,10 @@ func (p *part) findDuplicates(node *yamlv3.Node) (merges bool) {
 	written := map[string]bool{}
 	for i, child := range node.Content {
 		merges = p.findDuplicates(child) || merges
+		if isKey := node.Kind == yamlv3.MappingNode && i%2 == 0; !isKey {
+			continue
+		}
 		switch {
-		case node.Kind != yamlv3.MappingNode || i%2 == 1:
 		case child.Tag == mergeTag:
 			merges = true
 			for _, key := range mergedKeys(nil, node.Content[i+1]) {
@@ -103,13 +105,13 @@ func mergedKeys(keys []string, node *yamlv3.Node) []string {
 		return mergedKeys(keys, node.Alias)
 	}
 	for i, child := range node.Content {
+		isKey := i%2 == 0
 		switch {
 		case node.Kind == yamlv3.SequenceNode:
 			keys = mergedKeys(keys, child)
-		case i%2 == 1:
-		case child.Tag == mergeTag:
+		case isKey && child.Tag == mergeTag:
 			keys = mergedKeys(keys, node.Content[i+1])
-		default:
+		case isKey:
 			keys = append(keys, child.Value)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/admitgate/admitgate/internal/jsondoc"
@@ -134,6 +135,15 @@ func mergeStringData(secret *jsondoc.Value) (*jsondoc.Value, error) {
 	return secret.With(jsondoc.Pointer{"stringData"}, nil).Apply(patch)
 }
 
+// Labels returns a copy of an object's labels.
+func Labels(object *jsondoc.Value) labels.Set {
+	set := labels.Set{}
+	for key, value := range object.Get("metadata", "labels").Members() {
+		set[key] = value.Text()
+	}
+	return set
+}
+
 // checkMetadata refuses the labels that YAML reads as a boolean or a number,
 // such as an unquoted on: a selector would silently miss them.
 func checkMetadata(object *jsondoc.Value) error {
@@ -158,19 +168,24 @@ var clusterScoped = []string{
 
 // guessResource is right for the kinds of Kubernetes, and for most others.
 func guessResource(kind schema.GroupKind) Resource {
-	name := strings.ToLower(kind.Kind)
+	prefixed := kind.Kind != "Cluster" && strings.HasPrefix(kind.Kind, "Cluster")
+	return Resource{
+		Plural:        pluralOf(strings.ToLower(kind.Kind)),
+		ClusterScoped: prefixed || slices.Contains(clusterScoped, kind.Kind),
+	}
+}
+
+func pluralOf(name string) string {
 	endsIn := func(endings ...string) bool {
 		return slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(name, ending) })
 	}
 	switch {
 	case name == "endpoints":
+		return name
 	case endsIn("s", "x", "ch", "sh"):
-		name += "es"
+		return name + "es"
 	case endsIn("y") && !endsIn("ay", "ey", "oy"):
-		name = name[:len(name)-1] + "ies"
-	default:
-		name += "s"
+		return name[:len(name)-1] + "ies"
 	}
-	prefixed := kind.Kind != "Cluster" && strings.HasPrefix(kind.Kind, "Cluster")
-	return Resource{Plural: name, ClusterScoped: prefixed || slices.Contains(clusterScoped, kind.Kind)}
+	return name + "s"
 }

@@ -155,10 +155,12 @@ func (p params) judge(before, after state, path string) sdk.Verdict {
 
 // faultOfRise says why the replicas may not change so, or nothing.
 func (p params) faultOfRise(before, after state, malformed bool) string {
+	if after.replicas <= before.replicas {
+		return ""
+	}
 	// A number too large for 63 bits comes back as the largest, which serves as well.
 	limit, _ := strconv.ParseUint(after.limit, 10, 63)
 	switch {
-	case after.replicas <= before.replicas:
 	case malformed:
 		return fmt.Sprintf("cannot scale up: the annotation %s is %q, which is not a whole number", p.Annotation,
 			after.limit)

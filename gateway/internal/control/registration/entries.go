@@ -219,14 +219,10 @@ func distinct(all []*backendv1.Rule) (kept []*backendv1.Rule) {
 func timeout(p phase, backends []*backend.Backend) int32 {
 	var need time.Duration
 	for _, b := range backends {
-		switch {
-		case b.Mode == apis.Audit:
-		case p == validating:
+		if p == mutating {
+			need += b.TimeInChain()
+		} else if b.Mode != apis.Audit {
 			need = max(need, b.Timeout)
-		case b.Mutation.Reinvoke:
-			need += 2 * b.Timeout
-		default:
-			need += b.Timeout
 		}
 	}
 	return int32((min(need+overhead, apis.MaxTimeout) + time.Second - 1) / time.Second)

@@ -67,9 +67,11 @@ func (s *Suite) evidence(i int) (string, error) {
 	}
 	var text strings.Builder
 	item.writeDecision(lines(&text), (*Item).callsAndRules)
+	if item.withheld {
+		return text.String(), nil
+	}
 	var err error
 	switch {
-	case item.withheld:
 	case errors.Is(t.err, cases.ErrResult):
 		err = writeDiff(&text, "expected", t.Review.View(t.Result, 0).Bytes(), "as mutated",
 			t.Review.View(t.result, 0).Bytes())

@@ -43,13 +43,7 @@ func (o Object) Name() string { return o.Object.Get("metadata", "name").Text() }
 func (o Object) Namespace() string { return o.Object.Get("metadata", "namespace").Text() }
 
 // Labels returns the object's labels.
-func (o Object) Labels() labels.Set {
-	set := labels.Set{}
-	for key, value := range o.Object.Get("metadata", "labels").Members() {
-		set[key] = value.Text()
-	}
-	return set
-}
+func (o Object) Labels() labels.Set { return review.Labels(o.Object) }
 
 // Resource is where the apiserver serves a kind.
 type Resource struct {

@@ -100,9 +100,9 @@ func (q *Queue) Offer(event Event) {
 	}
 	l := q.lanes[i]
 	l.waiting = append(l.waiting, event)
-	l.bytes = l.bytes + event.Bytes
-	q.events = q.events + 1
-	q.bytes = q.bytes + event.Bytes
+	l.bytes += event.Bytes
+	q.events++
+	q.bytes += event.Bytes
 	for q.events > q.limits.Events {
 		q.dropNewest(slices.MaxFunc(q.lanes, func(a, b *lane) int {
 			return cmp.Compare(len(a.waiting), len(b.waiting))
@@ -120,9 +120,9 @@ func (q *Queue) dropNewest(l *lane) {
 	last := len(l.waiting) - 1
 	size := l.waiting[last].Bytes
 	l.waiting = slices.Delete(l.waiting, last, last+1)
-	l.bytes = l.bytes - size
-	q.events = q.events - 1
-	q.bytes = q.bytes - size
+	l.bytes -= size
+	q.events--
+	q.bytes -= size
 	q.count(l.backend, Dropped)
 }
 
@@ -183,10 +183,10 @@ func (q *Queue) next() (*lane, Event) {
 		event := l.waiting[0]
 		l.waiting[0] = Event{}
 		l.waiting = l.waiting[1:]
-		l.bytes = l.bytes - event.Bytes
-		l.running = l.running + 1
+		l.bytes -= event.Bytes
+		l.running++
 		q.lanes = append(slices.Delete(q.lanes, i, i+1), l)
-		q.events = q.events - 1
+		q.events--
 		return l, event
 	}
 	q.changed.Broadcast()

@@ -73,8 +73,8 @@ func (c *Claim) Grow(more, toCome int64) bool {
 	}
 }
 
-// Weigh raises the claim to the Weight of a review. Alone, any review fits.
-func (c *Claim) Weigh(review []byte) bool {
+// GrowToWeight raises the claim to the Weight of a review. Alone, any review fits.
+func (c *Claim) GrowToWeight(review []byte) bool {
 	weight := min(Weight(review), c.Of.Largest())
 	return weight <= max(c.Held(), small) || c.Grow(weight-c.Held(), 0)
 }

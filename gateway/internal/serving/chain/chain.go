@@ -216,7 +216,10 @@ func (r *run) screen(b *backend.Backend) *verdict.Outcome {
 
 // sparing returns the exception that spares the object as it stands from a mutator, or nil.
 func (r *run) sparing(b *backend.Backend) *verdict.Exception {
-	return verdict.Sparing(b.Exceptions, r.document.Review(), r.start)
+	if covering := verdict.Covering(b.Exceptions, apis.Mutator, r.document.Review(), r.start); len(covering) > 0 {
+		return covering[0]
+	}
+	return nil
 }
 
 // selected returns the review that a mutator's selectors judge.

@@ -28,7 +28,7 @@ func (r *run) beginTakeBack(covering []*backend.Backend) {
 		return
 	}
 	for _, b := range later {
-		r.takeBack.Vet(b.Name())
+		r.takeBack.DropForgedEntries(b.Name())
 	}
 	// Last first, so that a list is empty when the turn of the one that made it comes.
 	for _, b := range slices.Backward(owners) {

@@ -30,12 +30,8 @@ type timeBudget struct {
 // TimeNeeded returns the time in which each mutator that covers a request gets its whole timeout.
 func TimeNeeded(mutators []*backend.Backend, request *backendv1.Request) (needed time.Duration) {
 	for _, b := range mutators {
-		if b.Mode == apis.Audit || call.Covers(b, request) != "" {
-			continue
-		}
-		needed += b.Timeout
-		if b.Mutation.Reinvoke {
-			needed += b.Timeout
+		if call.Covers(b, request) == "" {
+			needed += b.TimeInChain()
 		}
 	}
 	return needed

@@ -3,8 +3,6 @@ package cluster
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,7 +17,6 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/admitgate/admitgate/internal/apiobject"
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/rules"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
@@ -138,55 +135,4 @@ func ParentName(request *backendv1.Request) string {
 		return name
 	}
 	return request.GetName()
-}
-
-// Metadata is an object's metadata, with the form in which a backend gets it.
-type Metadata struct {
-	metav1.PartialObjectMetadata
-	JSON []byte
-}
-
-// NewMetadata leaves out managedFields and the last-applied annotation, which
-// repeat the rest of the object.
-func NewMetadata(apiVersion, kind string, meta metav1.ObjectMeta) (*Metadata, error) {
-	meta.ManagedFields = nil
-	delete(meta.Annotations, corev1.LastAppliedConfigAnnotation)
-	m := &Metadata{
-		PartialObjectMetadata: metav1.PartialObjectMetadata{
-			TypeMeta: metav1.TypeMeta{APIVersion: apiVersion, Kind: kind}, ObjectMeta: meta,
-		},
-	}
-	var err error
-	m.JSON, err = json.Marshal(m.PartialObjectMetadata)
-	return m, err
-}
-
-// NewParent returns the metadata of a subresource's parent.
-func NewParent(meta metav1.ObjectMeta) (*Metadata, error) {
-	return NewMetadata(metav1.SchemeGroupVersion.String(), "PartialObjectMetadata", meta)
-}
-
-// None stands for the cluster of a gateway that has none.
-type None struct{}
-
-var errNoCluster = errors.New("the gateway has no cluster (--kubeconfig)")
-
-// Namespace knows the one label that every namespace has.
-func (None) Namespace(_ context.Context, name string) (labels.Set, []byte, error) {
-	return labels.Set{corev1.LabelMetadataName: name}, nil, nil
-}
-
-// Objects finds none.
-func (None) Objects(context.Context, apiobject.Query) ([]*jsondoc.Value, error) {
-	return nil, nil
-}
-
-// WholeParent cannot be known.
-func (None) WholeParent(context.Context, *backendv1.Request) (*jsondoc.Value, error) {
-	return nil, errors.New("the gateway has no cluster: give it --kubeconfig, or set spec.subresources to Exact")
-}
-
-// Parent cannot be known.
-func (None) Parent(context.Context, *backendv1.Request) (labels.Set, []byte, error) {
-	return nil, nil, errNoCluster
 }

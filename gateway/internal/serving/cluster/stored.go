@@ -24,8 +24,3 @@ func (l *Live) Stored(ctx context.Context, ref Ref) (*jsondoc.Value, error) {
 	}
 	return toValue(object)
 }
-
-// Stored cannot be known.
-func (None) Stored(context.Context, Ref) (*jsondoc.Value, error) {
-	return nil, errNoCluster
-}

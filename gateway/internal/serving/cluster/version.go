@@ -73,6 +73,3 @@ func (c *versionCache) FollowVersion(ctx context.Context, log *slog.Logger) {
 		failing = err != nil
 	}
 }
-
-// KubernetesVersion is not known.
-func (None) KubernetesVersion() string { return "" }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	"github.com/admitgate/admitgate/internal/review"
@@ -81,7 +82,7 @@ func (e waiver) waive(s *Subject, denial verdict.Outcome, stored precedent) (out
 	}
 	s.Read(func(r *review.Review) {
 		outcome = verdict.Waive(denial, verdict.Grounds{
-			Review: r, Exceptions: verdict.Covering(e.backend.Exceptions, r, s.phase.start),
+			Review: r, Exceptions: verdict.Covering(e.backend.Exceptions, apis.Validator, r, s.phase.start),
 			Stored: stored.outcome, Baseline: stored.baseline,
 		})
 	})

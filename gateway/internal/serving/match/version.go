@@ -14,9 +14,9 @@ type Versions interface {
 // WithPlanned returns a copy for a backend on a shared entry, which was planned
 // with these versions in mind. The copy covers Unconverted requests too.
 func (m *Matcher) WithPlanned(versions Versions) *Matcher {
-	wary := *m
-	wary.planned = versions
-	return &wary
+	planned := *m
+	planned.planned = versions
+	return &planned
 }
 
 // Unconverted reports whether a request would bypass the backend: it comes in a

@@ -50,8 +50,10 @@ type blame struct {
 func (b *blame) walk(path jsondoc.Pointer, versions []*jsondoc.Value, next *jsondoc.Value) {
 	current := versions[len(versions)-1]
 	untouched := !slices.ContainsFunc(versions, func(v *jsondoc.Value) bool { return v != current })
+	if len(b.found) == maxConflicts || untouched || jsondoc.Equal(current, next) {
+		return
+	}
 	switch {
-	case len(b.found) == maxConflicts, untouched, jsondoc.Equal(current, next):
 	case current.Kind() == jsondoc.Object && next.Kind() == jsondoc.Object:
 		for name := range current.Members() {
 			members := make([]*jsondoc.Value, len(versions))
@@ -63,7 +65,7 @@ func (b *blame) walk(path jsondoc.Pointer, versions []*jsondoc.Value, next *json
 	case current.Kind() == jsondoc.Array && next.Kind() == jsondoc.Array:
 		b.walkItems(path, versions, next)
 	default:
-		b.accuse(path, versions)
+		b.addConflict(path, versions)
 	}
 }
 
@@ -79,23 +81,23 @@ func (b *blame) walkItems(path jsondoc.Pointer, versions []*jsondoc.Value, next 
 		previous = lists[v]
 	}
 	nextItems := next.Items()
-	fates := make([]*jsondoc.Value, len(lists[last]))
+	successors := make([]*jsondoc.Value, len(lists[last]))
 	for j, i := range jsondoc.Pair(lists[last], nextItems) {
 		if i >= 0 {
-			fates[i] = nextItems[j]
+			successors[i] = nextItems[j]
 		}
 	}
-	for index, fate := range fates {
+	for index, successor := range successors {
 		item := make([]*jsondoc.Value, len(versions))
 		for v, i := last, index; i >= 0; v, i = v-1, origins[v][i] {
 			item[v] = lists[v][i]
 		}
-		b.walk(path.Child(strconv.Itoa(index)), item, fate)
+		b.walk(path.Child(strconv.Itoa(index)), item, successor)
 	}
 }
 
-// accuse names the last other writer of a value that is about to be lost.
-func (b *blame) accuse(path jsondoc.Pointer, versions []*jsondoc.Value) {
+// addConflict notes the last other writer of a value that is about to be lost.
+func (b *blame) addConflict(path jsondoc.Pointer, versions []*jsondoc.Value) {
 	for v := len(versions) - 1; v > 0 && versions[v] != nil; v-- {
 		wrote := slices.ContainsFunc(jsondoc.Diff(versions[v-1], versions[v]), func(o jsondoc.Operation) bool {
 			return o.Op != jsondoc.Remove

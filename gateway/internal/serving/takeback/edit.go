@@ -45,8 +45,11 @@ func (f finder) edit(
 	changed := map[int]*jsondoc.Value{}
 	for _, s := range steps {
 		was := f.find(holder, s)
-		switch is := change(s, was); {
-		case is == was, s.isItem() != (holder.Kind() == jsondoc.Array):
+		is := change(s, was)
+		if is == was || s.isItem() != (holder.Kind() == jsondoc.Array) {
+			continue
+		}
+		switch {
 		case s.isItem() && was == nil:
 			changed[len(items)] = is
 			items = append(items, nil)
@@ -115,34 +118,34 @@ func (f finder) restore(value, source *jsondoc.Value, t *tree) *jsondoc.Value {
 	if restored == holder {
 		return value
 	}
-	if !holdsWords(source) {
+	if !isScalarList(source) {
 		return restored
 	}
-	// Words that came first, such as a wrapper in a command, do so again.
-	words := restored.Items()
+	// Items that came first, such as a wrapper in a command, do so again.
+	items := restored.Items()
 	had := holder.Len()
-	ours := f.positions(source, t)
+	added := f.positions(source, t)
 	leading := had
-	for leading < len(words) && ours[leading-had] {
+	for leading < len(items) && added[leading-had] {
 		leading++
 	}
-	return jsondoc.NewArray(slices.Concat(words[had:leading], words[:had], words[leading:])...)
+	return jsondoc.NewArray(slices.Concat(items[had:leading], items[:had], items[leading:])...)
 }
 
-// holdsWords reports whether a value is a list of strings or numbers, such as args.
-func holdsWords(value *jsondoc.Value) bool {
+// isScalarList reports whether a value is a list of strings or numbers, such as args.
+func isScalarList(value *jsondoc.Value) bool {
 	return value.Kind() == jsondoc.Array && value.Get("0").Kind() < jsondoc.Array
 }
 
 // positions returns the indexes of the items of a list that are entries.
 func (f finder) positions(list *jsondoc.Value, t *tree) map[int]bool {
-	ours := map[int]bool{}
+	added := map[int]bool{}
 	for _, s := range t.steps {
 		if i, found := f.position(list, s); found && t.below[s].entry {
-			ours[i] = true
+			added[i] = true
 		}
 	}
-	return ours
+	return added
 }
 
 // keepPlaces moves each added list item back behind the item that it followed
@@ -151,9 +154,9 @@ func (f finder) keepPlaces(value, model *jsondoc.Value, t *tree) *jsondoc.Value 
 	if value == nil || model == nil || len(t.steps) == 0 {
 		return value
 	}
-	ours := f.positions(value, t)
-	if holdsWords(value) {
-		// Among changed words, the old place could be between a flag and its value.
+	added := f.positions(value, t)
+	if isScalarList(value) {
+		// Among changed items, the old place could be between a flag and its value.
 		if value.Len() == model.Len() && jsondoc.Equal(f.remove(value, t), f.remove(model, t)) {
 			return model
 		}
@@ -162,14 +165,14 @@ func (f finder) keepPlaces(value, model *jsondoc.Value, t *tree) *jsondoc.Value 
 	value = f.edit(value, t.steps, func(s step, child *jsondoc.Value) *jsondoc.Value {
 		return f.keepPlaces(child, f.find(model, s), t.below[s])
 	})
-	if len(ours) == 0 {
+	if len(added) == 0 {
 		return value
 	}
-	return jsondoc.NewArray(arrange(value.Items(), model.Items(), ours)...)
+	return jsondoc.NewArray(arrange(value.Items(), model.Items(), added)...)
 }
 
-// arrange returns items with those of ours that the model has put in its order. The others stay in theirs.
-func arrange(items, model []*jsondoc.Value, ours map[int]bool) []*jsondoc.Value {
+// arrange returns items with the added ones in the model's order. The others stay in theirs.
+func arrange(items, model []*jsondoc.Value, added map[int]bool) []*jsondoc.Value {
 	now := slices.Repeat([]int{-1}, len(model))
 	for j, i := range jsondoc.Pair(model, items) {
 		if i >= 0 {
@@ -180,7 +183,7 @@ func arrange(items, model []*jsondoc.Value, ours map[int]bool) []*jsondoc.Value 
 	placed := map[int]bool{}
 	anchor := -1
 	for _, j := range now {
-		if ours[j] {
+		if added[j] {
 			followers[anchor] = append(followers[anchor], items[j])
 			placed[j] = true
 		} else if j >= 0 {

@@ -15,9 +15,9 @@ import (
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
-// never lists the kinds that take-back leaves alone: a record could tell of a
+// skippedKinds lists the kinds that take-back leaves alone: a record could tell of a
 // Secret's content, and the templates of the others are immutable.
-var never = []schema.GroupKind{{Kind: "Secret"}, {Kind: "Pod"}, {Group: "batch", Kind: "Job"}}
+var skippedKinds = []schema.GroupKind{{Kind: "Secret"}, {Kind: "Pod"}, {Group: "batch", Kind: "Job"}}
 
 // Session is take-back for one review.
 type Session struct {
@@ -36,7 +36,7 @@ func Begin(r *review.Review) *Session {
 	kind := schema.GroupKind{Group: r.Request.GetKind().GetGroup(), Kind: r.Request.GetKind().GetKind()}
 	operation := r.Request.GetOperation()
 	if operation != backendv1.Operation_OPERATION_CREATE && operation != backendv1.Operation_OPERATION_UPDATE ||
-		r.Request.GetSubResource() != "" || slices.Contains(never, kind) || r.HoldsSecrets() ||
+		r.Request.GetSubResource() != "" || slices.Contains(skippedKinds, kind) || r.HoldsSecrets() ||
 		r.Object == nil || r.OldObject.Get("metadata", "deletionTimestamp").Kind() > jsondoc.Null {
 		return nil
 	}
@@ -60,13 +60,13 @@ func Begin(r *review.Review) *Session {
 	return s
 }
 
-// ours returns the backend's stored entries that the user has not made their own.
+// ownedEntries returns the backend's stored entries that the user has not made their own.
 // An entry that the incoming object lacks is among them.
-func (s *Session) ours(backend string) []entry {
+func (s *Session) ownedEntries(backend string) []entry {
 	incoming := byPath(s.incoming.Added[backend])
 	differs := s.comparer(backend)
-	var ours []entry
-	// The words that a mutator adds to a list such as args go together or not at all.
+	var owned []entry
+	// The items that a mutator adds to a list such as args go together or not at all.
 	intact := map[string]bool{}
 	broken := map[string]bool{}
 	for _, e := range s.stored.Added[backend] {
@@ -80,16 +80,16 @@ func (s *Session) ours(backend string) []entry {
 		}
 		kept := was != nil && !edited && (is == nil || !s.declarations.cover(e.Path))
 		if kept {
-			ours = append(ours, e)
+			owned = append(owned, e)
 		}
-		if list := s.words(e); kept && is != nil {
+		if list := s.scalarListID(e); kept && is != nil {
 			intact[list] = true
 		} else {
 			broken[list] = true
 		}
 	}
-	return slices.DeleteFunc(ours, func(e entry) bool {
-		list := s.words(e)
+	return slices.DeleteFunc(owned, func(e entry) bool {
+		list := s.scalarListID(e)
 		return list != "" && intact[list] && broken[list]
 	})
 }
@@ -116,10 +116,10 @@ func (s *Session) comparer(backend string) func(path) bool {
 	}
 }
 
-// words names the list of strings or numbers that a stored entry is an item of, if any.
-func (s *Session) words(e entry) string {
+// scalarListID returns the id of the list of strings or numbers of which a stored entry is an item, or "".
+func (s *Session) scalarListID(e entry) string {
 	list := e.Path[:len(e.Path)-1]
-	if e.Path[len(list)].Field != byContent || !holdsWords(s.find(s.old, list...)) {
+	if e.Path[len(list)].Field != byContent || !isScalarList(s.find(s.old, list...)) {
 		return ""
 	}
 	return list.id()
@@ -130,7 +130,7 @@ func (s *Session) words(e entry) string {
 // by which the backend selects the object.
 func (s *Session) Take(backend string, object *jsondoc.Value, accept func(*jsondoc.Value) bool) *jsondoc.Value {
 	s.added[backend] = nil
-	entries := s.ours(backend)
+	entries := s.ownedEntries(backend)
 	if taken := s.remove(object, newTree(entries)); accept(taken) {
 		return taken
 	}
@@ -141,14 +141,14 @@ func (s *Session) Take(backend string, object *jsondoc.Value, accept func(*jsond
 
 // Leave keeps the backend's additions and its record as they are, for a review in which it does not run.
 func (s *Session) Leave(backend string) {
-	s.added[backend] = slices.DeleteFunc(s.ours(backend), func(e entry) bool {
+	s.added[backend] = slices.DeleteFunc(s.ownedEntries(backend), func(e entry) bool {
 		return s.find(s.arrived, e.Path...) == nil
 	})
 }
 
 // Restore puts back the additions of a backend that failed, with their record.
 func (s *Session) Restore(backend string, object *jsondoc.Value) *jsondoc.Value {
-	s.added[backend] = s.ours(backend)
+	s.added[backend] = s.ownedEntries(backend)
 	t := newTree(s.added[backend])
 	return s.restore(s.restore(object, s.arrived, t), s.old, t)
 }
@@ -168,9 +168,9 @@ func (s *Session) Continue(backend string) {
 	s.added[backend] = slices.Clone(s.incoming.Added[backend])
 }
 
-// Vet drops the entries that the user made up for a backend that has not run
-// yet. Once stored, they would have it take back the work of this route's mutators.
-func (s *Session) Vet(backend string) {
+// DropForgedEntries drops the entries that the user made up for a backend that has not run yet. Once stored, they would
+// have it take back the work of this route's mutators.
+func (s *Session) DropForgedEntries(backend string) {
 	if entries := s.incoming.Added[backend]; len(entries) > 0 {
 		stored := byPath(s.stored.Added[backend])
 		s.incoming.Added[backend] = slices.DeleteFunc(entries, func(e entry) bool {
@@ -190,7 +190,7 @@ func (s *Session) End(object *jsondoc.Value) (final *jsondoc.Value, fits bool) {
 	// The backends of other routes keep their entries, which may have just been written.
 	all := map[string][]entry{}
 	maps.Copy(all, s.incoming.Added)
-	var ours []entry
+	var owned []entry
 	for _, backend := range slices.Sorted(maps.Keys(s.added)) {
 		// A holder that came with an entry may have stayed since, for the record or another's entry.
 		stored := byPath(s.stored.Added[backend])
@@ -199,11 +199,11 @@ func (s *Session) End(object *jsondoc.Value) (final *jsondoc.Value, fits bool) {
 			entries[i].Made = max(e.Made, stored[e.Path.id()].Made)
 		}
 		all[backend] = entries
-		ours = append(ours, entries...)
+		owned = append(owned, entries...)
 	}
 	maps.DeleteFunc(all, func(_ string, entries []entry) bool { return len(entries) == 0 })
 
-	t := newTree(ours)
+	t := newTree(owned)
 	object = s.keepPlaces(s.keepPlaces(object, s.old, t), s.arrived, t)
 	return record{Version: formatVersion, Kind: s.kind, Added: all}.write(object)
 }

@@ -37,11 +37,13 @@ func (d *Decision) Allowed() bool {
 func Decide(role backendv1.Role, outcomes []Outcome) Decision {
 	var denials, failures []*Outcome
 	for i := range outcomes {
-		switch o := &outcomes[i]; {
-		case !o.Refuses():
-		case o.Failure == nil:
+		o := &outcomes[i]
+		if !o.Refuses() {
+			continue
+		}
+		if o.Failure == nil {
 			denials = append(denials, o)
-		default:
+		} else {
 			failures = append(failures, o)
 		}
 	}

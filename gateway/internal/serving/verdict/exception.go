@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
-	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/review"
 	"github.com/admitgate/admitgate/internal/rules"
 	"github.com/admitgate/admitgate/internal/subresource"
@@ -34,25 +33,15 @@ func NewException(config *apis.AdmissionException) *Exception {
 	return e
 }
 
-// Covering returns the exceptions from a validator that hold for a review at a time.
-func Covering(exceptions []*Exception, r *review.Review, now time.Time) []*Exception {
+// Covering returns the exceptions from a backend in a role that hold for a review at a time.
+func Covering(exceptions []*Exception, role apis.Role, r *review.Review, now time.Time) []*Exception {
 	var covering []*Exception
 	for _, e := range exceptions {
-		if e.spec.AppliesTo(apis.Validator) && e.covers(r, now) {
+		if e.spec.AppliesTo(role) && e.covers(r, now) {
 			covering = append(covering, e)
 		}
 	}
 	return covering
-}
-
-// Sparing returns the first exception that spares a review's object from a mutator at a time, or nil.
-func Sparing(exceptions []*Exception, r *review.Review, now time.Time) *Exception {
-	for _, e := range exceptions {
-		if e.spec.AppliesTo(apis.Mutator) && e.covers(r, now) {
-			return e
-		}
-	}
-	return nil
 }
 
 // Spared returns the outcome of a mutator that is not called because of the exception. Its Result is Waived,
@@ -100,21 +89,13 @@ func (e *Exception) coversObject(r *review.Review) bool {
 		return false
 	}
 	return e.objects == nil || e.objects.Empty() ||
-		carriesLabels(r.Request) && object != nil && e.objects.Matches(labelsOf(object))
+		carriesLabels(r.Request) && object != nil && e.objects.Matches(review.Labels(object))
 }
 
 // carriesLabels is false where the object is a Scale, an Eviction or the like, whose labels are not its parent's.
 func carriesLabels(request *backendv1.Request) bool {
 	name := request.GetSubResource()
 	return name == "" || name != "scale" && request.GetOperation() == backendv1.Operation_OPERATION_UPDATE
-}
-
-func labelsOf(object *jsondoc.Value) labels.Set {
-	set := labels.Set{}
-	for key, value := range object.Get("metadata", "labels").Members() {
-		set[key] = value.Text()
-	}
-	return set
 }
 
 // waives reports whether it covers a fault.

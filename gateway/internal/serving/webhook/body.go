@@ -88,7 +88,7 @@ func (all *senders) read(
 	source := http.MaxBytesReader(w, request.Body, limit)
 	s := &sender{writer: w, claim: claim}
 	body, err := all.readChunks(s, source, request.ContentLength)
-	if !all.finish(s) || err == nil && !claim.Weigh(body) {
+	if !all.finish(s) || err == nil && !claim.GrowToWeight(body) {
 		err = errOverloaded
 	}
 	if errors.Is(err, errOverloaded) {

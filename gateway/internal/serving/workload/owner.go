@@ -45,14 +45,12 @@ func OwnerOf(r *review.Review) (Owner, bool) {
 		return Owner{}, false
 	}
 	reference := references[i]
-	user := request.GetUserInfo().GetUsername()
 	written := request.GetResource()
 	created := schema.GroupResource{Group: written.GetGroup(), Resource: written.GetResource()}.String()
 	for _, o := range ownerships {
 		version := schema.GroupVersion{Group: o.group, Version: "v1"}
-		isController := user == controllerPrefix+o.controller || user == controllerManager
 		isOwner := reference.Get("apiVersion").Text() == version.String() && reference.Get("kind").Text() == o.kind
-		if isController && isOwner && created == o.created {
+		if isController(request.GetUserInfo(), o.controller) && isOwner && created == o.created {
 			return Owner{
 				Resource: version.WithResource(o.resource),
 				Name:     reference.Get("name").Text(), UID: reference.Get("uid").Text(),

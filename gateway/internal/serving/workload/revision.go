@@ -1,8 +1,6 @@
 package workload
 
 import (
-	"slices"
-
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
@@ -25,9 +23,8 @@ func RevisionTemplate(request *backendv1.Request) jsondoc.Pointer {
 	if request.GetResource().GetGroup() != "apps" || request.GetSubResource() != "" {
 		return nil
 	}
-	k, user := revisionKinds[request.GetResource().GetResource()], request.GetUserInfo().GetUsername()
-	isUser := func(controller string) bool { return user == controllerPrefix+controller }
-	if user != controllerManager && !slices.ContainsFunc(k.controllers, isUser) {
+	k := revisionKinds[request.GetResource().GetResource()]
+	if !isController(request.GetUserInfo(), k.controllers...) {
 		return nil
 	}
 	return k.template

@@ -94,12 +94,6 @@ func serviceOfSlice(r *review.Review) StartWrite {
 	return StartWrite{Service: slice.Get("metadata", "labels", discoveryv1.LabelServiceName).Text()}
 }
 
-// isController reports whether a user is one of the named built-in controllers, or the manager that runs them.
-func isController(user *backendv1.UserInfo, names ...string) bool {
-	name, hasPrefix := strings.CutPrefix(user.GetUsername(), controllerPrefix)
-	return user.GetUsername() == controllerManager || hasPrefix && slices.Contains(names, name)
-}
-
 func createsPods(user *backendv1.UserInfo) bool {
 	return slices.ContainsFunc(kinds, func(k kind) bool { return k.creator != "" && isController(user, k.creator) })
 }

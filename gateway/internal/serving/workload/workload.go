@@ -3,6 +3,7 @@ package workload
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/review"
@@ -14,6 +15,12 @@ const controllerManager = "system:kube-controller-manager"
 
 // controllerPrefix starts the name of each controller that has credentials of its own.
 const controllerPrefix = "system:serviceaccount:kube-system:"
+
+// isController reports whether a user is one of the named built-in controllers, or the manager that runs them.
+func isController(user *backendv1.UserInfo, names ...string) bool {
+	name, hasPrefix := strings.CutPrefix(user.GetUsername(), controllerPrefix)
+	return user.GetUsername() == controllerManager || hasPrefix && slices.Contains(names, name)
+}
 
 // kind is one kind of workload, all of which are in version v1.
 type kind struct {
@@ -99,10 +106,10 @@ func TemplateChanged(r *review.Review) bool {
 	return k != nil && !jsondoc.Equal(r.Object.Get(k.template...), r.OldObject.Get(k.template...))
 }
 
-// isCopy goes by who writes, since anyone can set an owner reference.
+// isCopy reports whether a review is a controller's copy of another workload's template. It goes by who writes,
+// since anyone can set an owner reference.
 func (k *kind) isCopy(r *review.Review) bool {
-	user := r.Request.GetUserInfo().GetUsername()
-	return k.copier != "" && (user == controllerPrefix+k.copier || user == controllerManager)
+	return k.copier != "" && isController(r.Request.GetUserInfo(), k.copier)
 }
 
 // podCreator returns the user who creates the Pods of a workload. Without a controller, that is taken to be its writer.
