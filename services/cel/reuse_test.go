@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/admitgate/admitgate/internal/harness"
+	"github.com/admitgate/admitgate/internal/params/celparams"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
@@ -100,7 +101,7 @@ func TestAnswersAreReusableUnlessAnExpressionNeedsWhatIsLeftOut(t *testing.T) {
 
 // A function whose result changes by itself would have to switch reuse off.
 func TestNoFunctionTellsTheTimeOrARandomValue(t *testing.T) {
-	for _, dialect := range []string{"", kyvernoDialect} {
+	for _, dialect := range []string{"", celparams.KyvernoDialect} {
 		c, err := newCompiler(dialect)
 		harness.Check(t, err)
 		for _, call := range []string{"time.now()", "now()", "random()", "random('[a-z]{4}')"} {
