@@ -27,6 +27,8 @@ type input struct {
 	// firstRead, if it is not nil, has the version of the request in which each variable was first read.
 	// The variable is computed from that version in every later one.
 	firstRead map[string]*sdk.Request
+	// hidesUser makes it an error to read the user or to ask the authorizer. See requester.go.
+	hidesUser bool
 
 	resolved map[string]any
 	computed map[string]computed
@@ -54,6 +56,7 @@ func newInput(request *sdk.Request, params ref.Val, variables map[string]*expres
 func (in *input) with(request *sdk.Request) *input {
 	other := newInput(request, in.params, in.variables, in.claim)
 	other.firstRead = in.firstRead
+	other.hidesUser = in.hidesUser
 	if in.cluster != nil {
 		other.cluster = newClusterInput(other, in.cluster.cluster, in.cluster.lookups)
 	}
@@ -80,6 +83,9 @@ func (in *input) ResolveName(name string) (any, bool) {
 	if found {
 		return value, true
 	}
+	if in.hidesUser && (name == vars.Authorizer || name == vars.RequestResource) {
+		return unknownUser(), true
+	}
 	switch name {
 	case vars.Object:
 		value = in.decodeObject(name, in.request.Object)
@@ -90,7 +96,7 @@ func (in *input) ResolveName(name string) (any, bool) {
 	case vars.Parent:
 		value = celjson.Decode(in.request.Parent)
 	case vars.Request:
-		value = requestVariable(in.request)
+		value = requestVariable(in.request, in.hidesUser)
 	case vars.Params:
 		value = in.params
 	case vars.Variables:
@@ -125,7 +131,7 @@ func (in *input) decodeObject(name string, data []byte) any {
 
 // requestVariable goes through the apiserver's own type, so that the same
 // fields are absent as in a ValidatingAdmissionPolicy.
-func requestVariable(r *sdk.Request) any {
+func requestVariable(r *sdk.Request, hidesUser bool) any {
 	variable, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&admissionv1.AdmissionRequest{
 		Kind: r.Kind, Resource: r.Resource, SubResource: r.SubResource,
 		RequestKind: &r.RequestKind, RequestResource: &r.RequestResource, RequestSubResource: r.RequestSubResource,
@@ -135,5 +141,8 @@ func requestVariable(r *sdk.Request) any {
 		return types.WrapErr(err)
 	}
 	variable["options"] = celjson.Decode(r.Options)
+	if hidesUser {
+		variable["userInfo"] = unknownUser()
+	}
 	return variable
 }

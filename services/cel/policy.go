@@ -51,6 +51,7 @@ func (p *policy) validate(ctx context.Context, request *sdk.Request) (sdk.Verdic
 	}
 	in, r := p.begin(ctx, request)
 	defer in.claim.Release()
+	covering = r.denyUserValidations(ctx, in, covering)
 	hold, failed := p.conditionsHold(ctx, in)
 	switch unjudged := r.firstUnjudged(failed); {
 	case len(covering) > 0 && unjudged != nil:
@@ -94,6 +95,10 @@ func (p *policy) mutate(ctx context.Context, request *sdk.Request) (sdk.Verdict,
 	}
 	in, r := p.begin(ctx, request)
 	defer in.claim.Release()
+	if r.denyUserMutations(ctx, in, covering) {
+		verdict, err := r.result()
+		return verdict, nil, err
+	}
 	hold, failed := p.conditionsHold(ctx, in)
 	if hold {
 		var patch []byte

@@ -9,6 +9,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 	admissionv1 "k8s.io/api/admission/v1"
 
+	"github.com/admitgate/admitgate/internal/requester"
 	"github.com/admitgate/admitgate/services/lookup"
 	"github.com/admitgate/admitgate/services/sdk"
 )
@@ -24,6 +25,8 @@ type constraint struct {
 	parameters ast.Value
 	inventory  *inventory
 	guard      *heapGuard
+	// readsUser is set if the template may depend on who writes, which a scan does not know.
+	readsUser bool
 }
 
 // validate denies a request that has violations. As in Gatekeeper, an error of the Rego denies too. Only a call that
@@ -36,6 +39,10 @@ func (c *constraint) validate(ctx context.Context, request *sdk.Request) (sdk.Ve
 	}
 	if matches, err := c.match.matches(r); err != nil || !matches {
 		return sdk.Allow(), err
+	}
+	if _, unknown := request.UserInfo.Extra[requester.UnknownKey]; unknown && c.readsUser {
+		finding := sdk.Finding{Rule: c.name, Message: requester.Message, Field: requester.Field}
+		return sdk.Forbidden("[%s] %s", c.name, requester.Message).WithFinding(finding).WithFindingsComplete(), nil
 	}
 	input, err := r.input(c.parameters)
 	if err != nil {

@@ -42,7 +42,7 @@ func setup(spec regoparams.Params, guard *heapGuard, cluster *lookup.Cluster[enc
 	if err != nil {
 		return nil, fmt.Errorf("matchRules: %w", err)
 	}
-	c := &constraint{name: spec.Name, guard: guard}
+	c := &constraint{name: spec.Name, guard: guard, readsUser: strings.Contains(spec.Text(), "userInfo")}
 	c.match, err = newMatcher(spec.Match)
 	if err != nil {
 		return nil, fmt.Errorf("match.%w", err)
