@@ -35,6 +35,7 @@ type UseOptions = redirect.Options
 type CheckOptions struct {
 	Backends  string
 	Files     []string
+	StdinName string
 	Output    string
 	Explain   bool
 	Namespace string // if empty, that of the kubeconfig's context
@@ -74,13 +75,16 @@ func Check(ctx context.Context, options CheckOptions, stdin io.Reader, stdout io
 	}
 	report, err := options.check(ctx, stdin)
 	if err != nil {
+		if options.Output == "junit" || options.Output == "sarif" { // CI uploads the file whatever the exit code.
+			err = errors.Join(err, write(check.Unfinished(err), stdout))
+		}
 		return false, err
 	}
-	err = errors.Join(write(report, stdout), report.Err())
-	if incomplete := report.Incomplete(); options.Strict && incomplete != nil {
-		err = errors.Join(err, fmt.Errorf("--strict: %w", incomplete))
+	report.NameStdin(options.StdinName)
+	if options.Strict {
+		report.RequireComplete()
 	}
-	return report.Allowed, err
+	return report.Allowed, errors.Join(write(report, stdout), report.Err())
 }
 
 func (o *CheckOptions) check(ctx context.Context, stdin io.Reader) (report *check.Report, err error) {

@@ -38,6 +38,8 @@ includes a wrong Backend and the failure of a fail-closed one.`,
 	flags := command.Flags()
 	flags.StringVar(&options.Backends, "backends", "", "file or folder of Backends, bindings and exceptions")
 	outputFlag(command, &options.Output, "text", "json", "junit", "sarif")
+	flags.StringVar(&options.StdinName, "stdin-name", "",
+		"`FILE` at which junit and sarif place the objects of standard input, such as a kustomization.yaml")
 	flags.BoolVar(&options.Explain, "explain", false,
 		"show every step: who was skipped and why, and each patch, finding and time")
 	flags.StringVarP(&options.Namespace, "namespace", "n", gateway.DefaultCheckNamespace,

@@ -1,10 +1,13 @@
 package check
 
 import (
+	"cmp"
 	"encoding/xml"
 	"fmt"
 	"io"
 	"strings"
+
+	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 )
 
 type junitSuite struct {
@@ -47,7 +50,7 @@ func (r *Report) WriteJUnit(w io.Writer) error {
 		item := &r.Items[i]
 		var text strings.Builder
 		item.writeDecision(lines(&text), (*Item).calls)
-		c := newJUnitCase(item.GetOperation()+" "+item.title(), placeOf(&item.document, ""))
+		c := newJUnitCase(item.GetOperation()+" "+item.title(), r.placeOf(item, ""))
 		switch {
 		case item.failed:
 			c.Error = &junitNote{item.refusal.Message, text.String()}
@@ -69,12 +72,34 @@ func (r *Report) WriteJUnit(w io.Writer) error {
 			suite.Cases = append(suite.Cases, c)
 		}
 	}
+	if r.failure != nil {
+		suite.Cases = append(suite.Cases,
+			junitCase{Class: suite.Name, Name: "The check is complete", Error: &junitNote{Message: r.failure.Error()}})
+	}
 	return suite.write(w)
+}
+
+// repeatMessage puts the message into the text of a note, which may be nil. GitLab shows only the text.
+func (n *junitNote) repeatMessage() {
+	if n == nil {
+		return
+	}
+	n.Message = verdict.Line(n.Message, maxLine)
+	if !strings.Contains(n.Text, n.Message) {
+		n.Text = n.Message + "\n" + n.Text
+	}
 }
 
 func (s *junitSuite) write(w io.Writer) error {
 	s.Tests = len(s.Cases)
-	for _, c := range s.Cases {
+	seen := map[[2]string]int{}
+	for i, c := range s.Cases {
+		// GitLab drops a case that has the class and the name of an earlier one.
+		key := [2]string{c.Class, c.Name}
+		if seen[key]++; seen[key] > 1 {
+			s.Cases[i].Name += fmt.Sprintf(" (%d)", seen[key])
+		}
+		cmp.Or(c.Failure, c.Error, c.Skipped).repeatMessage()
 		switch {
 		case c.Failure != nil:
 			s.Failures++

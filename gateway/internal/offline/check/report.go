@@ -29,6 +29,30 @@ type Report struct {
 	passedOver []string
 	// validation is set if there are no objects, and the Backends alone were checked.
 	validation *validation
+	// failure is an error that is not about one object or Backend.
+	failure error
+	// stdinName is the file at which the formats for CI place what came from standard input.
+	stdinName string
+}
+
+// Unfinished returns the report of a check that ended with an error before it had results.
+func Unfinished(err error) *Report {
+	r := newReport()
+	r.Allowed = false
+	r.failure = err
+	return r
+}
+
+// RequireComplete makes it an error if the check is Incomplete.
+func (r *Report) RequireComplete() {
+	if err := r.Incomplete(); err != nil {
+		r.failure = fmt.Errorf("--strict: %w", err)
+	}
+}
+
+// NameStdin says from which file standard input was made.
+func (r *Report) NameStdin(file string) {
+	r.stdinName = file
 }
 
 func newReport() *Report {
@@ -75,8 +99,12 @@ func (r *Report) passOver(source, note string) {
 	r.Note(note)
 }
 
-// Err returns an error if an object was refused for want of a verdict, or a Backend is wrong.
+// Err returns an error if the check has failed, an object was refused for want of a verdict, or a Backend is wrong.
 func (r *Report) Err() error {
+	return errors.Join(r.firstFault(), r.failure)
+}
+
+func (r *Report) firstFault() error {
 	if r.validation != nil {
 		return r.validation.err()
 	}

@@ -23,18 +23,27 @@ func placeOf(document *manifest.Document, field string) place {
 	return place{document.File, document.Line(field)}
 }
 
+// placeOf returns the place of an item's field. Standard input's lines are not those of the file that it was made from.
+func (r *Report) placeOf(item *Item, field string) place {
+	if item.document.File == manifest.Stdin && r.stdinName != "" {
+		return place{r.stdinName, 1}
+	}
+	return placeOf(&item.document, field)
+}
+
 // object is one of JSON.
 type object = map[string]any
 
 // sarifRun collects the results of a log in SARIF 2.1.0.
 type sarifRun struct {
+	report         *Report
 	rules, results []object
 	listed         map[string]bool
 }
 
 // WriteSARIF writes a result for each finding of a denial, and for each failure. What refuses the request is an error.
 func (r *Report) WriteSARIF(w io.Writer) error {
-	run := &sarifRun{rules: []object{}, results: []object{}, listed: map[string]bool{}}
+	run := &sarifRun{report: r, rules: []object{}, results: []object{}, listed: map[string]bool{}}
 	for i := range r.Items {
 		for _, call := range r.Items[i].Calls {
 			run.addCall(&r.Items[i], call)
@@ -43,13 +52,16 @@ func (r *Report) WriteSARIF(w io.Writer) error {
 	if r.validation != nil {
 		for _, b := range r.validation.backends {
 			if b.fault != "" {
-				run.add(b.name, "error", b.fault, b.place)
+				run.add(b.name, "", "error", b.fault, b.place)
 			}
 		}
 	}
 	notes := []object{}
 	for _, note := range append(r.Notes[:len(r.Notes):len(r.Notes)], r.summary()) {
 		notes = append(notes, object{"level": "note", "message": sarifMessage(note)})
+	}
+	if r.failure != nil {
+		notes = append(notes, object{"level": "error", "message": sarifMessage(r.failure.Error())})
 	}
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
@@ -66,10 +78,11 @@ func (s *sarifRun) addCall(item *Item, call *gatewayv1.Call) {
 	if call.GetEnforced() {
 		level = "error"
 	}
+	help := item.helpOf(call.GetBackend())
 	switch verdict.Result(call.GetOutcome()) {
 	case verdict.Failed:
-		s.add(call.GetBackend(), level, fmt.Sprintf("%s was not judged: %s", item.title(), call.GetMessage()),
-			placeOf(&item.document, ""))
+		s.add(call.GetBackend(), help, level, fmt.Sprintf("%s was not judged: %s", item.title(), call.GetMessage()),
+			s.report.placeOf(item, ""))
 	case verdict.Denied:
 		waived := map[string]bool{}
 		for _, w := range call.GetWaived() {
@@ -78,19 +91,20 @@ func (s *sarifRun) addCall(item *Item, call *gatewayv1.Call) {
 		before := len(s.results)
 		for _, f := range call.GetFindings() {
 			if !waived[f.GetRule()] {
-				s.add(call.GetBackend()+"/"+f.GetRule(), level, item.title()+": "+f.GetMessage(),
-					placeOf(&item.document, f.GetField()))
+				s.add(call.GetBackend()+"/"+f.GetRule(), help, level, item.title()+": "+f.GetMessage(),
+					s.report.placeOf(item, f.GetField()))
 			}
 		}
 		if len(s.results) == before { // a rule is waived in one place, and denies in another
-			s.add(call.GetBackend(), level, item.title()+": "+call.GetMessage(), placeOf(&item.document, ""))
+			s.add(call.GetBackend(), help, level, item.title()+": "+call.GetMessage(),
+				s.report.placeOf(item, ""))
 		}
 	}
 }
 
-func (s *sarifRun) add(rule, level, text string, p place) {
+func (s *sarifRun) add(rule, help, level, text string, p place) {
 	if !s.listed[rule] {
-		s.rules = append(s.rules, object{"id": rule})
+		s.rules = append(s.rules, sarifRule(rule, help))
 	}
 	s.listed[rule] = true
 	result := object{"ruleId": rule, "level": level, "message": sarifMessage(text)}
@@ -106,6 +120,28 @@ func (s *sarifRun) add(rule, level, text string, p place) {
 		}}
 	}
 	s.results = append(s.results, result)
+}
+
+// helpOf returns the spec.help of a backend that was called.
+func (item *Item) helpOf(backend string) string {
+	for i := range item.outcomes {
+		if item.outcomes[i].Backend == backend {
+			return item.outcomes[i].Help
+		}
+	}
+	return ""
+}
+
+func sarifRule(id, help string) object {
+	rule := object{"id": id}
+	if help != "" {
+		rule["help"] = sarifMessage(help)
+	}
+	link, err := url.Parse(help)
+	if err == nil && (link.Scheme == "https" || link.Scheme == "http") && !strings.Contains(help, " ") {
+		rule["helpUri"] = link.String()
+	}
+	return rule
 }
 
 // sarifEscapes keep a text from being read as a link or a placeholder.

@@ -2,6 +2,7 @@ name: policies
 on: [pull_request]
 permissions:
   contents: read
+  actions: read # the upload needs it in a private repository
   security-events: write # to show denials in the pull request
 env:
   # The image that your cluster runs, so that CI has the same bundled backends.
@@ -20,6 +21,6 @@ jobs:
       - name: Check the manifests
         run: admitgate check --backends policies --strict -R manifests -o sarif > admitgate.sarif
       - if: ${{ !cancelled() && hashFiles('admitgate.sarif') != '' }}
-        uses: github/codeql-action/upload-sarif@v3
+        uses: github/codeql-action/upload-sarif@v4
         with:
           sarif_file: admitgate.sarif
