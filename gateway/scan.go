@@ -23,16 +23,24 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/offline/policyreport"
 	"github.com/admitgate/admitgate/gateway/internal/offline/redirect"
 	"github.com/admitgate/admitgate/gateway/internal/offline/scan"
+	"github.com/admitgate/admitgate/internal/requester"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
-// maxScanConcurrency is the gateway's default limit on the calls in flight to one backend.
-const maxScanConcurrency = 256
+const (
+	// maxScanConcurrency is the gateway's default limit on the calls in flight to one backend.
+	maxScanConcurrency = 256
+	// DefaultScanUser is the name of the writer if none is given.
+	DefaultScanUser = "admitgate-scan"
+)
 
 // ScanOptions are the flags of admitgate scan.
 type ScanOptions struct {
 	Kubeconfig       Kubeconfig
 	Backends         string
+	Overlay          string
+	Diff             bool
+	Mutations        bool
 	BackendSelector  string
 	Namespace        string
 	GatewayNamespace string
@@ -40,7 +48,9 @@ type ScanOptions struct {
 	SkipResources    []string
 	Output           string
 	WriteReports     string
-	User             string
+	ReportGroup      string
+	ReportPasses     bool
+	User             string // if empty, the writer is not known
 	Groups           []string
 	Concurrency      int
 	Dial             DialOptions
@@ -50,7 +60,7 @@ type ScanOptions struct {
 }
 
 // Scan judges what a cluster stores, prints the result, and reports whether nothing
-// would be denied. Whatever could not be listed or judged is printed too, and is an error.
+// would be denied or changed. Whatever could not be listed or judged is printed too, and is an error.
 func Scan(ctx context.Context, options ScanOptions, stdout io.Writer) (clean bool, err error) {
 	if err := options.validate(); err != nil {
 		return false, err
@@ -59,30 +69,70 @@ func Scan(ctx context.Context, options ScanOptions, stdout io.Writer) (clean boo
 	if err != nil {
 		return false, fmt.Errorf("scan needs a cluster: %w", err)
 	}
+	if options.Diff {
+		return options.printDiff(ctx, client, stdout)
+	}
+	return options.printReport(ctx, client, stdout)
+}
+
+func (o *ScanOptions) printDiff(ctx context.Context, client *kube.Client, stdout io.Writer) (clean bool, err error) {
+	overlay, err := o.readOverlay(ctx, client)
+	if err != nil {
+		return false, err
+	}
+	var diff *scan.Diff
+	err = o.withDialer(client, func(dialer *dial.Dialer, options scan.Options) error {
+		return redirect.Both(ctx, o.Use, overlay.Cluster, overlay.Merged(), dialer,
+			func(before, after *reconcile.Snapshot, redirected []string) error {
+				diff, err = scan.Compare(ctx, client.Config, before, after, overlay.Touched(), options)
+				if err == nil {
+					diff.Notes = slices.Concat(diff.Notes, source.Unread(o.Overlay), redirected)
+				}
+				return err
+			})
+	})
+	if err != nil {
+		return false, err
+	}
+	write := diff.WriteTable
+	if o.Output == "json" {
+		write = diff.WriteJSON
+	}
+	return diff.Clean(), errors.Join(write(stdout), diff.Err())
+}
+
+// printReport also writes the cluster's reports, if the options say so.
+func (o *ScanOptions) printReport(ctx context.Context, client *kube.Client, stdout io.Writer) (clean bool, err error) {
+	candidates := policyreport.APIs(o.ReportGroup)
+	api := candidates[0]
 	var store *policyreport.Store
-	if options.WriteReports != "" {
-		store, err = policyreport.Open(ctx, client.Config, options.WriteReports, options.Namespace)
+	if o.WriteReports != "" {
+		store, err = policyreport.Open(ctx, client.Config, candidates, o.WriteReports, o.Namespace)
 		if err != nil {
 			return false, err
 		}
+		api = store.API
 	}
-	report, err := options.scan(ctx, client)
+	report, err := o.scan(ctx, client)
 	if err != nil {
 		return false, err
 	}
 
-	reports := policyreport.New(report, cmp.Or(options.WriteReports, policyreport.DefaultOwner), options.Namespace,
-		time.Now())
+	reports := policyreport.New(report, api, cmp.Or(o.WriteReports, policyreport.DefaultOwner), o.Namespace, time.Now())
 	write := report.WriteTable
 	switch {
-	case options.Output == "json":
+	case o.Output == "json":
 		write = report.WriteJSON
-	case options.Output == "policyreport":
+	case o.Output == "policyreport":
 		write = reports.WriteYAML
 	case store != nil: // the results are in the reports, and stay out of a Pod's log
 		write = report.WriteSummary
 	}
-	err = errors.Join(write(stdout), report.Err())
+	incomplete := report.Err()
+	if store != nil && o.Namespace == "" { // A team finds its binding's errors in its reports, and cannot fail the Job.
+		incomplete = report.ErrWithoutTeams()
+	}
+	err = errors.Join(write(stdout), incomplete)
 	if store != nil {
 		err = errors.Join(err, store.Write(ctx, reports))
 	}
@@ -100,6 +150,20 @@ func (o *ScanOptions) validate() error {
 		return errors.New("--backend-selector selects among the cluster's Backends, and cannot go with --backends")
 	case selectorErr != nil:
 		return fmt.Errorf("--backend-selector: %w", selectorErr)
+	case o.Overlay != "" && o.Backends != "":
+		return errors.New("--overlay cannot go with --backends, which leaves out the cluster's Backends")
+	case o.Diff && o.Overlay == "":
+		return errors.New("--diff needs --overlay PATH")
+	case o.Diff && o.Mutations:
+		return errors.New("--diff compares validators, and cannot go with --mutations")
+	case o.WriteReports != "" && (o.Overlay != "" || o.Mutations):
+		return errors.New("--write-reports cannot go with --overlay or --mutations: it would replace the real reports")
+	case o.Output == "policyreport" && (o.Diff || o.Mutations):
+		return errors.New("--diff and --mutations are printed as a table or as JSON")
+	case len(policyreport.APIs(o.ReportGroup)) == 0:
+		return fmt.Errorf("--report-group must be wgpolicyk8s.io or openreports.io, not %q", o.ReportGroup)
+	case (o.ReportPasses || o.ReportGroup != "") && !o.makesReports():
+		return errors.New("--report-passes and --report-group need --write-reports or -o policyreport")
 	}
 	for flag, name := range map[string]string{
 		"namespace": o.Namespace, "gateway-namespace": o.GatewayNamespace, "write-reports": o.WriteReports,
@@ -112,20 +176,78 @@ func (o *ScanOptions) validate() error {
 	return nil
 }
 
+func (o *ScanOptions) makesReports() bool {
+	return o.WriteReports != "" || o.Output == "policyreport"
+}
+
 func (o *ScanOptions) scan(ctx context.Context, client *kube.Client) (report *scan.Report, err error) {
-	log := slog.New(slog.DiscardHandler)
-	desired, notes, err := o.desired(ctx, client)
-	if err != nil {
-		return nil, err
+	var desired *source.Desired
+	var notes []string
+	var added sets.Set[string]
+	if o.Backends != "" {
+		files := &source.Files{Path: o.Backends, Namespace: o.Namespace}
+		if desired, notes, err = scan.FromFiles(ctx, files, source.ReadOnce(client, "")); err != nil {
+			return nil, err
+		}
+	} else {
+		overlay, err := o.readOverlay(ctx, client)
+		if err != nil {
+			return nil, err
+		}
+		desired, added = overlay.Merged(), overlay.Added()
 	}
+	err = o.withDialer(client, func(dialer *dial.Dialer, options scan.Options) error {
+		return redirect.Once(ctx, o.Use, desired, dialer, func(s *reconcile.Snapshot, redirected []string) error {
+			if o.Mutations {
+				report, err = scan.Mutations(ctx, client.Config, s, added, options)
+			} else {
+				report, err = scan.Run(ctx, client.Config, s, options)
+			}
+			if err == nil {
+				unread := source.Unread(cmp.Or(o.Backends, o.Overlay))
+				report.Notes = slices.Concat(report.Notes, notes, unread, redirected)
+			}
+			return err
+		})
+	})
+	// A cluster whose last validator has gone still has reports to remove.
+	if err == nil && len(report.Backends) == 0 && (o.WriteReports == "" || o.Backends != "") {
+		role := "validates"
+		if o.Mutations {
+			role = "mutates"
+		}
+		return nil, fmt.Errorf("%s holds no Backend that %s", cmp.Or(o.Backends, "the cluster"), role)
+	}
+	return report, err
+}
+
+// readOverlay reads the cluster's Backends, bindings and exceptions, and those of --overlay if it is given.
+func (o *ScanOptions) readOverlay(ctx context.Context, client *kube.Client) (overlay scan.Overlay, err error) {
+	overlay.Files = &source.Desired{}
+	if o.Overlay != "" {
+		files := &source.Files{Path: o.Overlay, Namespace: o.Namespace}
+		if err := files.Load(); err != nil {
+			return overlay, err
+		}
+		overlay.Files = files.Desired()
+		if len(overlay.Files.Backends)+len(overlay.Files.Bindings)+len(overlay.Files.Exceptions) == 0 {
+			return overlay, fmt.Errorf("%s holds no Backend, binding or exception", o.Overlay)
+		}
+	}
+	overlay.Cluster, err = scan.FromCluster(ctx, source.ReadOnce(client, o.BackendSelector), o.Namespace)
+	return overlay, err
+}
+
+// withDialer calls use with the way to the backends and the options of the scan, and shows the progress meanwhile.
+func (o *ScanOptions) withDialer(client *kube.Client, use func(*dial.Dialer, scan.Options) error) error {
 	objects, err := serveInventory(&o.Dial, client)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer objects.Close()
-	dialer, err := dial.New(o.Dial, client, o.GatewayNamespace, log)
+	dialer, err := dial.New(o.Dial, client, o.GatewayNamespace, slog.New(slog.DiscardHandler))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer dialer.Close()
 	progress, erase := showProgress(cmp.Or(o.Terminal, io.Discard))
@@ -133,42 +255,19 @@ func (o *ScanOptions) scan(ctx context.Context, client *kube.Client) (report *sc
 	options := scan.Options{
 		Namespace:   o.Namespace,
 		Exempt:      sets.List(sets.New(o.ExemptNamespaces...).Insert(o.GatewayNamespace).Delete("")),
-		User:        &backendv1.UserInfo{Username: o.User, Groups: o.Groups},
+		User:        &backendv1.UserInfo{Username: cmp.Or(o.User, DefaultScanUser), Groups: o.Groups},
 		Concurrency: o.Concurrency,
-		Quote:       o.WriteReports == "" && o.Output != "policyreport", // others read those
+		Quote:       !o.makesReports(), // others read those
+		ListAllowed: o.ReportPasses,
 		Progress:    progress,
+	}
+	if o.User == "" {
+		options.User.Extra = map[string]*backendv1.ExtraValue{requester.UnknownKey: {Values: []string{"true"}}}
 	}
 	for _, name := range o.SkipResources {
 		options.Skip = append(options.Skip, schema.ParseGroupResource(name))
 	}
-	err = redirect.Once(ctx, o.Use, desired, dialer, func(s *reconcile.Snapshot, redirected []string) error {
-		report, err = scan.Run(ctx, client.Config, s, options)
-		if err == nil {
-			report.Notes = slices.Concat(report.Notes, notes, redirected)
-		}
-		return err
-	})
-	// A cluster whose last validator has gone still has reports to remove.
-	if err == nil && len(report.Backends) == 0 && (o.WriteReports == "" || o.Backends != "") {
-		return nil, fmt.Errorf("%s holds no Backend that validates", cmp.Or(o.Backends, "the cluster"))
-	}
-	return report, err
-}
-
-func (o *ScanOptions) desired(
-	ctx context.Context, client *kube.Client,
-) (desired *source.Desired, notes []string, err error) {
-	cluster := source.ReadOnce(client, o.BackendSelector)
-	if o.Backends != "" {
-		return scan.FromFiles(ctx, &source.Files{Path: o.Backends}, cluster)
-	}
-	// A team's server must not be able to fail or slow the scan of a whole cluster.
-	if o.Namespace == "" {
-		desired, err = scan.FromCluster(ctx, cluster)
-	} else {
-		desired, err = scan.FromCluster(ctx, cluster, o.Namespace)
-	}
-	return desired, nil, err
+	return use(dialer, options)
 }
 
 // showProgress keeps one line of a terminal current.
@@ -176,7 +275,7 @@ func showProgress(terminal io.Writer) (progress func(resource string, objects in
 	const clearLine = "\r\x1b[K"
 	pace := &rate.Sometimes{Interval: 100 * time.Millisecond}
 	progress = func(resource string, objects int) {
-		pace.Do(func() { _, _ = fmt.Fprintf(terminal, "%s%d objects, at %.50s", clearLine, objects, resource) })
+		pace.Do(func() { _, _ = fmt.Fprintf(terminal, "%s%d objects, at %s", clearLine, objects, resource) })
 	}
 	return progress, func() { _, _ = io.WriteString(terminal, clearLine) }
 }

@@ -12,18 +12,23 @@ import (
 func scanCommand() *cobra.Command {
 	var options gateway.ScanOptions
 	command := &cobra.Command{
-		Use:   "scan [--backends PATH]",
+		Use:   "scan [--overlay PATH [--diff] | --backends PATH] [--mutations]",
 		Short: "Judge the objects that a cluster already stores",
 		Long: `List what the validators' rules cover, and judge it as dry runs with the gateway's
-own dispatcher: by the cluster's Backends, or by the candidates in PATH. A denial
-counts in every mode.
+own dispatcher: by the cluster's Backends, by those with an overlay applied, or by
+candidates alone. A denial counts in every mode.
 
 Exits with 0 if nothing would be denied, 1 if something would, and 2 on an error,
-which includes anything that could not be listed or judged. With --write-reports,
-denials are in the reports and do not make it 1.`,
-		Example: "  admitgate scan --backends candidate.yaml",
-		Args:    cobra.NoArgs,
+which includes anything that could not be listed or judged. With --diff, 1 means
+that a result changes, and with --mutations that an object would. With
+--write-reports, denials are in the reports and do not make it 1.`,
+		Example: `  admitgate scan --overlay changed.yaml --diff
+  admitgate scan --mutations -n shop`,
+		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
+			if command.Flags().Changed("as-group") && options.User == "" {
+				options.User = gateway.DefaultScanUser
+			}
 			if term.IsTerminal(int(os.Stderr.Fd())) {
 				options.Terminal = os.Stderr
 			}
@@ -37,6 +42,10 @@ denials are in the reports and do not make it 1.`,
 	flags := command.Flags()
 	flags.StringVar(&options.Backends, "backends", "",
 		"file or folder of Backends, bindings and exceptions, in place of the cluster's")
+	flags.StringVar(&options.Overlay, "overlay", "",
+		"file or folder of Backends, bindings and exceptions that are added to the cluster's, or replace them by name")
+	flags.BoolVar(&options.Diff, "diff", false, "show only what --overlay would newly deny or allow")
+	flags.BoolVar(&options.Mutations, "mutations", false, "show what the mutators would change in what is stored")
 	flags.StringVar(&options.BackendSelector, "backend-selector", "", "label selector among the cluster's Backends")
 	flags.StringVarP(&options.Namespace, "namespace", "n", "", "scan only this namespace (default: all)")
 	flags.StringVar(&options.GatewayNamespace, "gateway-namespace", "admitgate",
@@ -48,7 +57,12 @@ denials are in the reports and do not make it 1.`,
 	outputFlag(command, &options.Output, "table", "json", "policyreport")
 	flags.StringVar(&options.WriteReports, "write-reports", "",
 		"keep the results in the cluster, as PolicyReports of this `NAME`, and remove its stale ones")
-	flags.StringVar(&options.User, "as", "admitgate-scan", "user whom the backends see as the objects' writer")
+	flags.StringVar(&options.ReportGroup, "report-group", "",
+		"API of the reports: wgpolicyk8s.io or openreports.io (default: the first that the cluster serves)")
+	completeWords(command, "report-group", "wgpolicyk8s.io", "openreports.io")
+	flags.BoolVar(&options.ReportPasses, "report-passes", false, "give each allowed object a result in the reports")
+	flags.StringVar(&options.User, "as", "",
+		"user whom the backends see as the objects' writer; without one, rules about the writer are not judged")
 	flags.StringSliceVar(&options.Groups, "as-group", []string{gateway.DefaultCheckGroup}, "that user's groups")
 	flags.IntVar(&options.Concurrency, "concurrency", 8,
 		"objects that are judged at once, and so calls in flight to one backend")

@@ -104,6 +104,6 @@ func TestMoreThanAPage(t *testing.T) {
 		if !clean || err != nil {
 			t.Errorf("clean: %v, %v", clean, err)
 		}
-		harness.WantText(t, terminal.String(), "\r\x1b[K1 objects, at resourcequotas\r")
+		harness.WantText(t, terminal.String(), "\r\x1b[K1 objects, at resourcequotas (1 of 1)\r")
 	})
 }

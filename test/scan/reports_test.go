@@ -34,7 +34,7 @@ var reportsServed sync.Once
 // serveReports installs the CRDs in the file or folder that POLICY_REPORT_CRDS names, and otherwise stand-ins.
 func (f *fixture) serveReports() {
 	reportsServed.Do(func() {
-		want(f.t, f.scan("", "--write-reports=early"), 2, "install the CRDs of PolicyReports")
+		want(f.t, f.scan("", "--write-reports=early", "--report-group=wgpolicyk8s.io"), 2, "install the CRDs")
 		if path := os.Getenv("POLICY_REPORT_CRDS"); path != "" {
 			f.kubectl("create", "--filename", path)
 		} else {
@@ -134,9 +134,9 @@ func TestManyResultsAreSplit(t *testing.T) {
 	}
 	// Together they are more than etcd takes.
 	want(t, f.scan(chartCEL.Manifest("long", validations(rules...)), "--write-reports=many"), 0)
-	wantFailures(4, 900)
+	wantFailures(5, 900)
 	want(t, f.scan(chartCEL.Manifest("long", "mode: Warn"), "--write-reports=many"), 2)
-	wantFailures(4, 900)
+	wantFailures(5, 900)
 	want(t, f.scan(chartCEL.Manifest("long", validations(rules[0])), "--write-reports=many"), 0)
 	wantFailures(1, 30)
 }
@@ -147,6 +147,7 @@ func TestTheCronJobKeepsTheReports(t *testing.T) {
 	f := newFixture(t, "team-a")
 	other := newFixture(t, "team-b")
 	f.serveReports()
+	f.serveBackends()
 	f.Kubectl(t, "label", "namespace", "team-a", "team-b", "test=cron").OK(t)
 	f.create(configMap("good", "team: a"), configMap("bad", ""), pod("debug", "debug:latest"))
 	other.create(configMap("worse", ""))
@@ -161,13 +162,12 @@ func TestTheCronJobKeepsTheReports(t *testing.T) {
 	}})
 	install := func(values string) {
 		f.Helm(t, "upgrade", "--install", "gate", harness.Path(t, "deploy/helm/admitgate"), "--namespace=gate",
-			"--create-namespace", "--set", "image.repository=example.com/admitgate", "--set",
+			"--create-namespace", "--take-ownership", "--set", "image.repository=example.com/admitgate", "--set",
 			"scan.enabled=true,backendTLS.enabled=true,registration.backendSelector=test=cron,"+
 				"rbac.caBundles[0].kind=ConfigMap,rbac.caBundles[0].namespace=team-a,rbac.caBundles[0].name=ca"+
 				values).OK(t)
 	}
 	install("")
-	f.kubectl("wait", "--for=condition=Established", "--timeout=80s", "crd", "--all")
 	var cron batchv1.CronJob
 	harness.Check(t,
 		json.Unmarshal([]byte(f.Kubectl(t, "get", "cronjob", "gate-scan", "--namespace=gate", "--output=json").OK(t)),
@@ -241,8 +241,30 @@ func TestTheCronJobKeepsTheReports(t *testing.T) {
 	harness.Eventually(t, func() error { return admitgate(t, args...).Err() })
 	f.wantReports("gate", "team-a/gate.teams.1 0: fail db")
 
-	t.Log("the last Backend goes")
+	t.Log("a binding is judged, within its namespace and its offer")
 	f.kubectl("delete", "admissionbackend", "teams")
+	teamServer := harness.StartScripted(t)
+	f.KubectlWith(t, strings.Replace(teamServer.Manifest("for-teams", patient, "offeredTo: {namespaceSelector: {}}",
+		"rules: ["+rule("/v1/configmaps")+"]"), "metadata: {",
+		"metadata: {labels: {test: cron, admitgate.io/category: Payments}, ", 1), "apply").OK(t)
+	other.bind("own", bindingSpec("for-teams", "{deny: {message: never}, rules: ["+rule("*/*/*")+"]}"))
+	want(t, admitgate(t, args...), 0, "team-b/own Enforce 0 0 1 0")
+	f.wantReports("gate", "team-b/gate.team-b.own.1 0: fail worse")
+	harness.WantText(t, other.kubectl("get", "policyreports", "--output=json"), `"category": "Payments"`)
+	teamServer.WaitLog(t, "call", "name", "worse")
+	for _, call := range teamServer.Log.Find("call") {
+		if call.Text("namespace") != "team-b" || call.Text("resource") != "configmaps" {
+			t.Errorf("the team's server got %v", call)
+		}
+	}
+
+	t.Log("its server is down: its findings stay, and a team cannot fail the Job")
+	teamServer.Kill()
+	want(t, admitgate(t, args...), 0, "team-b/own: nothing listens")
+	f.wantReports("gate", "team-b/gate.team-b.own.1 0: error, fail worse")
+
+	t.Log("the last Backend goes")
+	f.kubectl("delete", "admissionbackend", "for-teams")
 	want(t, admitgate(t, args...), 0)
 	f.wantReports("gate")
 	f.wantReports("canary", "team-a/theirs 0:")

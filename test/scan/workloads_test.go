@@ -35,8 +35,9 @@ func TestAWorkloadIsNamedOnceForAllThatItMade(t *testing.T) {
 
 	t.Run("the example in the docs", func(t *testing.T) {
 		_, shown, _ := strings.Cut(harness.CodeBlocks(t, "docs/scan.md", "console")[0], "\n")
-		if got := f.scan(harness.CodeBlocks(t, "docs/scan.md", "yaml")[0] + "\n  " + patient); got.Stdout != shown+
-			"\n" {
+		got := f.scan(harness.CodeBlocks(t, "docs/scan.md", "yaml")[0] + "\n  " + patient)
+		// A note may follow, on the Backends of other tests.
+		if tables, _, _ := strings.Cut(got.Stdout, "\nNote: --backends left out"); tables != shown+"\n" {
 			t.Errorf("got:\n%s%s", got.Stdout, got.Stderr)
 		}
 	})
@@ -103,4 +104,35 @@ images `+mode+` 1 0 3 0
 			t.Errorf("got %+v", web)
 		}
 	})
+}
+
+func ownedBy(apiVersion, kind, name, uid string) string {
+	return fmt.Sprintf("ownerReferences: [{apiVersion: %s, kind: %s, name: %s, uid: %s, controller: true}]",
+		apiVersion, kind, name, uid)
+}
+
+func TestWhatHasFinishedIsNotHeldAgainstItsOwner(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "history")
+	const template = "template: {spec: {restartPolicy: Never, containers: [{name: app, image: 'old:latest'}]}}"
+	const ended = "'2020-01-01T00:00:00Z'"
+	// With managedBy, the Job controller of another test leaves them alone.
+	failedJob := func(name, owner string) {
+		f.create("{apiVersion: batch/v1, kind: Job, metadata: {name: " + name + ", " + owner + "}, " +
+			"spec: {managedBy: example.com/test, " + template + "}}")
+		f.kubectl("patch", "job", name, "--subresource=status", "--type=merge", "--patch=status: {startTime: "+ended+
+			", conditions: [{type: FailureTarget, status: 'True'}, {type: Failed, status: 'True'}]}")
+	}
+	failedPod := func(name, owner string) {
+		f.create(strings.Replace(pod(name, "old:latest"), "metadata: {", "metadata: {"+owner, 1))
+		f.kubectl("patch", "pod", name, "--subresource=status", "--type=merge", "--patch=status: {phase: Failed}")
+	}
+	failedJob("repaired-1", ownedBy("batch/v1", "CronJob", "repaired", "u1"))
+	failedJob("migration", "")
+	failedPod("evicted", ownedBy("apps/v1", "StatefulSet", "db", "u2")+", ")
+	failedPod("crashed", "")
+
+	jobs := chartCEL.Manifest("images", validations(noLatest), "podTemplates: Enforce")
+	wantResults(t, f.scan(jobs, "-o=json"), 1, "images no-latest Job/migration denied",
+		"images no-latest Pod/crashed denied")
 }

@@ -111,7 +111,7 @@ scan:
   # What it may list besides workloads and the other common resources, such as {apiGroups: [argoproj.io], resources: [rollouts]}.
   # It may not list Secrets unless they are named here.
   read: []
-  extraArgs: []            # such as --skip-resources=events
+  extraArgs: []            # such as --skip-resources=events, or --report-passes for Policy Reporter
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 512Mi}

@@ -62,6 +62,7 @@ metadata:
 rules:
   - {apiGroups: [admitgate.io], resources: [admissionbackends, admissionexceptions, namespacedadmissionbackends], verbs: [list]}
   - {apiGroups: [wgpolicyk8s.io], resources: [policyreports, clusterpolicyreports], verbs: [get, list, create, patch, delete]}
+  - {apiGroups: [openreports.io], resources: [reports, clusterreports], verbs: [get, list, create, patch, delete]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
   # What decides the defaults of a template's Pod, besides LimitRanges and ServiceAccounts.
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}

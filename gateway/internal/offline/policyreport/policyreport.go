@@ -1,9 +1,11 @@
-// Package policyreport turns a scan into the PolicyReports of wgpolicyk8s.io/v1alpha2, and keeps them in a cluster.
+// Package policyreport turns a scan into the reports of wgpolicyk8s.io or openreports.io, and keeps them in a cluster.
 package policyreport
 
 import (
 	"bufio"
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -14,7 +16,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
@@ -36,6 +37,7 @@ const (
 
 // The values of a result.
 const (
+	pass    = "pass"
 	fail    = "fail"
 	warn    = "warn"
 	skip    = "skip"
@@ -43,12 +45,11 @@ const (
 )
 
 var (
-	groupVersion = schema.GroupVersion{Group: "wgpolicyk8s.io", Version: "v1alpha2"}
-	statuses     = map[scan.Status]string{scan.Denied: fail, scan.Noted: warn, scan.Waived: skip}
-	severities   = map[string]string{"info": "info", "warning": "medium", "critical": "critical"}
+	statuses   = map[scan.Status]string{scan.Denied: fail, scan.Noted: warn, scan.Waived: skip, scan.NotJudged: skip}
+	severities = map[string]string{"info": "info", "warning": "medium", "critical": "critical"}
 )
 
-// report is a PolicyReport or a ClusterPolicyReport.
+// report is a namespaced or a cluster-scoped report of either API.
 type report struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
@@ -67,7 +68,8 @@ type summary struct {
 type result struct {
 	Source     string           `json:"source"`
 	Policy     string           `json:"policy"`
-	Rule       string           `json:"rule"`
+	Rule       string           `json:"rule,omitempty"`
+	Category   string           `json:"category,omitempty"`
 	Result     string           `json:"result"`
 	Severity   string           `json:"severity,omitempty"`
 	Message    string           `json:"message"`
@@ -78,6 +80,9 @@ type result struct {
 
 // properties is a map of strings in the schema.
 type properties struct {
+	// ResultID is how Policy Reporter tells a new result from a known one. Without it, the message counts.
+	ResultID  string    `json:"resultID,omitempty"`
+	Help      string    `json:"help,omitempty"`
 	Mode      apis.Mode `json:"mode,omitempty"`
 	Exception string    `json:"exception,omitempty"`
 	FoundIn   string    `json:"foundIn,omitempty"`
@@ -89,33 +94,39 @@ type scope struct{ backend, namespace string }
 
 // Reports are those of one scan.
 type Reports struct {
+	api      API
 	owner    string
 	time     metav1.Timestamp
-	modes    map[string]apis.Mode
-	passed   map[scope]int // has every scope with something to say
+	backends map[string]*scan.Backend
+	passed   map[scope]int               // has every scope with something to say
+	allowed  map[scope][]*scan.Reference // those that passed, if the scan has listed them
 	results  map[scope][]*scan.Result
 	gaps     map[scope][]*scan.Gap
 	wideGaps map[string][]*scan.Gap // by backend: those that may lie in any namespace
 }
 
 // New sorts a scan of one namespace, or with none of the cluster, into reports.
-func New(scanned *scan.Report, owner, namespace string, now time.Time) *Reports {
+func New(scanned *scan.Report, api API, owner, namespace string, now time.Time) *Reports {
 	r := &Reports{
-		owner: owner, time: metav1.Timestamp{Seconds: now.Unix()}, modes: map[string]apis.Mode{},
+		api: api, owner: owner, time: metav1.Timestamp{Seconds: now.Unix()}, backends: map[string]*scan.Backend{},
 		passed: map[scope]int{}, results: map[scope][]*scan.Result{}, gaps: map[scope][]*scan.Gap{},
-		wideGaps: map[string][]*scan.Gap{},
+		wideGaps: map[string][]*scan.Gap{}, allowed: map[scope][]*scan.Reference{},
 	}
 	for _, gap := range scanned.Gaps {
 		if gap.Objects == 0 {
 			r.wideGaps[gap.Backend] = append(r.wideGaps[gap.Backend], gap)
-			r.passed[scope{gap.Backend, namespace}] = 0
+			r.passed[scope{gap.Backend, cmp.Or(scan.NamespaceOf(gap.Backend), namespace)}] = 0
 			continue
 		}
 		s := scope{gap.Backend, gap.Namespace}
 		r.gaps[s] = append(r.gaps[s], gap)
 	}
 	for _, b := range scanned.Backends {
-		r.modes[b.Name] = b.Mode
+		r.backends[b.Name] = &b
+		for _, object := range b.AllowedObjects {
+			s := scope{b.Name, object.Namespace}
+			r.allowed[s] = append(r.allowed[s], object)
+		}
 		for namespace, tally := range b.Namespaces {
 			r.passed[scope{b.Name, namespace}] = tally.Allowed
 		}
@@ -170,34 +181,44 @@ func (r *Reports) gapsIn(s scope) []*scan.Gap {
 	return slices.Concat(r.wideGaps[s.backend], r.gaps[s])
 }
 
-// resultsIn returns the errors of a scope, and then its findings.
+// resultsIn returns the errors of a scope, its findings, and then what passed.
 func (r *Reports) resultsIn(s scope) []result {
 	var results []result
+	b := r.backends[s.backend]
+	add := func(one result, subject string) {
+		one.Source, one.Policy, one.Category, one.Timestamp = source, b.Name, b.Category, r.time
+		one.Properties.ResultID = resultID(r.owner, b.Name, s.namespace, one.Rule, one.Result, subject)
+		results = append(results, one)
+	}
 	for _, gap := range r.gapsIn(s) {
-		results = append(results, result{
-			Source: source, Policy: s.backend, Rule: "not-judged", Result: errored, Message: gap.String(),
-			Timestamp: r.time,
-		})
+		add(result{Rule: "not-judged", Result: errored, Message: gap.String()}, gap.Key())
 	}
 	for _, found := range r.results[s] {
-		details := properties{Mode: r.modes[s.backend], Exception: found.Exception, FoundIn: found.FoundIn}
+		details := properties{Mode: b.Mode, Help: b.Help, Exception: found.Exception, FoundIn: found.FoundIn}
 		if found.Pods > 0 {
 			details.Pods = strconv.Itoa(found.Pods)
 		}
-		results = append(results, result{
-			Source: source, Policy: s.backend, Rule: found.Rule, Result: statuses[found.Status],
-			Severity: severities[found.Findings[0].Severity],
-			Message:  found.Message(), Resources: []scan.Reference{*found.Object}, Properties: details,
-			Timestamp: r.time,
-		})
+		add(result{
+			Rule: found.Rule, Result: statuses[found.Status], Severity: severities[found.Findings[0].Severity],
+			Message: found.Message(), Resources: []scan.Reference{*found.Object}, Properties: details,
+		}, found.Status.String()+" "+found.Object.UID+" "+found.Object.Name)
+	}
+	for _, object := range r.allowed[s] {
+		add(result{Result: pass, Message: "allowed", Resources: []scan.Reference{*object}}, object.UID+" "+object.Name)
 	}
 	return results
+}
+
+// resultID returns a digest of what identifies a result. Policy Reporter needs it to be unique among all reports.
+func resultID(parts ...string) string {
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	return hex.EncodeToString(digest[:12])
 }
 
 // series returns at least one report, and as many as the results need.
 func (r *Reports) series(s scope, results []result) []*report {
 	last := r.empty(s, 1)
-	last.Summary.Pass = r.passed[s]
+	last.Summary.Pass = r.passed[s] - len(r.allowed[s]) // The listed ones are counted where they are added.
 	series := []*report{last}
 	size := 0
 	for _, one := range results {
@@ -215,17 +236,13 @@ func (r *Reports) series(s scope, results []result) []*report {
 
 // empty returns the nth report of a scope. A Backend's name has no dot, so no two share a name.
 func (r *Reports) empty(s scope, n int) *report {
-	kind := "PolicyReport"
-	if s.namespace == "" {
-		kind = "ClusterPolicyReport"
-	}
 	labels := map[string]string{"app.kubernetes.io/managed-by": source, ownerLabel: r.owner, backendLabel: s.backend}
 	if namespace, name, bound := strings.Cut(s.backend, "/"); bound {
 		labels[boundLabel] = namespace
 		labels[backendLabel] = name
 	}
 	return &report{
-		TypeMeta: metav1.TypeMeta{APIVersion: groupVersion.String(), Kind: kind},
+		TypeMeta: metav1.TypeMeta{APIVersion: r.api.String(), Kind: r.api.kindIn(s.namespace)},
 		ObjectMeta: metav1.ObjectMeta{
 			Name: fmt.Sprintf("%s.%s.%d", r.owner, strings.ReplaceAll(s.backend, "/", "."), n), Namespace: s.namespace,
 			Labels: labels,
@@ -236,6 +253,8 @@ func (r *Reports) empty(s scope, n int) *report {
 func (r *report) add(one result) {
 	r.Results = append(r.Results, one)
 	switch one.Result {
+	case pass:
+		r.Summary.Pass++
 	case fail:
 		r.Summary.Fail++
 	case warn:

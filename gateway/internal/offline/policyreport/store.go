@@ -8,13 +8,13 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
@@ -27,20 +27,18 @@ import (
 // requestTimeout is twice the apiserver's own limit on a request.
 const requestTimeout = 2 * time.Minute
 
-var (
-	namespacedReports = groupVersion.WithResource("policyreports")
-	clusterReports    = groupVersion.WithResource("clusterpolicyreports")
-)
-
 // Store is the reports of one owner in a cluster.
 type Store struct {
+	// API is the one in which they are kept.
+	API     API
 	objects dynamic.Interface
 	// names are those of the reports that were there before the scan.
 	names map[scope][]string
 }
 
 // Open finds an owner's reports in a namespace, or with none in the whole cluster.
-func Open(ctx context.Context, config *rest.Config, owner, namespace string) (*Store, error) {
+// It takes the first of the APIs that the cluster serves.
+func Open(ctx context.Context, config *rest.Config, candidates []API, owner, namespace string) (*Store, error) {
 	config = rest.CopyConfig(config)
 	config.Timeout = requestTimeout
 	objects, objectsErr := dynamic.NewForConfig(config)
@@ -48,14 +46,25 @@ func Open(ctx context.Context, config *rest.Config, owner, namespace string) (*S
 	if err := errors.Join(objectsErr, metaErr); err != nil {
 		return nil, err
 	}
-	s := &Store{objects: objects, names: map[scope][]string{}}
-	resources := []schema.GroupVersionResource{namespacedReports}
-	if namespace == "" {
-		resources = append(resources, clusterReports)
+	var missing []string
+	for _, api := range candidates {
+		s := &Store{API: api, objects: objects, names: map[scope][]string{}}
+		switch err := s.findNames(ctx, meta, owner, namespace); {
+		case err == nil:
+			return s, nil
+		case !apierrors.IsNotFound(err):
+			return nil, fmt.Errorf("cannot list the reports: %w", err)
+		}
+		missing = append(missing, api.String())
 	}
-	for _, resource := range resources {
+	return nil, fmt.Errorf("the cluster does not serve the reports of %s: install the CRDs",
+		strings.Join(missing, " or "))
+}
+
+func (s *Store) findNames(ctx context.Context, meta metadata.Interface, owner, namespace string) error {
+	for _, kind := range slices.Compact([]string{s.API.kind, s.API.kindIn(namespace)}) {
 		pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return meta.Resource(resource).Namespace(namespace).List(ctx, options)
+			return meta.Resource(s.API.resourceOf(kind)).Namespace(namespace).List(ctx, options)
 		})
 		err := pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: ownerLabel + "=" + owner},
 			func(object runtime.Object) error {
@@ -64,15 +73,11 @@ func Open(ctx context.Context, config *rest.Config, owner, namespace string) (*S
 				s.names[key] = append(s.names[key], found.Name)
 				return nil
 			})
-		if apierrors.IsNotFound(err) {
-			return nil, fmt.Errorf("the cluster does not serve %s in %s: install the CRDs of PolicyReports",
-				resource.Resource, groupVersion)
-		}
 		if err != nil {
-			return nil, fmt.Errorf("cannot list the reports: %w", err)
+			return err
 		}
 	}
-	return s, nil
+	return nil
 }
 
 // Write puts the reports in place of the earlier ones. A namespace that refuses its own holds up no other.
@@ -99,10 +104,7 @@ func isGone(err error) bool {
 
 // writeScope removes a finding, or a report, only if the scan of that scope was complete.
 func (s *Store) writeScope(ctx context.Context, reports *Reports, in scope) error {
-	client := s.objects.Resource(namespacedReports).Namespace(in.namespace)
-	if in.namespace == "" {
-		client = s.objects.Resource(clusterReports)
-	}
+	client := s.objects.Resource(s.API.resourceOf(s.API.kindIn(in.namespace))).Namespace(in.namespace)
 	results := reports.resultsIn(in)
 	complete := len(reports.gapsIn(in)) == 0
 	if !complete {
@@ -173,7 +175,7 @@ func carryOver(results, earlier []result) []result {
 	seen := map[key]bool{}
 	var merged []result
 	for i, one := range slices.Concat(results, earlier) {
-		if len(one.Resources) == 0 { // an error, which holds only for its own scan
+		if len(one.Resources) == 0 || one.Result == pass { // An error or a pass holds only for its own scan.
 			if i < len(results) {
 				merged = append(merged, one)
 			}

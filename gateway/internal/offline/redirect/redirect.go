@@ -44,12 +44,35 @@ func Once(
 	if err != nil {
 		return err
 	}
+	return options.activate(ctx, targets, desired, dialer, use)
+}
+
+// Both is Once for two sets of Backends. A FROM need fit only one of them.
+func Both(
+	ctx context.Context, options Options, first, second *source.Desired, dialer *dial.Dialer,
+	use func(first, second *reconcile.Snapshot, notes []string) error,
+) error {
+	targets, err := options.targets(slices.Concat(first.Backends, second.Backends))
+	if err != nil {
+		return err
+	}
+	return options.activate(ctx, targets, first, dialer, func(a *reconcile.Snapshot, notes []string) error {
+		return options.activate(ctx, targets, second, dialer, func(b *reconcile.Snapshot, more []string) error {
+			return use(a, b, slices.Compact(slices.Sorted(slices.Values(slices.Concat(notes, more)))))
+		})
+	})
+}
+
+func (o *Options) activate(
+	ctx context.Context, targets map[string]string, desired *source.Desired, dialer *dial.Dialer,
+	use func(s *reconcile.Snapshot, notes []string) error,
+) (err error) {
 	r := &redirector{dialer: dialer, hosts: map[string]string{}}
 	redirected := *desired
 	redirected.Backends = slices.Clone(desired.Backends)
 	moved := map[[2]string][]string{} // the Backends, by new and old address
 	for i, b := range desired.Backends {
-		to := cmp.Or(targets[b.Name], targets[addressOf(b)], options.bundledFor(b))
+		to := cmp.Or(targets[b.Name], targets[addressOf(b)], o.bundledFor(b))
 		if to == "" || b.Invalid != nil {
 			continue
 		}

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/control/reconcile"
@@ -15,18 +18,17 @@ import (
 )
 
 // prepare returns the Backends in Backend order, matching as they would behind a registration, and then the bindings.
-// A Backend that cannot be called is Blocked, and such a binding is a gap.
-func (s *scanner) prepare(snapshot *reconcile.Snapshot) (backends []*backend.Backend) {
-	for i := range snapshot.States {
-		state := &snapshot.States[i]
+// One that cannot be called is Blocked.
+func (s *survey) prepare() (backends []*backend.Backend) {
+	for i := range s.snapshot.States {
+		state := &s.snapshot.States[i]
 		spec := &state.Desired.Spec
 		if spec.IsShadow() {
 			s.note(state.Desired.Name + " judged nothing: it is a shadow of " + spec.ShadowOf + ".")
 			continue
 		}
 		if spec.IsOffer() && state.Serving != nil {
-			s.note(state.Desired.Name +
-				" is an offer. Only its bindings judge: those in --backends, or else those in the namespace of -n.")
+			s.note(state.Desired.Name + " is an offer, so only its bindings judge.")
 			continue
 		}
 		b, problem := s.usable(state.Serving, state.Held)
@@ -36,20 +38,19 @@ func (s *scanner) prepare(snapshot *reconcile.Snapshot) (backends []*backend.Bac
 		backends = append(backends, b.WithExemptions())
 	}
 	slices.SortFunc(backends, backend.Compare)
-	for i := range snapshot.BindingStates {
-		state := &snapshot.BindingStates[i]
-		if b, problem := s.usable(state.Serving, state.Held); problem != nil {
-			s.addBackend(state.Desired.Key(), state.Desired.Spec.Mode.CappedBy(apis.Enforce))
-			s.addGap(Gap{Backend: state.Desired.Key(), Message: verdict.Line(problem.Error(), maxMessage)})
-		} else {
-			backends = append(backends, b)
+	for i := range s.snapshot.BindingStates {
+		state := &s.snapshot.BindingStates[i]
+		b, problem := s.usable(state.Serving, state.Held)
+		if problem != nil {
+			b = s.blockedBinding(state, problem)
 		}
+		backends = append(backends, b)
 	}
 	return backends
 }
 
 // usable returns a backend with its matchConditions, or why it cannot be called.
-func (s *scanner) usable(b *backend.Backend, held error) (*backend.Backend, error) {
+func (s *survey) usable(b *backend.Backend, held error) (*backend.Backend, error) {
 	switch {
 	case b == nil:
 		return nil, held
@@ -75,22 +76,55 @@ func blocked(state *reconcile.BackendState, problem error) *backend.Backend {
 	return backend.New(config, description, nil).WithProblem(problem, true)
 }
 
-// validators returns those that can be called, all on the shared route. Any other that may validate is a gap.
-func (s *scanner) validators(backends []*backend.Backend) []*backend.Backend {
-	var validators []*backend.Backend
+// blockedBinding has only the name and the mode of a binding, and whether it may judge templates.
+func (s *survey) blockedBinding(state *reconcile.BindingState, problem error) *backend.Backend {
+	config := &apis.AdmissionBackend{
+		ObjectMeta: metav1.ObjectMeta{Name: state.Desired.Key()},
+		Spec:       apis.Spec{Mode: state.Desired.Spec.Mode.CappedBy(apis.Enforce)},
+	}
+	if offer := s.snapshot.State(state.Desired.Spec.BackendName); offer != nil {
+		config.Spec.PodTemplates = offer.Desired.Spec.PodTemplates
+	}
+	return backend.New(config, nil, nil).InRole(routing.Validate).WithProblem(problem, true)
+}
+
+// enlist adds the backends that may play a role to the report, and returns those that can be called.
+// Each of the others is a gap.
+func (s *survey) enlist(backends []*backend.Backend, role backendv1.Role) (callable []*backend.Backend) {
 	for _, b := range backends {
-		if !b.MayPlay(routing.Validate) {
+		if !b.MayPlay(role) {
 			continue
 		}
-		s.addBackend(b.Name(), b.Mode)
+		s.addBackend(Backend{Name: b.Name(), Mode: b.Mode, Help: b.Help, Category: s.categoryOf(b)})
 		if b.Blocked {
 			s.addGap(Gap{Backend: b.Name(), Message: verdict.Line(b.Problem.Error(), maxMessage)})
-			continue
+		} else {
+			callable = append(callable, b)
 		}
-		// Every violation that a scan finds is an existing one.
-		validators = append(validators, routing.Share(b).InRole(routing.Validate).DenyingExisting())
 	}
-	return validators
+	return callable
+}
+
+// categoryLabel is the label of an AdmissionBackend that names the category of its results.
+const categoryLabel = apis.Group + "/category"
+
+func (s *survey) categoryOf(b *backend.Backend) string {
+	category := "Cluster policies"
+	if NamespaceOf(b.Name()) != "" {
+		category = "Team policies"
+	}
+	if state := s.snapshot.State(cmp.Or(b.Offer, b.Name())); state != nil {
+		return cmp.Or(state.Desired.Labels[categoryLabel], category)
+	}
+	return category
+}
+
+// NamespaceOf returns the namespace in the name of a binding, and "" for the name of a Backend.
+func NamespaceOf(name string) string {
+	if namespace, _, bound := strings.Cut(name, "/"); bound {
+		return namespace
+	}
+	return ""
 }
 
 // mutators returns those that make a template into the Pod that is judged, each where a

@@ -8,7 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 )
 
@@ -18,11 +17,11 @@ const maxFindings = 10
 // collector gathers a report, whose content does not depend on the order in which objects are judged.
 // Of an object that is allowed it keeps only the name.
 type collector struct {
-	objects int // only the goroutine that lists touches it
+	listAllowed bool
 
 	mu       sync.Mutex
 	backends []Backend
-	position map[string]int // in backends, by name
+	position map[string]int32 // in backends, by name
 	subjects map[subjectID]*subject
 	gaps     map[gapKey]*Gap
 	notes    sets.Set[string]
@@ -34,8 +33,24 @@ type subjectID struct{ namespace, name, uid string }
 // subject is an object, or a workload with all that it made.
 type subject struct {
 	Reference
-	statuses []Status  // by the backend's position
+	// statuses has only the backends that judged it, since a cluster may have thousands of bindings.
+	statuses []backendStatus
 	results  []*Result // in the order of compareRules
+}
+
+type backendStatus struct {
+	position int32 // in collector.backends
+	status   Status
+}
+
+// worsen raises the subject's status with a backend.
+func (s *subject) worsen(position int32, status Status) {
+	i := slices.IndexFunc(s.statuses, func(known backendStatus) bool { return known.position == position })
+	if i < 0 {
+		s.statuses = append(s.statuses, backendStatus{position, status})
+	} else {
+		s.statuses[i].status = max(s.statuses[i].status, status)
+	}
 }
 
 type gapKey struct {
@@ -43,17 +58,18 @@ type gapKey struct {
 	cause                        verdict.Cause
 }
 
-func newCollector() *collector {
+func newCollector(listAllowed bool) *collector {
 	return &collector{
-		position: map[string]int{}, subjects: map[subjectID]*subject{}, gaps: map[gapKey]*Gap{},
-		notes: sets.New[string](),
+		listAllowed: listAllowed, position: map[string]int32{}, subjects: map[subjectID]*subject{},
+		gaps: map[gapKey]*Gap{}, notes: sets.New[string](),
 	}
 }
 
 // addBackend must precede the first object.
-func (c *collector) addBackend(name string, mode apis.Mode) {
-	c.position[name] = len(c.backends)
-	c.backends = append(c.backends, Backend{Name: name, Mode: mode, Namespaces: map[string]*Tally{}})
+func (c *collector) addBackend(b Backend) {
+	b.Namespaces = map[string]*Tally{}
+	c.position[b.Name] = int32(len(c.backends))
+	c.backends = append(c.backends, b)
 }
 
 func (c *collector) note(texts ...string) {
@@ -85,12 +101,11 @@ func (c *collector) add(top, object Reference, statuses map[string]Status, resul
 	id := subjectID{top.Namespace, top.Name, top.UID}
 	s := c.subjects[id]
 	if s == nil {
-		s = &subject{Reference: top, statuses: make([]Status, len(c.backends))}
+		s = &subject{Reference: top, statuses: make([]backendStatus, 0, len(statuses))}
 		c.subjects[id] = s
 	}
 	for name, status := range statuses {
-		i := c.position[name]
-		s.statuses[i] = max(s.statuses[i], status)
+		s.worsen(c.position[name], status)
 	}
 	for _, result := range results {
 		result.Object = &s.Reference
@@ -123,6 +138,7 @@ func byRule(results []*Result) []*Result {
 			continue
 		}
 		last := joined[len(joined)-1]
+		last.force = max(last.force, result.force)
 		if len(last.Findings) < maxFindings && !slices.Contains(last.Findings, result.Findings[0]) {
 			last.Findings = append(last.Findings, result.Findings[0])
 		}
@@ -135,38 +151,46 @@ func merge(known, next *Result) *Result {
 	if known == nil {
 		return next
 	}
-	pods := known.Pods + next.Pods
+	pods, force := known.Pods+next.Pods, max(known.force, next.force)
 	if next.FoundIn < known.FoundIn {
 		known = next
 	}
-	known.Pods = pods
+	known.Pods, known.force = pods, force
 	return known
 }
 
-func (c *collector) report() *Report {
-	r := &Report{Objects: c.objects}
+func compareObjects(a, b *Reference) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name),
+		cmp.Compare(a.UID, b.UID))
+}
+
+func (c *collector) report(objects int) *Report {
+	r := &Report{Objects: objects}
 	for _, s := range c.subjects {
 		r.Results = append(r.Results, s.results...)
-		for i, status := range s.statuses {
-			c.backends[i].add(s.Namespace, status)
+		for _, judged := range s.statuses {
+			b := &c.backends[judged.position]
+			b.add(s.Namespace, judged.status)
+			if c.listAllowed && judged.status.isAllowed() {
+				b.AllowedObjects = append(b.AllowedObjects, &s.Reference)
+			}
 		}
 	}
 	r.Backends = slices.SortedFunc(slices.Values(c.backends), func(a, b Backend) int {
 		return cmp.Compare(a.Name, b.Name)
 	})
 	slices.SortFunc(r.Results, func(a, b *Result) int {
-		return cmp.Or(
-			cmp.Compare(a.Backend, b.Backend), cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Object.Namespace,
-				b.Object.Namespace),
-			cmp.Compare(a.Object.Kind, b.Object.Kind), cmp.Compare(a.Object.Name, b.Object.Name),
-			cmp.Compare(a.Object.UID, b.Object.UID), cmp.Compare(b.Status, a.Status))
+		return cmp.Or(cmp.Compare(a.Backend, b.Backend), cmp.Compare(a.Rule, b.Rule),
+			compareObjects(a.Object, b.Object), cmp.Compare(b.Status, a.Status))
 	})
 	r.Gaps = slices.SortedFunc(maps.Values(c.gaps), func(a, b *Gap) int {
 		return cmp.Or(cmp.Compare(a.Backend, b.Backend), cmp.Compare(a.Resource, b.Resource),
 			cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.cause, b.cause))
 	})
+	incomplete := namesOf(r.Gaps, func(gap *Gap) string { return gap.Backend })
 	for _, b := range r.Backends {
-		if b.Tally == (Tally{}) && !slices.ContainsFunc(r.Gaps, func(gap *Gap) bool { return gap.Backend == b.Name }) {
+		slices.SortFunc(b.AllowedObjects, compareObjects)
+		if b.Tally == (Tally{}) && !incomplete.Has(b.Name) {
 			c.note(b.Name + " judged nothing: its rules for CREATE and UPDATE, its selectors and its matchConditions " +
 				"fit no object in this scan.")
 		}

@@ -1,17 +1,20 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/admitgate/admitgate/gateway/internal/control/source"
 )
 
 // FromCluster returns a cluster's exceptions, and its Backends as they were last written, whatever is in force.
-// In some namespaces it adds the bindings that are in force.
+// It adds the bindings that are in force in some namespaces, where "" stands for all.
 func FromCluster(ctx context.Context, cluster *source.Cluster, namespaces ...string) (*source.Desired, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
@@ -33,7 +36,7 @@ func FromCluster(ctx context.Context, cluster *source.Cluster, namespaces ...str
 	for _, namespace := range namespaces {
 		bindings, err := cluster.Bindings.Live(ctx, namespace)
 		if err != nil {
-			return nil, fmt.Errorf("cannot list the bindings in %s: %w", namespace, err)
+			return nil, fmt.Errorf("cannot list the bindings in %s: %w", cmp.Or(namespace, "the cluster"), err)
 		}
 		desired.Bindings = append(desired.Bindings, inForce(bindings, backends)...)
 	}
@@ -67,21 +70,31 @@ func FromFiles(
 	}
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
+	own := files.Desired()
+	notes = leftOut(ctx, cluster, own)
 	stored, err := cluster.Exceptions.Live(ctx, "")
 	// Whoever runs one namespace may try a policy on it. Without exceptions a scan can only deny more.
 	if apierrors.IsForbidden(err) {
-		return files.Desired(), []string{
-			"The cluster's exceptions waived nothing, as this user may not list them.",
-		}, nil
+		return own, append(notes, "The cluster's exceptions waived nothing, as this user may not list them."), nil
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot list the cluster's exceptions: %w", err)
 	}
-	own := files.Desired().Exceptions
-	stored = slices.DeleteFunc(stored, func(e *source.Exception) bool {
-		return slices.ContainsFunc(own, func(other *source.Exception) bool { return other.Name == e.Name })
-	})
 	return &source.Desired{
-		Backends: files.Desired().Backends, Bindings: files.Desired().Bindings, Exceptions: slices.Concat(own, stored),
-	}, nil, nil
+		Backends: own.Backends, Bindings: own.Bindings, Exceptions: replaced(stored, own.Exceptions, exceptionName),
+	}, notes, nil
+}
+
+// leftOut returns a note on those of a cluster's Backends that some candidates neither hold nor replace.
+func leftOut(ctx context.Context, cluster *source.Cluster, candidates *source.Desired) (notes []string) {
+	const consequence = "A mutator among them may repair what is denied here. scan --overlay keeps them."
+	stored, _, err := cluster.Live(ctx)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return []string{"--backends left out the cluster's Backends, which could not be listed. " + consequence}
+	}
+	names := sets.List(namesOf(stored, backendName).Difference(namesOf(candidates.Backends, backendName)))
+	if len(names) == 0 {
+		return nil
+	}
+	return []string{"--backends left out the cluster's " + strings.Join(names, ", ") + ". " + consequence}
 }

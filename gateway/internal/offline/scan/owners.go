@@ -3,10 +3,12 @@ package scan
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/admitgate/admitgate/internal/jsondoc"
@@ -71,6 +73,26 @@ func isOldRevision(object *jsondoc.Value) bool {
 	}
 	controller, _ := controllerOf(object)
 	return controller.kind() == deployment && string(object.Get("spec", "replicas").Bytes()) == "0"
+}
+
+// isFinishedChild reports whether an object is a Pod or a Job that has ended, and that a controller keeps as history.
+// Its faults, too, would stay on its owner after that was repaired.
+func isFinishedChild(object *jsondoc.Value) bool {
+	if controller, found := controllerOf(object); !found || controller.kind() == node {
+		return false
+	}
+	switch referenceTo(object).kind() {
+	case pod:
+		phase := corev1.PodPhase(object.Get("status", "phase").Text())
+		return phase == corev1.PodSucceeded || phase == corev1.PodFailed
+	case job:
+		return slices.ContainsFunc(object.Get("status", "conditions").Items(), func(condition *jsondoc.Value) bool {
+			name := batchv1.JobConditionType(condition.Get("type").Text())
+			return (name == batchv1.JobComplete || name == batchv1.JobFailed) &&
+				condition.Get("status").Text() == string(corev1.ConditionTrue)
+		})
+	}
+	return false
 }
 
 // owners finds the workload behind an object. It may be used concurrently.

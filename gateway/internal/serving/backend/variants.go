@@ -94,6 +94,12 @@ func (b Backend) FailingClosed() *Backend {
 	return &b
 }
 
+// Enforcing returns the backend in Enforce mode, for a command that shows what it would do there.
+func (b Backend) Enforcing() *Backend {
+	b.Mode = apis.Enforce
+	return &b
+}
+
 // InRole returns the backend in only one of its roles.
 func (b Backend) InRole(role backendv1.Role) *Backend {
 	b.Roles = []backendv1.Role{role}

@@ -1,0 +1,188 @@
+package scan
+
+import (
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/admitgate/admitgate/internal/harness"
+)
+
+var backendsServed sync.Once
+
+// serveBackends installs the gateway's CRDs, in such a way that a release of the chart can take them over.
+func (f *fixture) serveBackends() {
+	backendsServed.Do(func() {
+		crds := "--filename=" + harness.Path(f.t, "deploy/helm/admitgate/generated/crd.yaml")
+		f.kubectl("apply", "--server-side", "--field-manager=helm", crds)
+		f.kubectl("wait", "--for=condition=Established", "--timeout=80s", crds)
+	})
+}
+
+// install applies Backends with the label by which scanCluster selects them.
+func (f *fixture) install(manifests string) {
+	f.t.Helper()
+	f.serveBackends()
+	labelled := strings.ReplaceAll(manifests, "metadata: {", "metadata: {labels: {test: "+f.namespace+"}, ")
+	f.KubectlWith(f.t, labelled, "apply").OK(f.t)
+}
+
+// scanCluster runs the command on the namespace, with the Backends that the test has installed.
+func (f *fixture) scanCluster(args ...string) harness.Result {
+	f.t.Helper()
+	return admitgate(f.t, append([]string{
+		"scan", "--kubeconfig", f.Kubeconfig, "--bundled", "--namespace", f.namespace,
+		"--backend-selector=test=" + f.namespace,
+	}, args...)...)
+}
+
+// overlay returns the flag for a file with the manifests.
+func (f *fixture) overlay(manifests string) string {
+	return "--overlay=" + harness.WriteFile(f.t, filepath.Join(f.t.TempDir(), "overlay.yaml"), manifests)
+}
+
+func offer(name, resource string) string {
+	return fmt.Sprintf("---\n{apiVersion: admitgate.io/v1, kind: AdmissionBackend, metadata: {name: %s}, "+
+		"spec: {bundled: cel, %s, offeredTo: {namespaceSelector: {}}, rules: [%s]}}\n", name, patient, rule(resource))
+}
+
+func bindingSpec(offer, params string) string {
+	return fmt.Sprintf("{backendName: %s, params: %s}", offer, params)
+}
+
+func binding(name, spec string) string {
+	return fmt.Sprintf(
+		"---\n{apiVersion: admitgate.io/v1, kind: NamespacedAdmissionBackend, metadata: {name: %s}, spec: %s}\n",
+		name, spec)
+}
+
+// bind stores a binding with the status that a gateway gives to one in force.
+func (f *fixture) bind(name, spec string) {
+	f.t.Helper()
+	f.create(binding(name, spec))
+	f.kubectl("patch", "namespacedadmissionbackend", name, "--subresource=status", "--type=merge",
+		"--patch=status: {mode: Enforce, applied: {generation: 1, spec: "+spec+"}}")
+}
+
+func TestWhatAChangedPolicyWouldNewlyDenyOrAllow(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "store")
+	f.create(pod("cache", "redis:7"), pod("debug", "example.com/debug:latest"), pod("web", "example.com/web:1"))
+	documents := harness.CodeBlocks(t, "docs/scan.md", "yaml")
+	current, changed := documents[0]+"\n  "+patient+"\n", documents[1]+"\n  "+patient+"\n"
+	gone := harness.StartScripted(t)
+	gone.Kill()
+	f.install(current + gone.Manifest("unrelated"))
+
+	t.Run("the example in the docs", func(t *testing.T) {
+		var lists atomic.Int32
+		kubeconfig := f.proxy(func(w http.ResponseWriter, r *http.Request, apiserver http.Handler) {
+			if strings.HasSuffix(r.URL.Path, "/pods") {
+				lists.Add(1)
+			}
+			apiserver.ServeHTTP(w, r)
+		})
+		command, shown, _ := strings.Cut(harness.CodeBlocks(t, "docs/scan.md", "console")[1], "\n")
+		dir := filepath.Dir(harness.WriteFile(t, filepath.Join(t.TempDir(), "changed.yaml"), changed))
+		got := harness.Command{
+			Path: harness.Binary(t, "cmd/admitgate"), Dir: dir, Env: []string{"KUBECONFIG=" + kubeconfig},
+			Args: append(strings.Fields(command)[2:], "--backend-selector=test=store"),
+		}.Run(t)
+		if got.Stdout != shown+"\n" || got.Code != 1 || lists.Load() != 1 {
+			t.Errorf("after %d lists, got %+v", lists.Load(), got)
+		}
+	})
+	diff := func(manifests string, args ...string) harness.Result {
+		return f.scanCluster(append(args, "--diff", f.overlay(manifests))...)
+	}
+	t.Run("no change", func(t *testing.T) {
+		want(t, diff(current), 0, "images Warn 0 0 1 2 0")
+	})
+	t.Run("a stronger mode", func(t *testing.T) {
+		want(t, diff(strings.Replace(current, "Warn", "Enforce", 1)), 1, "Pod/debug denied (Warn) denied pin the image",
+			"images Warn -> Enforce 1 0 0 2 0")
+	})
+	t.Run("a new Backend at another address", func(t *testing.T) {
+		want(t, diff(gone.Manifest("second", validations(noLatest)), "--use=second=cel", "-o=json"), 1,
+			`"newlyDenied": 1`, `"before": "allowed"`, `"after": "denied"`)
+		want(t, diff(current, "--use=third=cel"), 2, "no Backend has the name or address third")
+	})
+	t.Run("an exception", func(t *testing.T) {
+		want(t, diff(exception("soon", "images", "store", "2999")), 1, "Pod/debug denied (Warn) waived by soon",
+			"images Warn 0 1 0 2 0")
+	})
+	t.Run("what is not judged is not unchanged", func(t *testing.T) {
+		broken := validation("no-latest", rule("/v1/pods"), "object.absent == 1")
+		for _, manifest := range []string{
+			gone.Manifest("images", "mode: Warn"), chartCEL.Manifest("images", "mode: Warn", validations(broken)),
+		} {
+			want(t, diff(manifest), 2, "Pod/debug denied (Warn) not judged", "images Warn 0 0 0 0 3",
+				"images: with the overlay")
+		}
+		want(t, diff(chartCEL.Manifest("unrelated", validations(noLatest))), 2, "Pod/debug not judged denied",
+			"unrelated Enforce 0 0 0 0 3", "unrelated: without the overlay")
+	})
+	t.Run("flags that do not go together", func(t *testing.T) {
+		overlay := f.overlay(changed)
+		want(t, f.scanCluster("--diff"), 2, "--diff needs --overlay")
+		want(t, f.scanCluster(overlay, "--write-reports=draft"), 2, "--write-reports cannot go with")
+		want(t, f.scan(current, overlay), 2, "--overlay cannot go with --backends")
+		want(t, diff(changed, "-o=policyreport"), 2, "as a table or as JSON")
+		want(t, diff(exception("stray", "absent", "store", "2999")), 2, "the overlay affects no validator")
+	})
+}
+
+func TestAnOverlayKeepsTheRestOfTheCluster(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "layers")
+	f.kubectl("create", "deployment", "idle", "--image=idle:latest", "--replicas=0")
+	f.create(configMap("plain", ""))
+	scripted := harness.StartScripted(t)
+	pin := func(image string) string {
+		return scripted.Manifest("pin", patient, "params: {patch: [{op: replace, path: /spec/containers/0/image, "+
+			"value: '"+image+"'}], rules: ["+rule("/v1/pods")+"]}")
+	}
+	templates := chartCEL.Manifest("pinned", validations(noLatest), "podTemplates: Enforce")
+	f.install(pin("a:1") + templates + chartCEL.Manifest("owners", validations(teamed)) +
+		offer("for-layers", "/v1/configmaps") + exception("moved", "owners", "layers", "2999"))
+	f.bind("own", bindingSpec("for-layers", "{validations: ["+teamed+"]}"))
+
+	wantResults(t, f.scanCluster(f.overlay(templates), "-o=json"), 1, "layers/own team ConfigMap/plain denied",
+		"owners team ConfigMap/plain waived")
+	want(t, f.scan(templates), 1, "Deployment/idle denied", "--backends left out", "pin", "--overlay")
+
+	lenient := bindingSpec("for-layers", "{validations: ["+validation("team", rule("/v1/configmaps"), "true")+"]}")
+	replacing := f.overlay(binding("own", lenient) + exception("moved", "owners", "layers", "2001") + pin("a:latest"))
+	wantResults(t, f.scanCluster(replacing, "-o=json"), 1, "owners team ConfigMap/plain denied",
+		"pinned no-latest Deployment/idle denied")
+	want(t, f.scanCluster(replacing, "--diff"), 1, "layers/own team layers ConfigMap/plain denied allowed",
+		"owners team layers ConfigMap/plain waived by moved denied", "Deployment/idle allowed denied")
+}
+
+func TestARuleAboutWhoWritesIsNotJudged(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "writers")
+	f.create(configMap("locked", "team: a, locked: x"), configMap("open", "team: a"), configMap("stray", "locked: x"))
+	onlyAlice := validation("only-alice", rule("/v1/configmaps"),
+		"!has(object.metadata.labels.locked) || request.userInfo.username == 'alice'")
+	notBob := validation("not-bob", rule("/v1/configmaps"), "request.userInfo.username != 'bob'")
+	backends := chartCEL.Manifest("writers", validations(onlyAlice, teamed))
+
+	wantResults(t, f.scan(backends, "-o=json"), 1, "writers only-alice ConfigMap/locked not-judged",
+		"writers only-alice ConfigMap/stray not-judged", "writers team ConfigMap/stray denied")
+	want(t, f.scan(chartCEL.Manifest("writers", validations(notBob))), 0, "writers Enforce 0 0 0 0 3",
+		"writers: the rule not-bob, for 3 objects", "--as")
+	wantResults(t, f.scan(backends, "-o=json", "--as=alice"), 1, "writers team ConfigMap/stray denied")
+	reports := f.scan(chartCEL.Manifest("writers", validations(notBob)), "-o=policyreport", "--report-passes")
+	want(t, reports, 0, "skip: 3", "pass: 0")
+	wantAbsent(t, reports.Stdout, "result: pass")
+
+	diff := []string{"--diff", f.overlay(chartCEL.Manifest("writers", validations(notBob)))}
+	f.serveBackends()
+	want(t, f.scanCluster(diff...), 2, "writers Enforce 0 0 0 0 3", "--as")
+	want(t, f.scanCluster(append(diff, "--as=bob")...), 1, "writers Enforce 3 0 0 0 0")
+}
