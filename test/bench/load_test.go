@@ -198,4 +198,7 @@ func (b *bench) checkHits(s *setUp, hits float64) {
 	if s.pods != repeated && hits > 0 {
 		b.Fatalf("%s: the requests should be distinct, but %v answers were reused", s.name, hits)
 	}
+	if s.pods == repeated && s.gateway != nil && hits == 0 {
+		b.Fatalf("%s: the Pods are repeated, but no answer was reused", s.name)
+	}
 }

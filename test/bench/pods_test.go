@@ -74,11 +74,12 @@ func (b *bench) objectOf(review []byte) []byte {
 	return decoded.Request.Object.Raw
 }
 
-// pod returns the Pod of podReview as the ReplicaSet controller would send it.
+// pod returns the Pod of podReview as the ReplicaSet controller would send it. Its generateName has no serial, so
+// that the check for reused answers shows whether the Pods differ in what the backends read.
 func (b *bench) pod() []byte {
 	var stored corev1.Pod
 	harness.Check(b, json.Unmarshal(b.objectOf(b.podReview(0)), &stored))
-	const replicaSet = "web-" + serial
+	const replicaSet = "web-5d78c9869d"
 	pod, err := json.Marshal(corev1.Pod{TypeMeta: stored.TypeMeta, Spec: stored.Spec, ObjectMeta: metav1.ObjectMeta{
 		GenerateName: replicaSet + "-", Labels: stored.Labels, Annotations: stored.Annotations,
 		OwnerReferences: []metav1.OwnerReference{{
