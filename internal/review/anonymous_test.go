@@ -18,7 +18,8 @@ func podUpdate(t *testing.T, word string) *review.Review {
 	pod := fmt.Sprintf(`{"kind":"Pod","metadata":{"name":"name-%s","generateName":"web-","uid":"uid-%[1]s"},`+
 		`"spec":{"hostPID":true}}`, word)
 	r, err := review.Parse(fmt.Appendf(nil, `{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1","request":{`+
-		`"uid":"review-%s","name":"name-%[1]s","namespace":"shop","operation":"UPDATE","userInfo":{"username":"%[1]s"},`+
+		`"uid":"review-%s","name":"name-%[1]s","namespace":"shop","operation":"UPDATE",`+
+		`"userInfo":{"username":"%[1]s"},`+
 		`"resource":{"version":"v1","resource":"pods"},"options":{"fieldManager":"%[1]s"},`+
 		`"object":%[2]s,"oldObject":%[2]s}}`, word, pod))
 	if err != nil {
@@ -68,8 +69,10 @@ func TestTheSealCoversEveryField(t *testing.T) {
 		request, field := &backendv1.Request{}, fields.Get(i)
 		message := request.ProtoReflect()
 		value := map[protoreflect.Kind]protoreflect.Value{
-			protoreflect.StringKind: protoreflect.ValueOf("x"), protoreflect.BytesKind: protoreflect.ValueOf([]byte("x")),
-			protoreflect.BoolKind: protoreflect.ValueOf(true), protoreflect.EnumKind: protoreflect.ValueOfEnum(1),
+			protoreflect.StringKind: protoreflect.ValueOf("x"),
+			protoreflect.BytesKind:  protoreflect.ValueOf([]byte("x")),
+			protoreflect.BoolKind:   protoreflect.ValueOf(true),
+			protoreflect.EnumKind:   protoreflect.ValueOfEnum(1),
 		}[field.Kind()]
 		switch {
 		case field.IsList():

@@ -85,7 +85,8 @@ func TestAnswersAreReusableUnlessAnExpressionNeedsWhatIsLeftOut(t *testing.T) {
 			harness.Check(t, err)
 			if d.GetWhyNotReusable() != c.whyNot || (d.GetReuseMillis() > 0) != (c.whyNot == "") ||
 				slices.Contains(d.GetReads(), namePointer) != c.readsName {
-				t.Errorf("it describes %d ms, %q and the reads %q", d.GetReuseMillis(), d.GetWhyNotReusable(), d.GetReads())
+				t.Errorf("it describes %d ms, %q and the reads %q",
+					d.GetReuseMillis(), d.GetWhyNotReusable(), d.GetReads())
 			}
 			request := createPod()
 			request.Anonymous = true

@@ -92,8 +92,8 @@ func (c *Call) reuseOrSend(ctx context.Context, timeout time.Duration) {
 	}
 }
 
-// awaitEqualCall returns the answer of another review's call, or nil. The wait is brief, and leaves the caller its whole
-// timeout. Otherwise a requester could end a call early, with a short deadline, and so make others' calls fail open.
+// awaitEqualCall returns the answer of another review's call, or nil. The wait is brief, and leaves the caller its
+// whole timeout. Otherwise a requester could end a call early, with a short deadline, and make other calls fail open.
 func awaitEqualCall(ctx context.Context, pending *reuse.Pending, timeout time.Duration) reuse.Answer {
 	now := time.Now()
 	wait := min(timeout/waitShare-now.Sub(pending.Began), timeLeft(ctx, now)-timeout)

@@ -357,9 +357,12 @@ func BenchmarkReuse(b *testing.B) {
 					description := newPromiser(nil, "/metadata/labels/"+key).description
 					v := &backendv1.Verdict{Reads: description.Reads, Reusable: true}
 					v.Result = &backendv1.Verdict_Allow{Allow: &backendv1.Allow{}}
-					patch := map[routing.Route]string{mutate: `[{"op":"add","path":"/metadata/labels/` + key + `","value":"v"}]`}
+					patch := ""
+					if c.route == mutate {
+						patch = `[{"op":"add","path":"/metadata/labels/` + key + `","value":"v"}]`
+					}
 					config := fake.Config(key, map[string]string{"off": "reuseAnswers: 0s"}[pods])
-					backends = append(backends, backend.New(config, description, fake.Replying(v, patch[c.route])))
+					backends = append(backends, backend.New(config, description, fake.Replying(v, patch)))
 				}
 				d := newReusing(dispatch.Options{}, backends...)
 				b.ReportAllocs()
@@ -368,7 +371,8 @@ func BenchmarkReuse(b *testing.B) {
 					if pods != "repeated" {
 						r.Request.Namespace = fmt.Sprint("n", i)
 					}
-					if result, err := d.Decide(b.Context(), c.route, r, budget); err != nil || !result.Decision.Allowed() {
+					result, err := d.Decide(b.Context(), c.route, r, budget)
+					if err != nil || !result.Decision.Allowed() {
 						b.Fatal(result, err)
 					}
 				}
