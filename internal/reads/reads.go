@@ -128,14 +128,19 @@ func (s *Set) Overlaps(other *Set) bool {
 	return s == nil || other == nil || s.tree.overlaps(other.tree)
 }
 
+// LeavesOut reports whether a view of s has nothing at or below a path.
+func (s *Set) LeavesOut(path jsondoc.Pointer) bool {
+	return s != nil && len(s.at(path)) == 0
+}
+
 // at returns the nodes that a path leads to.
 func (s *Set) at(path jsondoc.Pointer) nodes {
-	here := nodes{s.tree, always[FullIdentity]}
+	here := append(make(nodes, 0, 8), s.tree, always[FullIdentity])
 	for _, segment := range path {
 		if here.whole() {
 			break
 		}
-		here = here.appendNext(nil, segment)
+		here = here.appendNext(here[len(here):], segment)
 	}
 	return here
 }

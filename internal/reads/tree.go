@@ -11,6 +11,12 @@ type node struct {
 	whole    bool
 	named    map[string]*node
 	wildcard *node
+	// lengths has the lengthBit of each name. Most members of an object are not read, and this spares their look-up.
+	lengths uint64
+}
+
+func lengthBit(name string) uint64 {
+	return 1 << (len(name) % 64)
 }
 
 func newTree(pointers []jsondoc.Pointer) *node {
@@ -38,6 +44,7 @@ func (n *node) add(pointer jsondoc.Pointer) {
 		}
 		if n.named[pointer[0]] == nil {
 			n.named[pointer[0]] = &node{}
+			n.lengths |= lengthBit(pointer[0])
 		}
 		n.named[pointer[0]].add(pointer[1:])
 	}
@@ -89,8 +96,8 @@ func (here nodes) whole() bool {
 // appendNext appends the nodes that are one segment further.
 func (here nodes) appendNext(next nodes, segment string) nodes {
 	for _, n := range here {
-		if child := n.named[segment]; child != nil {
-			next = append(next, child)
+		if n.lengths&lengthBit(segment) != 0 && n.named[segment] != nil {
+			next = append(next, n.named[segment])
 		}
 		if n.wildcard != nil {
 			next = append(next, n.wildcard)

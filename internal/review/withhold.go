@@ -69,6 +69,10 @@ func (r *Review) Prepare(include Includes, view *reads.Set) *backendv1.Request {
 
 func (r *Review) prepare(include Includes, view *reads.Set, kept reads.Identity) *backendv1.Request {
 	in := r.Request
+	shown := include
+	if view.LeavesOut(managedFields) { // That spares a copy of each object without them.
+		shown |= ManagedFields
+	}
 	out := &backendv1.Request{
 		Uid:                in.GetUid(),
 		Kind:               in.GetKind(),
@@ -84,8 +88,8 @@ func (r *Review) prepare(include Includes, view *reads.Set, kept reads.Identity)
 		DryRun:             in.GetDryRun(),
 		Options:            in.GetOptions(),
 		Housekeeping:       in.GetHousekeeping(),
-		Object:             view.ViewWith(r.View(r.Object, include), kept),
-		OldObject:          view.ViewWith(r.View(r.OldObject, include), kept),
+		Object:             view.ViewWith(r.View(r.Object, shown), kept),
+		OldObject:          view.ViewWith(r.View(r.OldObject, shown), kept),
 		View:               view.Pointers(),
 		ClusterGranted:     include.Has(Cluster),
 	}

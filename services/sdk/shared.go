@@ -118,12 +118,12 @@ func (c *sharedCall) patience() time.Duration {
 
 // runCalls runs the calls that have not been started, one after the other.
 func (c *sharedCall) runCalls() {
-	tune.GrowStack()
 	for {
 		i := int(c.started.Add(1)) - 1
 		if i >= len(c.calls) {
 			return
 		}
+		tune.GrowStack()
 		c.answers <- c.answer(i)
 		if int(c.ended.Add(1)) == len(c.calls) {
 			close(c.finished)

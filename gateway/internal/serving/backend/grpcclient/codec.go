@@ -56,6 +56,11 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 	if m, ok := v.(call); ok && review.ObjectBytes(m.GetRequest()) >= largeObjects {
 		return marshalInPlace(m.ProtoReflect())
 	}
+	// For a message just above 32 KiB, as a shared call often is, gRPC would clear a pooled buffer of 1 MiB.
+	if m, ok := v.(*backendv1.StreamRequest); ok && len(m.GetCalls()) > 0 {
+		wire, err := proto.Marshal(m)
+		return mem.BufferSlice{mem.SliceBuffer(wire)}, err
+	}
 	return c.CodecV2.Marshal(v)
 }
 
