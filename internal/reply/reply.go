@@ -92,8 +92,8 @@ func applyBesideAnnotations(
 	object *jsondoc.Value, withheld []string, view *reads.Set, patch jsondoc.Patch,
 ) (*jsondoc.Value, error) {
 	patched, err := Apply(review.BlankAnnotations(object, withheld), view, patch)
-	if err != nil {
-		return nil, err
+	if err != nil || len(withheld) == 0 {
+		return patched, err
 	}
 	before := object.Get(review.Annotations...)
 	after := patched.Get(review.Annotations...)

@@ -49,6 +49,9 @@ func (r *Review) WithheldAnnotations(object *jsondoc.Value, include Includes) (k
 
 // BlankAnnotations returns an object with the empty string as the value of each of these annotations.
 func BlankAnnotations(object *jsondoc.Value, keys []string) *jsondoc.Value {
+	if len(keys) == 0 {
+		return object
+	}
 	empty := jsondoc.NewString("")
 	return SetAnnotations(object, keys, func(string) *jsondoc.Value { return empty })
 }

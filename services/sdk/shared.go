@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/admitgate/admitgate/internal/deadline"
 	"github.com/admitgate/admitgate/internal/reply"
 	"github.com/admitgate/admitgate/internal/tune"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
@@ -85,14 +86,14 @@ func (s *service) answerShared(
 // so that the calls of most messages share one timer.
 func (c *sharedCall) makeContexts(ctx context.Context) (end func()) {
 	arrived := time.Now()
-	byTimeout := map[time.Duration]*lazyDeadline{}
+	byTimeout := map[time.Duration]*deadline.Lazy{}
 	c.contexts = make([]context.Context, len(c.calls))
 	for i, call := range c.calls {
 		own := ctx
 		if timeout := timeoutOf(call.GetTimeoutMicros()); timeout > 0 {
 			timeout = (timeout + time.Millisecond - 1).Truncate(time.Millisecond)
 			if byTimeout[timeout] == nil {
-				byTimeout[timeout] = &lazyDeadline{Context: ctx, deadline: arrived.Add(timeout)}
+				byTimeout[timeout] = deadline.NewLazy(ctx, arrived.Add(timeout))
 			}
 			own = byTimeout[timeout]
 		}
@@ -100,7 +101,7 @@ func (c *sharedCall) makeContexts(ctx context.Context) (end func()) {
 	}
 	return func() {
 		for _, timed := range byTimeout {
-			timed.end()
+			timed.Cancel()
 		}
 	}
 }

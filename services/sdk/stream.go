@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/admitgate/admitgate/internal/deadline"
 	"github.com/admitgate/admitgate/internal/reply"
 	"github.com/admitgate/admitgate/internal/tune"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
@@ -76,8 +77,8 @@ func (o *openStream) answer(in *backendv1.StreamRequest) error {
 	}
 	ctx := withMetadata(o.Context(), in.GetMetadata())
 	if timeout := timeoutOf(in.GetTimeoutMicros()); timeout > 0 {
-		timed := &lazyDeadline{Context: ctx, deadline: time.Now().Add(timeout)}
-		defer timed.end()
+		timed := deadline.NewLazy(ctx, time.Now().Add(timeout))
+		defer timed.Cancel()
 		ctx = timed
 	}
 	verdict, patch, err := o.calls.review(ctx, in.GetRole(), newIncoming(in.GetRequest()), in.GetParams())

@@ -10,6 +10,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/serving/match"
 	"github.com/admitgate/admitgate/gateway/internal/serving/reuse"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
+	"github.com/admitgate/admitgate/internal/deadline"
 	"github.com/admitgate/admitgate/internal/reads"
 	"github.com/admitgate/admitgate/internal/reply"
 	"github.com/admitgate/admitgate/internal/review"
@@ -131,7 +132,7 @@ func (c *Call) SendOnce(ctx context.Context, timeout time.Duration) {
 
 func (c *Call) send(ctx context.Context, timeout time.Duration) {
 	start := time.Now()
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := deadline.WithTimeout(ctx, timeout)
 	defer cancel()
 	// The Caller is the backend's gRPC or webhook client, behind its circuit breaker.
 	c.reply, c.Failure = backend.Call(ctx, c.backend.Caller, c.role, c.Request)
@@ -162,7 +163,7 @@ func (c *Call) missesView() bool {
 // Retry sends the full request if an anonymous one did not suffice, and the whole object if the view did not.
 // A pinned view is never widened.
 func (c *Call) Retry(ctx context.Context, timeout time.Duration) {
-	deadline := time.Now().Add(timeout)
+	end := time.Now().Add(timeout)
 	if c.needsFullRequest && !c.viewMissed {
 		c.reuseDeclined = true
 		c.sendAgain(ctx, timeout)
@@ -178,7 +179,7 @@ func (c *Call) Retry(ctx context.Context, timeout time.Duration) {
 		return
 	}
 	c.view = nil
-	c.sendAgain(ctx, time.Until(deadline))
+	c.sendAgain(ctx, time.Until(end))
 }
 
 // sendAgain drops the reply, and sends a request that is not anonymous.

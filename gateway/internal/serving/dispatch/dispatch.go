@@ -19,6 +19,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/serving/gather"
 	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
+	"github.com/admitgate/admitgate/internal/deadline"
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/review"
 	"github.com/admitgate/admitgate/internal/tune"
@@ -68,8 +69,9 @@ type pipeline struct {
 func (p *pipeline) decide(
 	ctx context.Context, route routing.Route, backends []*backend.Backend, r *review.Review, budget time.Duration,
 ) *Result {
-	ctx, cancel := context.WithTimeout(ctx, budget)
-	defer cancel()
+	timed := deadline.NewLazy(ctx, time.Now().Add(budget))
+	defer timed.Cancel()
+	ctx = timed
 	ph := p.newPhase(ctx, route, r, budget, p.options.Capacity)
 	defer ph.session.Close()
 	ph.backends = backends
