@@ -16,12 +16,18 @@ GRPCURL ?= $(TOOLS)/grpcurl-$(GRPCURL_VERSION)/bin/grpcurl
 $(TOOLS)/grpcurl-%/bin/grpcurl:
 	$(call install,grpcurl=$*,github.com/fullstorydev/grpcurl/cmd/grpcurl@v$*)
 
-export PROMETHEUS PROMTOOL ALERTMANAGER GRPCURL
+# test/teams runs a documented query of the decision log with it.
+JQ_VERSION := 1.8.2
+JQ ?= $(or $(shell command -v jq),$(TOOLS)/jq-$(JQ_VERSION)/bin/jq)
+$(TOOLS)/jq-%/bin/jq:
+	$(if $(MICROMAMBA),$(call conda-install,jq=$*),$(error install jq or micromamba))
+
+export PROMETHEUS PROMTOOL ALERTMANAGER GRPCURL JQ
 
 test-tools: monitoring-tools
 
 .PHONY: monitoring-tools
-monitoring-tools: $(PROMETHEUS) $(PROMTOOL) $(ALERTMANAGER) $(GRPCURL) ## Install the tools of test/observe
+monitoring-tools: $(PROMETHEUS) $(PROMTOOL) $(ALERTMANAGER) $(GRPCURL) $(JQ) ## Install the tools of test/observe
 
 # Helm reads only files inside a chart, so the chart ships copies. `make lint` fails if one is stale.
 generate: generate-monitoring

@@ -38,12 +38,12 @@ func TestTheDecisionLog(t *testing.T) {
 			t.Errorf("%s: want %d lines in:\n%s", which, want, log)
 		}
 		if which == "all" {
-			harness.WantText(t, log, `"user":"`, `"verdict":"refused"`, `"code":403`,
+			harness.WantText(t, log, `"user":"`, `"verdict":"refused"`, `"code":403`, `"message":"a-message"`,
 				`"backend":"add","mode":"Enforce","outcome":"patched","milliseconds":`,
 				`"paths":["/metadata/labels/team"]`)
 		}
-		if strings.Contains(log, "a-value") || strings.Contains(log, "a-message") {
-			t.Errorf("%s: a value or a message is in:\n%s", which, log)
+		if strings.Contains(log, "a-value") {
+			t.Errorf("%s: a value is in:\n%s", which, log)
 		}
 	}
 }

@@ -22,9 +22,11 @@ const (
 	decisionRate, decisionBurst = 100, 2000
 	// maxListed bounds a call's paths and rules, and maxListedOfTeam the rules of a binding.
 	maxListed, maxListedOfTeam = 32, 4
+	// maxMessage bounds the characters of a denial's message, and maxMessageOfTeam those of a binding's.
+	maxMessage, maxMessageOfTeam = 1024, 256
 )
 
-// Decisions writes one line for a review. It holds no message, since those quote objects.
+// Decisions writes one line for a review. It holds no object, and no message about a Secret.
 type Decisions struct {
 	log, bulk *slog.Logger
 	dropped   func()
@@ -53,6 +55,7 @@ type call struct {
 	Time    float64        `json:"milliseconds"`
 	Cause   verdict.Cause  `json:"cause,omitempty"`
 	Rules   []string       `json:"rules,omitempty"`
+	Message string         `json:"message,omitempty"`
 	Paths   []string       `json:"paths,omitempty"`
 
 	FailedOpen  bool     `json:"failedOpen,omitempty"`
@@ -104,6 +107,7 @@ func (d *Decisions) Write(ctx context.Context, result *dispatch.Result, outcomes
 	calls := make([]call, len(outcomes))
 	for i := range outcomes {
 		calls[i] = newCall(&outcomes[i])
+		calls[i].Message = denialMessage(result, &outcomes[i])
 	}
 	msg := "decision"
 	word := "allowed"
@@ -131,6 +135,9 @@ func (d *Decisions) Write(ctx context.Context, result *dispatch.Result, outcomes
 	}
 	if refusal := result.Decision.Refusal; refusal != nil {
 		attrs = append(attrs, slog.Int("code", int(refusal.Code)))
+	}
+	if isRefusedOrFailedOpen(result, calls) {
+		attrs = append(attrs, slog.Any("write", redact.WriteOf(result)))
 	}
 	if span := trace.SpanContextFromContext(ctx); span.IsSampled() {
 		attrs = append(attrs, slog.String("traceId", span.TraceID().String()))
@@ -169,6 +176,25 @@ func isLetThrough(result *dispatch.Result, outcomes []verdict.Outcome) bool {
 		slices.ContainsFunc(outcomes, func(o verdict.Outcome) bool {
 			return o.Offer == "" && (o.Failure != nil || o.AllWaived)
 		})
+}
+
+// isRefusedOrFailedOpen reports whether a line is needed to tell which real writes got in over a failure.
+func isRefusedOrFailedOpen(result *dispatch.Result, calls []call) bool {
+	return !result.Audited && !result.Review.Request.GetDryRun() &&
+		(!result.Decision.Allowed() || slices.ContainsFunc(calls, func(c call) bool { return c.FailedOpen }))
+}
+
+// denialMessage returns the message of a denial that is not waived, or "".
+func denialMessage(result *dispatch.Result, o *verdict.Outcome) string {
+	switch {
+	case o.Result() != verdict.Denied:
+		return ""
+	case result.Review.HoldsSecrets():
+		return "(withheld)"
+	case o.Offer != "":
+		return verdict.Line(o.Message(), maxMessageOfTeam)
+	}
+	return verdict.Line(o.Message(), maxMessage)
 }
 
 func hasFinding(o verdict.Outcome) bool {
