@@ -132,7 +132,10 @@ func (s *server) newAdmission(ctx context.Context) (*admission, error) {
 		options.ProbeNamespace = s.Cluster.Namespace
 	}
 	a.dispatcher = dispatch.New(dispatching)
-	options.Decider = a.dispatcher
+	var err error
+	if options.Decider, err = s.withEvents(a, a.dispatcher); err != nil {
+		return nil, err
+	}
 	s.observer.Metrics.FollowInflight(inflight.Used)
 	a.handler = s.observer.TraceReviews(webhook.NewHandler(options))
 	return a, nil

@@ -58,6 +58,7 @@ type ServeOptions struct {
 
 	BackendCASecret  string
 	RefusePodCallers bool
+	Events           bool
 
 	Admission    AdmissionOptions
 	Cluster      ClusterOptions

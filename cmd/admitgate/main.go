@@ -23,7 +23,7 @@ func main() {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(serveCommand(), checkCommand(), testCommand(), scanCommand(), contractCommand(), importCommand(),
-		initCommand(), statusCommand(), captureCommand())
+		initCommand(), statusCommand(), captureCommand(), whyCommand())
 	adaptToProgramName(root, os.Args)
 	switch err := root.Execute(); {
 	case errors.Is(err, errNegative):

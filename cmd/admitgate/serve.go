@@ -40,6 +40,8 @@ func serveCommand() *cobra.Command {
 		"Secret in --namespace for a CA that issues the certificates of backends with issueTo (default: no such CA)")
 	flags.BoolVar(&options.RefusePodCallers, "refuse-pod-callers", true,
 		"with --register and without --client-ca-file, refuse the reviews that come from an ordinary Pod's address")
+	flags.BoolVar(&options.Events, "events", false,
+		"leave a Kubernetes Event for each refusal and each write that failed open, which admitgate why reads")
 	clusterFlags(flags, &options.Cluster)
 	admissionFlags(flags, &options.Admission)
 	certificateFlags(flags, &options.Certificates)

@@ -45,6 +45,7 @@ var groups = []group{
 	{"mutators", (*bench).mutatorsAgainstValidators},
 	{"unmatched", (*bench).unmatchedBackends},
 	{"hung", (*bench).hungBackends},
+	{"events", (*bench).refusalsWithEvents},
 	{"growth", (*bench).growth},
 	{"bindings", (*bench).manyBindings},
 	{"changes", (*bench).changesInALargeCluster},

@@ -35,6 +35,9 @@ gateway:
   hostNetwork: false       # for a control plane that cannot reach Pod addresses; both ports must be free on the nodes
   captureBytes: ""         # such as 16Mi, to keep denied and failed reviews; whoever may port-forward to the Pods can read them
   refusePodCallers: true   # refuses a review from an ordinary Pod's address, and needs the right to list Pods
+  # Leaves an Event for each refusal and each write that failed open, for `admitgate why`. null means true, unless
+  # refusePodCallers is off and there is no certificates.clientCA: any Pod could then have it write an Event anywhere.
+  events: null
   extraArgs: []
   extraEnv: []
   extraVolumes: []

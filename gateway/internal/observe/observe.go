@@ -22,6 +22,7 @@ import (
 
 	"github.com/admitgate/admitgate/gateway/internal/observe/alert"
 	"github.com/admitgate/admitgate/gateway/internal/observe/api"
+	"github.com/admitgate/admitgate/gateway/internal/observe/events"
 	"github.com/admitgate/admitgate/gateway/internal/observe/logs"
 	"github.com/admitgate/admitgate/gateway/internal/observe/metrics"
 	"github.com/admitgate/admitgate/gateway/internal/observe/redact"
@@ -59,6 +60,8 @@ type Observer struct {
 	Redactor   redact.Redactor
 	// Capture, if set before the first review, gets each result. It must be quick, and copy what it keeps.
 	Capture func(*dispatch.Result)
+	// Events, if set before the first review, gets each result too.
+	Events *events.Recorder
 
 	writer    *logs.Writer
 	decisions *logs.Decisions
@@ -186,6 +189,9 @@ func (o *Observer) Decided(ctx context.Context, result *dispatch.Result) {
 		}
 	}
 	o.decisions.Write(ctx, result, outcomes)
+	if o.Events != nil {
+		o.Events.Record(result, outcomes, filter.Tainted)
+	}
 	if o.Capture != nil {
 		o.Capture(result)
 	}

@@ -67,6 +67,9 @@ spec:
             {{- if not (dig "refusePodCallers" true .Values.gateway) }}
             - --refuse-pod-callers=false
             {{- end }}
+            {{- if include "admitgate.events" . }}
+            - --events
+            {{- end }}
             - --backend-ca-secret={{ $name }}-backend-ca
             {{- include "admitgate.callerArgs" . | nindent 12 }}
             {{- range .Values.gateway.extraArgs }}

@@ -27,6 +27,10 @@ rules:
   # Whose address a caller has.
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   {{- end }}
+  {{- if include "admitgate.events" . }}
+  # Refusals, and writes that failed open.
+  - {apiGroups: [""], resources: [events], verbs: [create, update]}
+  {{- end }}
   # RBAC cannot limit a create to a name. The list finds the configurations of an earlier registration.name.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]

@@ -26,7 +26,7 @@ func New(config *apis.AdmissionBackend, description *backendv1.DescribeResponse,
 	spec := &config.Spec
 	policy := verdict.Policy{
 		Backend: config.Name, Mode: spec.EffectiveMode(), FailsClosed: spec.FailsClosed(),
-		Help: verdict.Line(spec.Help, apis.MaxHelp),
+		Help: verdict.Line(spec.Help, apis.MaxHelp), ReadsCluster: spec.GrantsCluster(),
 	}
 	dedicated := spec.IsDedicated()
 	writable := spec.Mutation.Pointers()

@@ -22,6 +22,8 @@ type Policy struct {
 	Offer string
 	// Help is spec.help as one clean line. A binding has its offer's.
 	Help string
+	// ReadsCluster is set if the backend has the grant Cluster, so that its messages may quote other objects.
+	ReadsCluster bool
 }
 
 // WithHelp returns a message of the backend, followed by its help if it has any.

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/admitgate/admitgate/gateway"
+)
+
+func whyCommand() *cobra.Command {
+	var options gateway.WhyOptions
+	command := &cobra.Command{
+		Use:   "why [KIND[/NAME]]",
+		Short: "Show which writes were refused or failed open, and why",
+		Long: `Show which writes were refused or failed open, and why. It reads the gateway's
+Events with your own rights. If you may create exceptions, it also prints the
+one that would waive the latest denial.`,
+		Example: `  # Why does this Deployment have no Pods?
+  admitgate why -n shop deployment/web
+
+  # What got in while a backend was down?
+  admitgate why -A --failed-open --backend images`,
+		Args:              cobra.MaximumNArgs(2),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(command *cobra.Command, args []string) error {
+			options.Object = strings.Join(args, "/")
+			return gateway.Why(command.Context(), options, command.OutOrStdout(), command.ErrOrStderr())
+		},
+	}
+	flags := command.Flags()
+	flags.StringVarP(&options.Namespace, "namespace", "n", "", "the namespace to look in (default: the context's)")
+	flags.BoolVarP(&options.AllNamespaces, "all-namespaces", "A", false,
+		"look in all namespaces, and at cluster-scoped objects")
+	flags.StringVar(&options.User, "user", "", "only the writes of this user")
+	flags.StringVar(&options.Backend, "backend", "", "only the results of this backend")
+	flags.DurationVar(&options.Since, "since", 0, "only what was last seen within this time, such as 30m")
+	flags.BoolVar(&options.FailedOpen, "failed-open", false, "only the writes that were admitted over a failure")
+	flags.StringVar(&options.GatewayNamespace, "gateway-namespace", "admitgate",
+		"the gateway's namespace, which has the Events of cluster-scoped objects")
+	outputFlag(command, &options.Output, "text", "json")
+	kubeconfigFlags(command, &options.Kubeconfig)
+	return command
+}
