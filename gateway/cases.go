@@ -63,10 +63,6 @@ func Test(ctx context.Context, options TestOptions, stdin io.Reader, stdout io.W
 			return false, err
 		}
 	}
-	if run.Inventory, err = serveInventory(&asCheck.Dial, client); err != nil {
-		return false, err
-	}
-	defer run.Inventory.Close()
 	names, unread, err := manifest.Expand(options.Cases, true)
 	if err != nil {
 		return false, err
@@ -79,9 +75,9 @@ func Test(ctx context.Context, options TestOptions, stdin io.Reader, stdout io.W
 	if migration.HasTestFile(documents, testFormats) {
 		runner := migration.Runner{Formats: testFormats, Importers: importFormats, Check: run}
 		runner.Import.CompileCEL = options.CompileCEL
-		suite, err = asCheck.runForeignTests(ctx, documents, runner)
+		suite, err = asCheck.runForeignTests(ctx, client, documents, runner)
 	} else {
-		suite, err = asCheck.runCases(ctx, documents, run, unread)
+		suite, err = asCheck.runCases(ctx, client, documents, run, unread)
 	}
 	if err != nil {
 		return false, err
@@ -90,8 +86,9 @@ func Test(ctx context.Context, options TestOptions, stdin io.Reader, stdout io.W
 }
 
 // runCases runs cases in admitgate's own format. The notes are printed after them.
+// The client, which may be nil, is only for look-ups.
 func (o *CheckOptions) runCases(
-	ctx context.Context, documents []manifest.Document, run check.Options, notes []string,
+	ctx context.Context, client *kube.Client, documents []manifest.Document, run check.Options, notes []string,
 ) (suite *check.Suite, err error) {
 	if o.Backends == "" {
 		return nil, errors.New("test needs --backends PATH, unless the cases are another engine's test files")
@@ -103,7 +100,17 @@ func (o *CheckOptions) runCases(
 	if len(all) == 0 {
 		return nil, errors.New("there is no case")
 	}
-	err = o.activate(ctx, nil, nil, func(s *reconcile.Snapshot, validated *check.Report, _ []string) error {
+	loaded, err := o.load(ctx, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	if needsInventory(loaded.desired) {
+		if run.Inventory, err = serveInventory(&o.Dial, client); err != nil {
+			return nil, err
+		}
+		defer run.Inventory.Close()
+	}
+	err = o.activate(ctx, nil, loaded, func(s *reconcile.Snapshot, validated *check.Report, _ []string) error {
 		if err := validated.Err(); err != nil {
 			return err
 		}
@@ -118,7 +125,7 @@ func (o *CheckOptions) runCases(
 
 // runForeignTests runs the test files of other engines against what import makes of their policies.
 func (o *CheckOptions) runForeignTests(
-	ctx context.Context, documents []manifest.Document, runner migration.Runner,
+	ctx context.Context, client *kube.Client, documents []manifest.Document, runner migration.Runner,
 ) (*check.Suite, error) {
 	if o.Backends != "" {
 		files := &source.Files{Path: o.Backends, Namespace: o.Namespace}
@@ -127,6 +134,13 @@ func (o *CheckOptions) runForeignTests(
 		}
 		runner.Deployed = files.Desired()
 	}
+	// The tests share the bundled backends, which may start before the test whose policy needs look-ups is imported.
+	objects, err := serveInventory(&o.Dial, client)
+	if err != nil {
+		return nil, err
+	}
+	defer objects.Close()
+	runner.Check.Inventory = objects
 	dialer, err := dial.New(o.Dial, nil, o.GatewayNamespace, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return nil, err

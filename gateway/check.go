@@ -106,10 +106,6 @@ func (o *CheckOptions) check(ctx context.Context, stdin io.Reader) (report *chec
 			return nil, err
 		}
 	}
-	if run.Inventory, err = serveInventory(&o.Dial, client); err != nil {
-		return nil, err
-	}
-	defer run.Inventory.Close()
 	documents, notes, err := manifest.ReadAsKubectl(o.Files, o.Recursive, stdin)
 	if err != nil {
 		return nil, err
@@ -119,7 +115,17 @@ func (o *CheckOptions) check(ctx context.Context, stdin io.Reader) (report *chec
 	if err != nil {
 		return nil, fmt.Errorf("--old: %w", err)
 	}
-	err = o.activate(ctx, client, check.NamespacesOf(documents, o.Namespace),
+	loaded, err := o.load(ctx, client, check.NamespacesOf(documents, o.Namespace))
+	if err != nil {
+		return nil, err
+	}
+	if needsInventory(loaded.desired) {
+		if run.Inventory, err = serveInventory(&o.Dial, client); err != nil {
+			return nil, err
+		}
+		defer run.Inventory.Close()
+	}
+	err = o.activate(ctx, client, loaded,
 		func(s *reconcile.Snapshot, validated *check.Report, more []string) error {
 			report = validated
 			if len(o.Files) > 0 {
@@ -155,38 +161,44 @@ func (o *CheckOptions) exempt() []string {
 	return slices.DeleteFunc(append(namespaces, o.GatewayNamespace), func(name string) bool { return name == "" })
 }
 
-// activate connects to the Backends, and calls use with them, their validation and some notes.
-// The client may be nil. With a cluster's Backends come its bindings in some namespaces.
-func (o *CheckOptions) activate(
+// loadedBackends are the Backends that a command runs, with the files that they may come from and notes on them.
+type loadedBackends struct {
+	desired *source.Desired
+	files   *source.Files
+	notes   []string
+}
+
+// load reads the Backends. The client may be nil. With a cluster's Backends come its bindings in some namespaces.
+func (o *CheckOptions) load(
 	ctx context.Context, client *kube.Client, namespaces []string,
-	use func(*reconcile.Snapshot, *check.Report, []string) error,
-) error {
-	log := slog.New(slog.DiscardHandler)
-	files := &source.Files{Path: o.Backends, Namespace: o.Namespace}
-	var desired *source.Desired
-	var notes []string
-	var err error
+) (loaded loadedBackends, err error) {
+	loaded.files = &source.Files{Path: o.Backends, Namespace: o.Namespace}
 	switch {
 	case client == nil:
-		err = files.Load()
-		desired = files.Desired()
+		err = loaded.files.Load()
+		loaded.desired = loaded.files.Desired()
 	case o.Backends == "":
-		desired, err = scan.FromCluster(ctx, source.ReadOnce(client, o.BackendSelector), namespaces...)
+		loaded.desired, err = scan.FromCluster(ctx, source.ReadOnce(client, o.BackendSelector), namespaces...)
 	default:
-		desired, notes, err = scan.FromFiles(ctx, files, source.ReadOnce(client, ""))
+		loaded.desired, loaded.notes, err = scan.FromFiles(ctx, loaded.files, source.ReadOnce(client, ""))
 	}
-	if err != nil {
-		return err
+	if err == nil && len(loaded.desired.Backends) == 0 {
+		err = fmt.Errorf("%s holds no Backend", cmp.Or(o.Backends, "the cluster"))
 	}
-	if len(desired.Backends) == 0 {
-		return fmt.Errorf("%s holds no Backend", cmp.Or(o.Backends, "the cluster"))
-	}
-	dialer, err := dial.New(o.Dial, client, o.GatewayNamespace, log)
+	return loaded, err
+}
+
+// activate connects to the Backends, and calls use with them, their validation and some notes. The client may be nil.
+func (o *CheckOptions) activate(
+	ctx context.Context, client *kube.Client, loaded loadedBackends,
+	use func(*reconcile.Snapshot, *check.Report, []string) error,
+) error {
+	dialer, err := dial.New(o.Dial, client, o.GatewayNamespace, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}
 	defer dialer.Close()
-	return redirect.Once(ctx, o.Use, desired, dialer, func(s *reconcile.Snapshot, redirected []string) error {
-		return use(s, check.Validate(s, files.Written()), slices.Concat(notes, redirected))
+	return redirect.Once(ctx, o.Use, loaded.desired, dialer, func(s *reconcile.Snapshot, redirected []string) error {
+		return use(s, check.Validate(s, loaded.files.Written()), slices.Concat(loaded.notes, redirected))
 	})
 }

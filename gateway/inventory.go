@@ -2,12 +2,19 @@ package gateway
 
 import (
 	"fmt"
+	"slices"
 
 	"k8s.io/client-go/rest"
 
 	"github.com/admitgate/admitgate/gateway/internal/control/kube"
+	"github.com/admitgate/admitgate/gateway/internal/control/source"
 	"github.com/admitgate/admitgate/internal/inventory"
 )
+
+// needsInventory reports whether a Backend has the grant Cluster, without which it can make no look-up.
+func needsInventory(desired *source.Desired) bool {
+	return slices.ContainsFunc(desired.Backends, func(b *source.Backend) bool { return b.Spec.GrantsCluster() })
+}
 
 // serveInventory starts the server for an offline command's look-ups, and points the backends that the command will
 // start to it. Without a cluster, client is nil.

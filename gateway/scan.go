@@ -81,7 +81,8 @@ func (o *ScanOptions) printDiff(ctx context.Context, client *kube.Client, stdout
 		return false, err
 	}
 	var diff *scan.Diff
-	err = o.withDialer(client, func(dialer *dial.Dialer, options scan.Options) error {
+	looksUp := needsInventory(overlay.Cluster) || needsInventory(overlay.Merged())
+	err = o.withDialer(client, looksUp, func(dialer *dial.Dialer, options scan.Options) error {
 		return redirect.Both(ctx, o.Use, overlay.Cluster, overlay.Merged(), dialer,
 			func(before, after *reconcile.Snapshot, redirected []string) error {
 				diff, err = scan.Compare(ctx, client.Config, before, after, overlay.Touched(), options)
@@ -196,7 +197,7 @@ func (o *ScanOptions) scan(ctx context.Context, client *kube.Client) (report *sc
 		}
 		desired, added = overlay.Merged(), overlay.Added()
 	}
-	err = o.withDialer(client, func(dialer *dial.Dialer, options scan.Options) error {
+	err = o.withDialer(client, needsInventory(desired), func(dialer *dial.Dialer, options scan.Options) error {
 		return redirect.Once(ctx, o.Use, desired, dialer, func(s *reconcile.Snapshot, redirected []string) error {
 			if o.Mutations {
 				report, err = scan.Mutations(ctx, client.Config, s, added, options)
@@ -239,12 +240,15 @@ func (o *ScanOptions) readOverlay(ctx context.Context, client *kube.Client) (ove
 }
 
 // withDialer calls use with the way to the backends and the options of the scan, and shows the progress meanwhile.
-func (o *ScanOptions) withDialer(client *kube.Client, use func(*dial.Dialer, scan.Options) error) error {
-	objects, err := serveInventory(&o.Dial, client)
-	if err != nil {
-		return err
+// If looksUp is set, it serves the cluster's objects to the backends too.
+func (o *ScanOptions) withDialer(client *kube.Client, looksUp bool, use func(*dial.Dialer, scan.Options) error) error {
+	if looksUp {
+		objects, err := serveInventory(&o.Dial, client)
+		if err != nil {
+			return err
+		}
+		defer objects.Close()
 	}
-	defer objects.Close()
 	dialer, err := dial.New(o.Dial, client, o.GatewayNamespace, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
