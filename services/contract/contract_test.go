@@ -65,6 +65,12 @@ func TestAnUndescribedRoleMustNotAct(t *testing.T) {
 		`<skipped message="not exercised">`, untested)
 }
 
+func TestValidatorRulesMustBeValid(t *testing.T) {
+	address := serve(t, described(func(d *backendv1.DescribeResponse) { d.ValidatorRules[0].Operations = nil }))
+	_, text := run(t, address, Options{}, named("describe.valid"))
+	wantText(t, text, "FAILED describe.valid", "validator_rules[0].operations")
+}
+
 func TestABrokenShouldIsOnlyAWarning(t *testing.T) {
 	report, text := run(t, serve(t, faults()["verdict.warnings"]), Options{}, named("verdict.warnings"))
 	if wantText(t, text, "warning verdict.warnings", `two\nlines`); !report.Passed() {

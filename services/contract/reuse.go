@@ -74,9 +74,7 @@ func (s *session) reusable() []*exchange {
 			all = append(all, v.view)
 		}
 	}
-	return slices.DeleteFunc(all, func(x *exchange) bool {
-		return slices.Contains([]string{"secrets", "tokenreviews"}, x.request().GetResource().GetResource())
-	})
+	return slices.DeleteFunc(all, func(x *exchange) bool { return x.review.HoldsSecrets() })
 }
 
 // resendAs sends another request in the place of that of x, and judges the reply as one to x.

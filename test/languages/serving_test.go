@@ -97,8 +97,10 @@ func TestOnlyANamedClientIsServed(t *testing.T) {
 			// The gateway tells from health whether it is let in.
 			_, healthErr := healthv1.NewHealthClient(conn).Check(t.Context(), &healthv1.HealthCheckRequest{})
 			err = validate(t.Context(), conn, "allow", "{}")
-			if (err == nil) != served || (healthErr == nil) != served {
-				t.Errorf("a client with the names %s gets %v, and from health %v", names, err, healthErr)
+			sharedErr := validateShared(t.Context(), conn)
+			if (err == nil) != served || (healthErr == nil) != served || (sharedErr == nil) != served {
+				t.Errorf("a client with the names %s gets %v, from health %v, and from a shared call %v",
+					names, err, healthErr, sharedErr)
 			}
 			harness.Check(t, conn.Close())
 		}

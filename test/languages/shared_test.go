@@ -34,6 +34,22 @@ func stepParams(step string) []byte {
 	return fmt.Appendf(nil, `{"handlers": [{"do": [%q], "resources": ["pods"]}]}`, step)
 }
 
+// validateShared makes a shared call with one call. It returns an error unless that is answered.
+func validateShared(ctx context.Context, conn *grpc.ClientConn) error {
+	stream, err := backendv1.NewStreamServiceClient(conn).Stream(ctx)
+	if err != nil {
+		return err
+	}
+	// The cause of an error in these two comes with the stream's end.
+	_ = stream.Send(&backendv1.StreamRequest{
+		Requests: []*backendv1.Request{podCreation("one", "{}")},
+		Calls:    []*backendv1.SharedCall{{Params: stepParams("allow")}},
+	})
+	_ = stream.CloseSend()
+	_, err = stream.Recv()
+	return err
+}
+
 // sharedStream is a shared call whose answers are being read.
 type sharedStream struct {
 	backendv1.StreamService_StreamClient
