@@ -38,7 +38,8 @@ func (s *session) tryFollowed(p probe) *exchange {
 func (s *session) followedParents(p probe) (parents []probe) {
 	kind := subresource.Of(p.review.Request)
 	described, _ := reads.Parse(s.description.GetReads()) // The description is valid.
-	if kind == nil || !s.plays(backendv1.Role_ROLE_VALIDATOR) || s.validator().Names(kind) || !kind.Concerns(described) {
+	if kind == nil || !s.plays(backendv1.Role_ROLE_VALIDATOR) ||
+		s.validator().Names(kind) || !kind.Concerns(described) {
 		return nil
 	}
 	after, before := p.review.Object, p.review.OldObject

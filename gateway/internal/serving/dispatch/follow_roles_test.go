@@ -43,7 +43,9 @@ func TestAMutatorsRulesDoNotChangeWhatTheValidatorFollows(t *testing.T) {
 		"a selector for the parent": {
 			scale, writes, "objectSelector: {matchLabels: {tier: prod}}", "UPDATE Deployment",
 		},
-		"the operator pins both rules":   {scale, writes, "rules: [" + scale + ", " + writes + "]", "UPDATE Deployment"},
+		"the operator pins both": {
+			scale, writes, "rules: [" + scale + ", " + writes + "]", "UPDATE Deployment",
+		},
 		"the validator names the scale":  {writes, scale, "", "UPDATE Scale"},
 		"the operator asks for Exact":    {scale, writes, "subresources: Exact", "UPDATE Scale"},
 		"only the mutator has a parent":  {writes, others, "", ""},
