@@ -21,7 +21,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
 	"github.com/admitgate/admitgate/internal/harness"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
-	"github.com/admitgate/admitgate/services/sdk"
+	"github.com/admitgate/admitgate/services/sdk" //nolint:depguard // The property needs a real server.
 )
 
 // onOneServer moves the behaviour of the generator's validators into one server of the SDK, and returns the backends

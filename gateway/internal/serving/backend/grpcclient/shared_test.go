@@ -115,8 +115,10 @@ func TestWhatGoesIntoOneSharedCall(t *testing.T) {
 		"too many calls":       {requests: distinct(maxSharedCalls+2, 0), calls: []int{2, maxSharedCalls}},
 		"too many bytes":       {requests: distinct(9, 30<<10), calls: []int{3, 6}},
 		"one request for many": {requests: slices.Repeat(distinct(1, 30<<10), 9), calls: []int{9}},
-		"a large request":      {requests: append(distinct(2, 0), distinct(1, largeObjects)...), calls: []int{2}, unary: 1},
 		"off the request path": {requests: distinct(2, 0), offPath: true, unary: 2},
+		"a large request": {
+			requests: append(distinct(2, 0), distinct(1, largeObjects)...), calls: []int{2}, unary: 1,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
