@@ -23,7 +23,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/offline/policyreport"
 	"github.com/admitgate/admitgate/gateway/internal/offline/redirect"
 	"github.com/admitgate/admitgate/gateway/internal/offline/scan"
-	"github.com/admitgate/admitgate/internal/requester"
+	"github.com/admitgate/admitgate/proto/admitgate/backend/requester"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/admitgate/admitgate/internal/requester"
+	"github.com/admitgate/admitgate/proto/admitgate/backend/requester"
 	"github.com/admitgate/admitgate/services/cel/internal/derive"
 	"github.com/admitgate/admitgate/services/cel/internal/vars"
 	"github.com/admitgate/admitgate/services/sdk"

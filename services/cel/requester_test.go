@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/admitgate/admitgate/internal/harness"
-	"github.com/admitgate/admitgate/internal/requester"
+	"github.com/admitgate/admitgate/proto/admitgate/backend/requester"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 

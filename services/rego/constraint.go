@@ -9,7 +9,7 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 	admissionv1 "k8s.io/api/admission/v1"
 
-	"github.com/admitgate/admitgate/internal/requester"
+	"github.com/admitgate/admitgate/proto/admitgate/backend/requester"
 	"github.com/admitgate/admitgate/services/lookup"
 	"github.com/admitgate/admitgate/services/sdk"
 )

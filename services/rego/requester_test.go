@@ -3,7 +3,7 @@ package rego
 import (
 	"testing"
 
-	"github.com/admitgate/admitgate/internal/requester"
+	"github.com/admitgate/admitgate/proto/admitgate/backend/requester"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 

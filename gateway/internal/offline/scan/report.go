@@ -7,7 +7,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/observe/redact"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
-	"github.com/admitgate/admitgate/internal/requester"
+	"github.com/admitgate/admitgate/proto/admitgate/backend/requester"
 )
 
 const (

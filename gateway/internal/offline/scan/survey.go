@@ -19,8 +19,8 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	"github.com/admitgate/admitgate/internal/jsondoc"
-	"github.com/admitgate/admitgate/internal/requester"
 	"github.com/admitgate/admitgate/internal/review"
+	"github.com/admitgate/admitgate/proto/admitgate/backend/requester"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
