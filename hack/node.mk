@@ -1,4 +1,4 @@
-# `make test-node` installs a release on a real node, which is an emulated virtual machine. See docs/running-tests.md.
+# `make test-node` installs a release on a real node, which is an emulated virtual machine. See CONTRIBUTING.md.
 # The kubelet, containerd and runc run only inside it, since they would take over this machine's cgroups and network.
 
 # $(call debian-unpack-with-dependencies,PACKAGES,APT OPTIONS) is debian-unpack, with what the packages depend on.

@@ -1,4 +1,4 @@
-# A release is one folder. See docs/releasing.md.
+# A release is one folder. See CONTRIBUTING.md.
 VERSION ?=
 # The default of the chart's image.repository. Without one, whoever installs the chart must set it.
 IMAGE_REPOSITORY ?=

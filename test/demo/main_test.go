@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 func TestDemoShowsWhatItSays(t *testing.T) {
@@ -14,5 +16,14 @@ func TestDemoShowsWhatItSays(t *testing.T) {
 		`.*\n3\..*ALLOWED.*audit .*pod-advice: timeout`)
 	if !want.MatchString(out.String()) {
 		t.Errorf("the demo printed:\n%s", &out)
+	}
+}
+
+// The test above runs the program of `make demo`, and `make test` is what runs this test.
+func TestTheREADMENamesTargetsOfMake(t *testing.T) {
+	help := harness.Command{Path: "make", Args: []string{"help"}, Dir: harness.Path(t, ".")}.Run(t).OK(t)
+	for line := range strings.Lines(harness.CodeBlocks(t, "README.md", "sh")[0]) {
+		target, _, _ := strings.Cut(strings.TrimPrefix(line, "make "), " ")
+		harness.WantText(t, "\n"+help, "\n  "+target+" ")
 	}
 }

@@ -5,10 +5,13 @@ import (
 	"crypto/x509"
 	"debug/elf"
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/admitgate/admitgate/internal/harness"
@@ -22,9 +25,12 @@ func TestEntryPointRuns(t *testing.T) {
 	for _, name := range programs {
 		harness.Command{Path: "cp", Args: []string{harness.Binary(t, "cmd/"+name), built}}.Run(t).OK(t)
 	}
-	harness.Command{Path: "make", Dir: harness.Path(t, "."), Args: []string{
-		"image", "CRANE=" + crane, "IMAGE=example.test/admitgate:1", "IMAGE_FILE=" + file, "IMAGE_PROGRAMS=" + built,
+	build, push, _ := strings.Cut(harness.CodeBlocks(t, "docs/install.md", "sh")[0], "\n")
+	harness.Command{Path: "sh", Dir: harness.Path(t, "."), Args: []string{
+		"-c", build + ` "$@"`, "sh",
+		"CRANE=" + crane, "IMAGE=example.test/admitgate:1", "IMAGE_FILE=" + file, "IMAGE_PROGRAMS=" + built,
 	}}.Run(t).OK(t)
+	wantPushToWork(t, crane, strings.Replace(push, " bin/admitgate-image.tar ", " "+file+" ", 1))
 
 	read := func(name string, into any) {
 		text := harness.Command{Path: "tar", Args: []string{"-xOf", file, name}}.Run(t).OK(t)
@@ -83,4 +89,24 @@ func TestEntryPointRuns(t *testing.T) {
 			"serve", "--backends", backends, "--cert-dir", harness.NewCA(t).Issue(t, dir),
 			"--listen", harness.AnyPort, "--metrics-listen", harness.AnyPort, "--api-listen", harness.AnyPort,
 		}}.Start(t).WaitLog(t, "backend described")
+}
+
+// wantPushToWork runs the manual's command against a registry on loopback.
+func wantPushToWork(t *testing.T, crane, push string) {
+	const documentedCrane, documentedRegistry = ".tools/crane-*/bin/crane", "registry.example.com"
+	harness.WantText(t, push, documentedCrane, documentedRegistry)
+	env := []string{"DOCKER_CONFIG=" + t.TempDir()} // It needs none of the user's credentials.
+	server := harness.Command{Path: crane, Args: []string{"registry", "serve", "--address", harness.AnyPort}}.Start(t)
+	var registry string
+	harness.Eventually(t, func() error {
+		port := regexp.MustCompile(`serving on port (\d+)\n`).FindStringSubmatch(server.Log.String())
+		if port == nil {
+			return errors.New("the registry does not listen")
+		}
+		registry = "127.0.0.1:" + port[1]
+		return nil
+	})
+	push = strings.NewReplacer(documentedCrane, crane, documentedRegistry, registry).Replace(push)
+	harness.Command{Path: "sh", Args: []string{"-c", push}, Env: env}.Run(t).OK(t)
+	harness.Command{Path: crane, Args: []string{"digest", registry + "/admitgate:v1"}, Env: env}.Run(t).OK(t)
 }

@@ -112,7 +112,8 @@ func (r *reader) typeIn(s step) (err error) {
 }
 
 // onlyReads matches a command that shows the cluster's state, which may still be catching up with an earlier command.
-var onlyReads = regexp.MustCompile(`^(kubectl( -n \S+)? (get|describe|events)|(kubectl )?admitgate (scan|status|why))\b`)
+var onlyReads = regexp.MustCompile(
+	`^(kubectl( -n \S+)? (get|describe|events)|(kubectl )?admitgate (scan|status|why))\b`)
 
 // try runs a command, and compares its output and its exit code. Without a given code it must succeed, unless the page
 // shows how it fails.
@@ -146,7 +147,8 @@ func (r *reader) shell(script, stdin string, args ...string) harness.Result {
 	bash.Stdin = stdin
 	bash.Env = append(bash.Env, "HOME="+r.home, "KUBECONFIG="+filepath.Join(r.home, ".kube/config"),
 		"KUBECACHEDIR="+r.site.kubectlCache, "PATH="+r.site.path, "PATIENCE="+patience.String(),
-		"REPO="+harness.Path(r.t, "."), "TESTDATA="+harness.Path(r.t, "test/manual/testdata"))
+		"REPO="+harness.Path(r.t, "."), "TESTDATA="+harness.Path(r.t, "test/manual/testdata"),
+		"HELM_MAX_HISTORY=0") // The reset between pages goes back to the first revision.
 	return bash.Run(r.t)
 }
 

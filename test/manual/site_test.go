@@ -116,7 +116,9 @@ func (s *site) runPods(t *testing.T) {
 // startPod reports a Pod as ready, and runs it if it is the gateway's. The node runs the backends.
 func (s *site) startPod(t *testing.T, pod *corev1.Pod) {
 	if pod.Labels["app.kubernetes.io/component"] == "gateway" {
-		replica := s.StartInPod(pod, harness.GatewayOptions{Args: []string{"--dns-server", s.dns.Address}})
+		replica := s.StartInPod(pod, harness.GatewayOptions{
+			Args: []string{"--dns-server", s.dns.Address, "--shutdown-delay", "0s"},
+		})
 		s.replicas[pod.Name] = replica
 		s.forwarder.Route(pod, apiPort, replica.APIAddress)
 		s.Route(slices.Collect(maps.Values(s.replicas))...)
