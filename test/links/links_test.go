@@ -133,7 +133,8 @@ func TestTheIndexNamesEveryPage(t *testing.T) {
 
 func TestBrokenLinksAreFound(t *testing.T) {
 	got := newRepository(map[string][]byte{
-		"docs/a.md": []byte("# The `cel` backend, in Go\n# Twice\n# Twice\n[ok](#the-cel-backend-in-go) [ok](#twice-1)\n" +
+		"docs/a.md": []byte("# The `cel` backend, in Go\n# Twice\n# Twice\n" +
+			"[ok](#the-cel-backend-in-go) [ok](#twice-1)\n" +
 			"[ok](../cmd) [ok](https://example.com/docs/x.md) `[code](no.md)`\n\n| A |\n|---|\n| [bad](b.md) |\n\n" +
 			"[bad](a.md#thrice)\n"),
 		"cmd/main.go": []byte("// See docs/a.md#twice, docs/a.md#once and docs/c.md."),
