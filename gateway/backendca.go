@@ -36,7 +36,7 @@ func (s *server) newBackendCA(bundled []*apis.GRPC) (*backendca.CA, error) {
 func rotationBlocked(ca *backendca.CA) prometheus.Collector {
 	return prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "admitgate_backend_ca_rotation_blocked",
-		Help: "1 on the leader while a Secret that it cannot read or write keeps the backends' CA from rotating.",
+		Help: "Is 1 on the leader while a Secret that it cannot read or write keeps the backends' CA from rotating.",
 	}, func() float64 {
 		if ca != nil && ca.RotationBlocked() {
 			return 1

@@ -11,15 +11,16 @@ import (
 )
 
 func admissionFlags(flags *pflag.FlagSet, options *gateway.AdmissionOptions) {
-	flags.Var(newSize(&options.MaxReviewBytes, 32<<20), "max-review-bytes", "size of the largest AdmissionReview")
+	flags.Var(newSize(&options.MaxReviewBytes, 32<<20), "max-review-bytes", "Refuse a review that is larger than this.")
 	flags.Var(newSize(&options.MaxInflightBytes, 96<<20), "max-inflight-bytes",
-		"bytes of reviews in flight, beyond which more are shed")
+		"Refuse further reviews while those in progress hold this much.")
 	flags.IntVar(&options.MaxBackendCalls, "max-backend-calls", 256,
-		"calls in flight to one backend, beyond which more fail")
-	flags.Func("dns-server", "`IP:PORT` of the DNS server to use in place of the system's", useDNSServer)
-	flags.IntVar(&options.AuditWorkers, "audit-workers", 10, "calls in Audit mode that run at once")
-	flags.IntVar(&options.AuditQueueSize, "audit-queue-size", 1000, "calls in Audit mode that may wait")
-	flags.Var(newSize(&options.AuditQueueBytes, 64<<20), "audit-queue-bytes", "bytes that calls in Audit mode may hold")
+		"Fail further calls of a backend while it has this many in progress.")
+	flags.Func("dns-server", "Ask the DNS server at `IP:PORT` in place of the system's.", useDNSServer)
+	flags.IntVar(&options.AuditWorkers, "audit-workers", 10, "Run this many calls in Audit mode at once.")
+	flags.IntVar(&options.AuditQueueSize, "audit-queue-size", 1000, "Let this many calls in Audit mode wait.")
+	flags.Var(newSize(&options.AuditQueueBytes, 64<<20), "audit-queue-bytes",
+		"Let the calls in Audit mode hold this much.")
 }
 
 func useDNSServer(address string) error {

@@ -17,7 +17,7 @@ import (
 	"github.com/admitgate/admitgate/services/sdk"
 )
 
-// localBackends returns the ways to run the bundled backends on this machine. Each starts when a Backend names it.
+// localBackends returns the ways to run the bundled backends on this machine. Each starts when a backend names it.
 func localBackends() map[string]gateway.StartBackend {
 	return map[string]gateway.StartBackend{
 		"cel":           startCEL,

@@ -16,10 +16,10 @@ func captureCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "capture [ADDRESS]",
 		Short: "Fetch the denied, failed and differing reviews that the running gateways keep",
-		Long: `List the reviews that gateways with --capture-bytes have kept, and with -o save each
-as a file for check, test and contract.
-
-` + targetHelp,
+		Long: `List the reviews that gateways with --capture-bytes have kept: denials in any mode
+that were not waived, failed calls, and a shadow's differences. The command finds
+the gateways as "admitgate status" does. If a replica gives no answer, it fetches
+from the others and exits with 2.`,
 		Example: "  admitgate capture -n admitgate --backend replicas --denied -o captures",
 		RunE: func(command *cobra.Command, _ []string) error {
 			if options.Dir == "-" {
@@ -33,10 +33,12 @@ as a file for check, test and contract.
 	}
 	flags := command.Flags()
 	flags.StringVar(&options.Backend, "backend", "",
-		"only those in which the Backend of this `NAME` denied, failed or differed")
-	flags.BoolVar(&options.Denied, "denied", false, "only denials, enforced or not")
-	flags.BoolVarP(&options.Follow, "follow", "f", false, "then wait for new ones, until interrupted")
-	flags.StringVarP(&options.Dir, "output", "o", "", "write a file for each into this `DIR`")
+		"List only the reviews in which the backend `NAME` denied, failed or differed.")
+	flags.BoolVar(&options.Denied, "denied", false, "List only denials, in any mode.")
+	flags.BoolVarP(&options.Follow, "follow", "f", false, "Go on listing new reviews until interrupted.")
+	flags.StringVarP(&options.Dir, "output", "o", "",
+
+		"Save each review in `DIR`, as a file for check, test and contract. Existing files are left alone.")
 	targetFlags(command, &options.Target)
 	return command
 }

@@ -13,17 +13,15 @@ func testCommand() *cobra.Command {
 	options := gateway.TestOptions{CompileCEL: cel.CheckParams}
 	command := &cobra.Command{
 		Use:   "test [--backends PATH] CASES...",
-		Short: "Run cases with expected outcomes through all Backends",
-		Long: `Take each case through all the Backends in PATH, as a dry run with the gateway's own
-dispatcher, and compare the outcome with the expected one. CASES are files, or
-folders, which are read to any depth.
+		Short: "Run cases with expected outcomes through all backends",
+		Long: `Decide each case as the gateway would, as a dry run, and compare the outcome with
+the expected one. CASES are files, or folders that are read to any depth.
 
-CASES can also be the test files of another engine: a kyverno-test.yaml, or a
-suite.yaml of Gatekeeper. Their policies are then imported, or with --backends
-taken from an earlier import.
+A kyverno-test.yaml or a Gatekeeper suite.yaml works too. Its policies are then
+imported, unless --backends names an earlier import.
 
-Exits with 0 if all pass, 1 if one fails, and 2 on an error, which includes a
-suite with no case, and a Backend that is wrong or cannot be reached.`,
+The command exits with 0 if all cases pass, 1 if one fails, and 2 on an error. A
+suite with no case is an error, and so is an invalid or unreachable backend.`,
 		Example: "  admitgate test --backends policies cases\n  admitgate test kyverno-test.yaml",
 		RunE: func(command *cobra.Command, cases []string) error {
 			options.Cases = cases
@@ -38,15 +36,18 @@ suite with no case, and a Backend that is wrong or cannot be reached.`,
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&options.Backends, "backends", "", "file or folder of Backends, bindings and exceptions")
+	flags.StringVar(&options.Backends, "backends", "",
+		"Read the backends, bindings and exceptions from the file or folder `PATH`.")
 	outputFlag(command, &options.Output, "text", "junit")
-	flags.StringVar(&options.User, "as", gateway.DefaultCheckUser, "user who writes the cases' manifests")
-	flags.StringSliceVar(&options.Groups, "as-group", []string{gateway.DefaultCheckGroup}, "that user's groups")
-	flags.StringVar(&options.GatewayNamespace, "gateway-namespace", "admitgate", "the gateway's, which is exempt")
+	flags.StringVar(&options.User, "as", gateway.DefaultCheckUser, "Send manifests as writes by this `USER`.")
+	flags.StringSliceVar(&options.Groups, "as-group", []string{gateway.DefaultCheckGroup},
+		"Put the user of --as in these `GROUPS`.")
+	flags.StringVar(&options.GatewayNamespace, "gateway-namespace", "admitgate",
+		"Take this as the gateway's `NAMESPACE`, which is exempt, and is the default of caBundleFrom.")
 	flags.StringSliceVar(&options.ExemptNamespaces, "exempt-namespaces", gateway.DefaultExemptNamespaces(),
-		"the other namespaces in which only Backends with includeExempt are called")
+		"Exempt these `NAMESPACES` as well as the gateway's own.")
 	contextFlags(command, &options.Kubeconfig,
-		"kubeconfig `FILE` of a cluster that look-ups and the authorizer see too, besides each case's objects")
+		"Let look-ups and the authorizer see the cluster in this `FILE`, as well as each case's objects.")
 	dialFlags(flags, &options.Dial)
 	useFlags(flags, &options.Use)
 	return command

@@ -17,7 +17,7 @@ const completionTimeout = 15 * time.Second
 func outputFlag(command *cobra.Command, output *string, formats ...string) {
 	last := len(formats) - 1
 	command.Flags().StringVarP(output, "output", "o", formats[0],
-		strings.Join(formats[:last], ", ")+" or "+formats[last])
+		"Print in this `FORMAT`: "+strings.Join(formats[:last], ", ")+" or "+formats[last]+".")
 	completeWords(command, "output", formats...)
 }
 
@@ -26,7 +26,7 @@ func completeWords(command *cobra.Command, flag string, words ...string) {
 	completeFlag(command, flag, func(*cobra.Command) ([]string, error) { return words, nil })
 }
 
-// completeFromCluster lets a shell complete those of a command's flags that name a Namespace or a Backend.
+// completeFromCluster lets a shell complete those of a command's flags that name a Namespace or a backend.
 func completeFromCluster(command *cobra.Command, kubeconfig *gateway.Kubeconfig) {
 	for flag, list := range map[string]func(context.Context, gateway.Kubeconfig) ([]string, error){
 		"namespace": gateway.NamespaceNames, "gateway-namespace": gateway.NamespaceNames,

@@ -24,11 +24,12 @@ func contractCommand() *cobra.Command {
 	var params, output string
 	command := &cobra.Command{
 		Use:   "contract ADDRESS",
-		Short: "Test a running backend against the contract, with no cluster",
-		Long: `Test the backend at ADDRESS, a host and a port, against each obligation of the
-contract. Every request is a dry run.
+		Short: "Test a running server against the contract, with no cluster",
+		Long: `Test the server at ADDRESS, a host and a port, against each obligation of the
+contract. Every request is a dry run. Give either --plaintext or a --tls flag.
 
-Exits with 0 if it passes, 1 if it breaks an obligation, and 2 if it could not be tested.`,
+The command exits with 0 if the server passes, 1 if it breaks an obligation, and
+2 if it could not be tested.`,
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			write := map[string]func(*contract.Report, io.Writer) error{
 				"text": (*contract.Report).WriteText, "junit": (*contract.Report).WriteJUnit,
@@ -67,20 +68,22 @@ Exits with 0 if it passes, 1 if it breaks an obligation, and 2 if it could not b
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&params, "params", "", "params as {inline YAML}, or a file with them or with an AdmissionBackend")
-	flags.StringArrayVar(&options.CaseFiles, "cases", nil, "YAML file of your own cases; may be repeated")
+	flags.StringVar(&params, "params", "",
+		"Send these `PARAMS`: {inline YAML}, or a file that holds params or an AdmissionBackend.")
+	flags.StringArrayVar(&options.CaseFiles, "cases", nil,
+		"Also run your own cases in this YAML `FILE`. You can repeat the flag.")
 	outputFlag(command, &output, "text", "junit")
-	flags.BoolVar(&options.Strict, "strict", false, "fail on a broken SHOULD too")
-	flags.DurationVar(&options.Timeout, "timeout", 10*time.Second, "limit for each call")
+	flags.BoolVar(&options.Strict, "strict", false, "Fail on a broken SHOULD too.")
+	flags.DurationVar(&options.Timeout, "timeout", 10*time.Second, "Wait this long for each call.")
 	flags.DurationVar(&options.BackendTimeout, "backend-timeout", 0,
-		"time in which calls that overlap should be answered (default: spec.timeout in --params, "+
-			"else --timeout if given, else 2s)")
-	flags.BoolVar(&options.Plaintext, "plaintext", false, "connect without TLS")
-	flags.StringVar(&secure.caFile, "tls-ca-file", "", "PEM file with the CAs of the backend's certificate")
+		"Expect overlapping calls to be answered in this time. The default is spec.timeout in --params, else "+
+			"--timeout if you give it, else 2s.")
+	flags.BoolVar(&options.Plaintext, "plaintext", false, "Connect without TLS.")
+	flags.StringVar(&secure.caFile, "tls-ca-file", "", "Verify the server with the CAs in this PEM `FILE`.")
 	flags.StringVar(&secure.serverName, "tls-server-name", "",
-		"DNS name or SPIFFE ID that it must hold (default: the host of ADDRESS)")
-	flags.StringVar(&secure.certFile, "tls-cert-file", "", "PEM file with a client certificate")
-	flags.StringVar(&secure.keyFile, "tls-key-file", "", "PEM file with its private key")
+		"Require this DNS `NAME` or SPIFFE ID in the server's certificate. The default is the host of ADDRESS.")
+	flags.StringVar(&secure.certFile, "tls-cert-file", "", "Show the client certificate in this PEM `FILE`.")
+	flags.StringVar(&secure.keyFile, "tls-key-file", "", "Read the certificate's key from this PEM `FILE`.")
 	return command
 }
 

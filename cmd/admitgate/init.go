@@ -16,11 +16,11 @@ func initCommand() *cobra.Command {
 	var language string
 	command := &cobra.Command{
 		Use:   "init --lang go|python|node DIR",
-		Short: "Write a new backend project",
-		Long: `Write a backend into DIR, which names it: a validator and a mutator, a unit test,
-contract cases, a Containerfile, a Backend, and values for the backend chart.
-The project takes its SDK from the same release as this program.
-It never overwrites a file: if one is in the way, it writes nothing.`,
+		Short: "Write the project of a new server",
+		Long: `Write the project of a new server into DIR, which also gives it its name. The
+project has a validator, a mutator, a unit test, contract cases, a Containerfile,
+an AdmissionBackend and values for the backend chart. It uses the SDK of this
+program's release. If one of the files exists, the command writes nothing.`,
 		Example: "  admitgate init --lang python image-policy",
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) != 1 || args[0] == "" || language == "" {
@@ -36,7 +36,7 @@ It never overwrites a file: if one is in the way, it writes nothing.`,
 			return err
 		},
 	}
-	command.Flags().StringVar(&language, "lang", "", "go, python or node")
+	command.Flags().StringVar(&language, "lang", "", "Write the server in this `LANGUAGE`: go, python or node.")
 	completeWords(command, "lang", "go", "python", "node")
 	return command
 }

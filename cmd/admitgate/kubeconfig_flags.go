@@ -11,8 +11,9 @@ import (
 // kubeconfigFlags adds kubectl's flags for the connection to a command that needs a cluster. Call it after the
 // command's own flags, which keep their names. -n is left to the command, since its meaning and default differ.
 func kubeconfigFlags(command *cobra.Command, kubeconfig *gateway.Kubeconfig) {
-	contextFlags(command, kubeconfig, "kubeconfig `FILE` (default: $KUBECONFIG, ~/.kube/config, or the Pod's "+
-		"ServiceAccount); kubectl's other connection flags, such as --server and --token, work too")
+	contextFlags(command, kubeconfig,
+		"Use the cluster in this `FILE`, and not that of $KUBECONFIG, ~/.kube/config or the Pod. kubectl's other "+
+			"connection flags, such as --server and --token, work too.")
 	completeFromCluster(command, kubeconfig)
 
 	flags := command.Flags()
@@ -33,7 +34,7 @@ func contextFlags(command *cobra.Command, kubeconfig *gateway.Kubeconfig, usage 
 	flags := command.Flags()
 	flags.StringVar(&kubeconfig.File, clientcmd.RecommendedConfigPathFlag, "", usage)
 	flags.StringVar(&kubeconfig.Overrides.CurrentContext, clientcmd.FlagContext, "",
-		"`NAME` of the context to use, from --kubeconfig, $KUBECONFIG or ~/.kube/config")
+		"Use the context with this `NAME`, from --kubeconfig, $KUBECONFIG or ~/.kube/config.")
 	completeFlag(command, clientcmd.FlagContext, func(*cobra.Command) ([]string, error) {
 		return kubeconfig.Contexts()
 	})

@@ -15,6 +15,18 @@ import (
 var errNegative = errors.New("negative result")
 
 func main() {
+	root := rootCommand()
+	adaptToProgramName(root, os.Args)
+	switch err := root.Execute(); {
+	case errors.Is(err, errNegative):
+		os.Exit(1)
+	case err != nil:
+		fmt.Fprintln(os.Stderr, "admitgate:", err)
+		os.Exit(2)
+	}
+}
+
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "admitgate",
 		Short:         "An admission gateway for Kubernetes",
@@ -24,12 +36,5 @@ func main() {
 	}
 	root.AddCommand(serveCommand(), checkCommand(), testCommand(), scanCommand(), contractCommand(), importCommand(),
 		initCommand(), statusCommand(), captureCommand(), whyCommand())
-	adaptToProgramName(root, os.Args)
-	switch err := root.Execute(); {
-	case errors.Is(err, errNegative):
-		os.Exit(1)
-	case err != nil:
-		fmt.Fprintln(os.Stderr, "admitgate:", err)
-		os.Exit(2)
-	}
+	return root
 }

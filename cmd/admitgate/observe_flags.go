@@ -8,12 +8,12 @@ import (
 
 func observeFlags(flags *pflag.FlagSet, options *gateway.ObserveOptions) {
 	flags.StringArrayVar(&options.AlertmanagerURLs, "alertmanager-url", nil,
-		"Alertmanager that gets every finding; repeat it for each replica")
+		"Send every finding to the Alertmanager at this `URL`. Repeat it for each replica of Alertmanager.")
 	flags.StringArrayVar(&options.AlertURLs, "alert-url", nil,
-		"URL that gets every finding in a JSON POST; repeat it for more")
-	flags.StringVar(&options.DecisionLog, "decision-log", "notable", "which decisions to log: all, notable or none")
+		"POST every finding to this `URL` as JSON. You can repeat the flag.")
+	flags.StringVar(&options.DecisionLog, "decision-log", "notable", "Log these decisions: all, notable or none.")
 	flags.Var(newSize(&options.CaptureBytes, 0), "capture-bytes",
-		"memory for recent denied, failed and differing reviews, which anyone who reaches the API can read; 0 for none")
+		"Keep this much of the latest denied, failed and differing reviews. Anyone who reaches the API can read them.")
 	flags.StringVar(&options.OTLPEndpoint, "otlp-endpoint", "",
-		"OTLP gRPC collector for traces: host:port in plaintext, or https://host:port")
+		"Send traces to the OTLP gRPC collector at this `ADDRESS`: host:port in plaintext, or https://host:port.")
 }

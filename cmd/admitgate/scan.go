@@ -14,14 +14,14 @@ func scanCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "scan [--overlay PATH [--diff] | --backends PATH] [--mutations]",
 		Short: "Judge the objects that a cluster already stores",
-		Long: `List what the validators' rules cover, and judge it as dry runs with the gateway's
-own dispatcher: by the cluster's Backends, by those with an overlay applied, or by
-candidates alone. A denial counts in every mode.
+		Long: `Judge the objects that a cluster already stores as the gateway would, as dry runs.
+A denial counts in every mode. You need the rights to get Namespaces, and to list
+admitgate's kinds, ReplicaSets, Jobs and what the match rules cover.
 
-Exits with 0 if nothing would be denied, 1 if something would, and 2 on an error,
-which includes anything that could not be listed or judged. With --diff, 1 means
-that a result changes, and with --mutations that an object would. With
---write-reports, denials are in the reports and do not make it 1.`,
+The command exits with 0 if nothing would be denied, 1 if something would, and 2
+if anything could not be listed or judged, or on another error. With --diff, 1
+means that a result changes. With --mutations, it means that an object would
+change. With --write-reports, a denial does not change the exit code.`,
 		Example: `  admitgate scan --overlay changed.yaml --diff
   admitgate scan --mutations -n shop`,
 		Args: cobra.NoArgs,
@@ -41,31 +41,34 @@ that a result changes, and with --mutations that an object would. With
 	}
 	flags := command.Flags()
 	flags.StringVar(&options.Backends, "backends", "",
-		"file or folder of Backends, bindings and exceptions, in place of the cluster's")
+		"Use the backends, bindings and exceptions in the file or folder `PATH`, and not the cluster's.")
 	flags.StringVar(&options.Overlay, "overlay", "",
-		"file or folder of Backends, bindings and exceptions that are added to the cluster's, or replace them by name")
-	flags.BoolVar(&options.Diff, "diff", false, "show only what --overlay would newly deny or allow")
-	flags.BoolVar(&options.Mutations, "mutations", false, "show what the mutators would change in what is stored")
-	flags.StringVar(&options.BackendSelector, "backend-selector", "", "label selector among the cluster's Backends")
-	flags.StringVarP(&options.Namespace, "namespace", "n", "", "scan only this namespace (default: all)")
+		"Add the backends, bindings and exceptions in `PATH` to the cluster's, replacing those of the same name.")
+	flags.BoolVar(&options.Diff, "diff", false, "Show only what --overlay would newly deny or allow.")
+	flags.BoolVar(&options.Mutations, "mutations", false, "Show what the mutators would change in the stored objects.")
+	flags.StringVar(&options.BackendSelector, "backend-selector", "",
+		"Use only those of the cluster's backends whose labels match this `SELECTOR`.")
+	flags.StringVarP(&options.Namespace, "namespace", "n", "", "Scan only this `NAMESPACE`. The default is all.")
 	flags.StringVar(&options.GatewayNamespace, "gateway-namespace", "admitgate",
-		"namespace of the gateway, which is exempt, and the default of caBundleFrom")
+		"Take this as the gateway's `NAMESPACE`, which is exempt, and is the default of caBundleFrom.")
 	flags.StringSliceVar(&options.ExemptNamespaces, "exempt-namespaces", gateway.DefaultExemptNamespaces(),
-		"namespaces besides the gateway's that only Backends with includeExempt judge")
+		"Exempt these `NAMESPACES` as well as the gateway's own.")
 	flags.StringSliceVar(&options.SkipResources, "skip-resources", nil,
-		"resources to leave out, such as events, deployments.apps or *.example.com")
+		"Leave out these `RESOURCES`, such as events, deployments.apps or *.example.com.")
 	outputFlag(command, &options.Output, "table", "json", "policyreport")
 	flags.StringVar(&options.WriteReports, "write-reports", "",
-		"keep the results in the cluster, as PolicyReports of this `NAME`, and remove its stale ones")
+		"Store the results in the cluster as reports with this `NAME`, and delete its stale reports.")
 	flags.StringVar(&options.ReportGroup, "report-group", "",
-		"API of the reports: wgpolicyk8s.io or openreports.io (default: the first that the cluster serves)")
+		"Write reports of this API `GROUP`: wgpolicyk8s.io or openreports.io. The default is the first that the "+
+			"cluster serves.")
 	completeWords(command, "report-group", "wgpolicyk8s.io", "openreports.io")
-	flags.BoolVar(&options.ReportPasses, "report-passes", false, "give each allowed object a result in the reports")
+	flags.BoolVar(&options.ReportPasses, "report-passes", false,
+		"Give each allowed object a result in the reports too.")
 	flags.StringVar(&options.User, "as", "",
-		"user whom the backends see as the objects' writer; without one, rules about the writer are not judged")
-	flags.StringSliceVar(&options.Groups, "as-group", []string{gateway.DefaultCheckGroup}, "that user's groups")
-	flags.IntVar(&options.Concurrency, "concurrency", 8,
-		"objects that are judged at once, and so calls in flight to one backend")
+		"Show the backends this `USER` as the writer. Without it, rules about the writer are not judged.")
+	flags.StringSliceVar(&options.Groups, "as-group", []string{gateway.DefaultCheckGroup},
+		"Put the user of --as in these `GROUPS`.")
+	flags.IntVar(&options.Concurrency, "concurrency", 8, "Judge this many objects at once.")
 	dialFlags(flags, &options.Dial)
 	useFlags(flags, &options.Use)
 	kubeconfigFlags(command, &options.Kubeconfig)

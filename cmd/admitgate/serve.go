@@ -13,11 +13,31 @@ import (
 	"github.com/admitgate/admitgate/gateway"
 )
 
+const serveHelp = `Run the gateway. In a cluster, the chart does that. Without a cluster, the
+gateway needs --backends and --cert-dir, and runs the bundled backends itself.
+
+It takes AdmissionReviews of admission.k8s.io/v1 and v1beta1 on these routes:
+
+  - POST /mutate and POST /validate call every shared backend that matches.
+  - POST /mutate/NAME and POST /validate/NAME call one dedicated backend, or a
+    mutator that is reinvoked. An unknown NAME gets the status 404.
+
+/readyz passes once the rules of every fail-closed backend are known and, in a
+cluster, the replica has written its Lease. A server that goes down later does
+not make the gateway unready.
+
+On SIGTERM the gateway turns unready, serves for --shutdown-delay, and finishes
+the reviews in progress. A second signal ends it at once.
+
+The log is JSON lines on standard error. It never holds an object, a value of a
+patch or a server's error text.`
+
 func serveCommand() *cobra.Command {
 	var options gateway.ServeOptions
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the gateway",
+		Long:  serveHelp,
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
@@ -28,20 +48,22 @@ func serveCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.StringVar(&options.Backends, "backends", "",
-		"file or folder of Backends, bindings and exceptions, reloaded on change (default: the cluster's)")
-	flags.StringVar(&options.Listen, "listen", ":8443", "address of the HTTPS webhooks")
-	flags.StringVar(&options.MetricsListen, "metrics-listen", ":9090", "address of /metrics, /healthz and /readyz")
+		"Serve the backends, bindings and exceptions in the file or folder `PATH`, and not the cluster's.")
+	flags.StringVar(&options.Listen, "listen", ":8443", "Serve the HTTPS webhooks on this `ADDRESS`.")
+	flags.StringVar(&options.MetricsListen, "metrics-listen", ":9090",
+		"Serve /metrics, /healthz and /readyz on this `ADDRESS`.")
 	flags.StringVar(&options.Observe.APIListen, "api-listen", gateway.DefaultAPIAddress,
-		"address of the gRPC and HTTP API, which has no authentication; empty for none")
-	flags.StringVar(&options.Kubeconfig, "kubeconfig", "", "the cluster to use when not running in a Pod")
+		"Serve the API, which has no authentication, on this `ADDRESS`. An empty one switches it off.")
+	flags.StringVar(&options.Kubeconfig, "kubeconfig", "",
+		"Use the cluster in this `FILE`, and not the Pod's. $KUBECONFIG and ~/.kube/config are never read.")
 	flags.DurationVar(&options.ShutdownDelay, "shutdown-delay", 3*time.Second,
-		"how long to keep serving, unready, after SIGTERM")
+		"Keep serving for this long after SIGTERM.")
 	flags.StringVar(&options.BackendCASecret, "backend-ca-secret", "",
-		"Secret in --namespace for a CA that issues the certificates of backends with issueTo (default: no such CA)")
+		"Issue certificates for issueTo, from a CA that is kept in this `SECRET` in --namespace.")
 	flags.BoolVar(&options.RefusePodCallers, "refuse-pod-callers", true,
-		"with --register and without --client-ca-file, refuse the reviews that come from an ordinary Pod's address")
+		"With --register and without --client-ca-file, refuse reviews from the address of an ordinary Pod.")
 	flags.BoolVar(&options.Events, "events", false,
-		"leave a Kubernetes Event for each refusal and each write that failed open, which admitgate why reads")
+		`Create an Event for each write that is refused or fails open. "admitgate why" reads them.`)
 	clusterFlags(flags, &options.Cluster)
 	admissionFlags(flags, &options.Admission)
 	certificateFlags(flags, &options.Certificates)
@@ -51,24 +73,26 @@ func serveCommand() *cobra.Command {
 }
 
 func clusterFlags(flags *pflag.FlagSet, options *gateway.ClusterOptions) {
-	flags.StringVar(&options.Namespace, "namespace", "admitgate", "the gateway's own namespace")
+	flags.StringVar(&options.Namespace, "namespace", "admitgate",
+		"Keep the gateway's Leases, Service and Secrets in this `NAMESPACE`.")
 	flags.StringVar(&options.BackendSelector, "backend-selector", "",
-		"serve only the cluster's Backends with these labels")
-	flags.BoolVar(&options.Register, "register", false, "write the webhook configurations")
-	flags.StringVar(&options.RegisterURL, "register-url", "", "register this URL, and no Service")
+		"Use only those of the cluster's backends whose labels match this `SELECTOR`.")
+	flags.BoolVar(&options.Register, "register", false, "Write the webhook configurations.")
+	flags.StringVar(&options.RegisterURL, "register-url", "", "Register this `URL` in place of a Service.")
 	flags.StringVar(&options.RegistrationName, "registration-name", "admitgate",
-		"name of the webhook configurations and the Lease")
+		"Give the webhook configurations and the leader's Lease this `NAME`.")
 	flags.StringSliceVar(&options.ExemptNamespaces, "exempt-namespaces", gateway.DefaultExemptNamespaces(),
-		"namespaces that the registration leaves out, besides --namespace")
+		"Exempt these `NAMESPACES` as well as the gateway's own.")
 	flags.StringVar(&options.Domain, "cluster-domain", "",
-		"DNS domain of the cluster's Services (default: from the Pod's /etc/resolv.conf, or cluster.local)")
+		"Take this as the DNS `DOMAIN` of Services. The default is from /etc/resolv.conf, or cluster.local.")
 	flags.StringVar(&options.OwnerClusterRole, "owner-cluster-role", "",
-		"the ClusterRole whose deletion removes what --register makes")
-	flags.StringVar(&options.ServiceName, "service-name", "", "the gateway's Service (default: --registration-name)")
-	flags.Int32Var(&options.ServicePort, "service-port", 443, "the Service's port")
+		"Make the ClusterRole `NAME` the owner of what --register writes. Nothing is written while it is missing.")
+	flags.StringVar(&options.ServiceName, "service-name", "",
+		"Register the Service with this `NAME`. The default is --registration-name.")
+	flags.Int32Var(&options.ServicePort, "service-port", 443, "Register this `PORT` of the Service.")
 	flags.BoolVar(&options.ManageService, "manage-service", true,
-		"with --register, write the Service; false if something else owns it")
+		"With --register, write the Service too. Set it to false if something else owns the Service.")
 	flags.StringToStringVar(&options.ServiceSelector, "service-selector", nil,
-		"labels of the gateway's Pods, which Ready then waits for (default for a Service that it writes: "+
-			"app.kubernetes.io/name=admitgate)")
+		"Find the gateway's Pods, which Ready waits for, by these `LABELS`. Without them, a Service that the gateway "+
+			"writes selects app.kubernetes.io/name=admitgate.")
 }

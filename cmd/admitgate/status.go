@@ -10,13 +10,19 @@ func statusCommand() *cobra.Command {
 	var options gateway.StatusOptions
 	command := &cobra.Command{
 		Use:   "status [ADDRESS]",
-		Short: "Show the backends as the running gateways see them, with recent latency, denials and failures",
-		Long: `Show the backends as the running gateways see them, their latency, denials and
+		Short: "Show the backends of the running gateways, with recent latency, denials and failures",
+		Long: `Show the backends of the running gateways, with their latency, denials and
 failures in the last five minutes, and how often each shadow agreed.
 
-` + targetHelp + `
+The command asks the first of these, and says on standard error which it was:
 
-Exits with 2 if a replica gave no answer, after it has shown the others.`,
+  1. The gateway whose --api-listen is ADDRESS.
+  2. All replicas in the cluster, if you give -n, -l or one of kubectl's flags.
+  3. The gateway at ` + gateway.DefaultAPIAddress + `, if something listens there.
+  4. All replicas in the cluster of the current context.
+
+In a cluster you need the rights to list the gateway's Pods and to forward their
+ports. If a replica gives no answer, the command shows the others and exits with 2.`,
 		Example: "  admitgate status -n admitgate",
 		RunE: func(command *cobra.Command, _ []string) error {
 			return gateway.Status(command.Context(), options, command.OutOrStdout(), command.ErrOrStderr())

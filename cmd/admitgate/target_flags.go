@@ -9,15 +9,6 @@ import (
 	"github.com/admitgate/admitgate/gateway"
 )
 
-const targetHelp = `It asks the first of these, and says on standard error which:
-
-  1. the gateway whose --api-listen is ADDRESS;
-  2. with -n, -l, --context or another of kubectl's flags, all replicas in the cluster;
-  3. the gateway at ` + gateway.DefaultAPIAddress + `, if something listens there;
-  4. all replicas in the cluster of the current context.
-
-For a cluster you need the rights to list the gateway's Pods and to forward their ports.`
-
 // targetFlags lets a command ask running gateways: it adds the argument ADDRESS and the flags that name a cluster's
 // replicas. Call it after the command's own flags.
 func targetFlags(command *cobra.Command, target *gateway.Target) {
@@ -25,8 +16,10 @@ func targetFlags(command *cobra.Command, target *gateway.Target) {
 	own := map[string]bool{}
 	flags.VisitAll(func(flag *pflag.Flag) { own[flag.Name] = true })
 	flags.StringVarP(&target.Namespace, "namespace", "n", "",
-		"the gateway's namespace (default: the context's if it has a gateway, else admitgate)")
-	flags.StringVarP(&target.Selector, "selector", "l", gateway.DefaultPodSelector, "labels of the gateway's Pods")
+		"Look for the gateway in this `NAMESPACE`. The default is the context's if it has a gateway, or else "+
+			"admitgate.")
+	flags.StringVarP(&target.Selector, "selector", "l", gateway.DefaultPodSelector,
+		"Find the gateway's Pods by these `LABELS`.")
 	kubeconfigFlags(command, &target.Kubeconfig)
 
 	command.Args = cobra.MaximumNArgs(1)

@@ -9,29 +9,31 @@ import (
 )
 
 func certificateFlags(flags *pflag.FlagSet, options *gateway.CertificateOptions) {
-	flags.StringVar(&options.Dir, "cert-dir", "", "folder with tls.crt, tls.key and the CA bundle ca.crt, "+
-		"reloaded on change; without it, certificates are self-managed")
+	flags.StringVar(&options.Dir, "cert-dir", "",
+		"Read tls.crt, tls.key and ca.crt from `DIR`, and reload them when they change. Without it, the gateway "+
+			"makes its own certificates.")
 	flags.StringVar(&options.Secret, "cert-secret", "",
-		"Secret in --namespace for self-managed certificates (default REGISTRATION-NAME-tls)")
+		"Keep the gateway's own certificates in this `SECRET` in --namespace. The default is REGISTRATION-NAME-tls.")
 	flags.DurationVar(&options.Validity, "cert-validity", 365*24*time.Hour,
-		"lifetime of self-managed certificates, which are replaced after two thirds of it")
+		"Make certificates that last this long, and replace them after two thirds of that time.")
 	flags.DurationVar(&options.Overlap, "cert-overlap", 5*time.Minute,
-		"how long an old CA stays trusted, and each step of a self-managed rotation takes")
+		"Trust an old CA for this long, and take this long for each step of a rotation.")
 	flags.StringVar(&options.CABundleConfigMap, "ca-bundle-configmap", "",
-		"NAME[/KEY] of a ConfigMap in --namespace with the CA bundle of --cert-dir (default key: service-ca.crt, "+
-			"else ca.crt)")
+		"Read the CA bundle for --cert-dir from the ConfigMap `NAME[/KEY]` in --namespace. The default key is "+
+			"service-ca.crt, or else ca.crt.")
 	flags.StringVar(&options.ClientCAFile, "client-ca-file", "",
-		"require of the apiserver a client certificate from these CAs, reloaded on change")
+		"Require the apiserver to show a certificate from the CAs in this `FILE`, which is reloaded when it changes.")
 	flags.StringArrayVar(&options.ClientNames, "client-name", nil,
-		"common name, DNS name or SPIFFE ID that the client certificate must hold; repeat it to accept others")
+		"Require this common `NAME`, DNS name or SPIFFE ID in the apiserver's certificate. Repeat it to accept others.")
 }
 
 func dialFlags(flags *pflag.FlagSet, options *gateway.DialOptions) {
 	options.Bundled.Local = localBackends()
 	flags.StringArrayVar(&options.Bundled.Installed, "bundled-backend", nil,
-		"`NAME=GRPC`: where the installation runs a bundled backend, as a spec.grpc in YAML; repeat it for others")
+		"Find a bundled server by `NAME=GRPC`, where GRPC is a spec.grpc in YAML. You can repeat the flag.")
 	flags.StringVar(&options.ClientSecret, "backend-client-secret", "admitgate-backend-client",
-		"Secret in the gateway's namespace with its client certificate for backends with issueTo")
+		"Use the client certificate in this `SECRET`, in the gateway's namespace, for backends with issueTo.")
 	flags.StringVar(&options.CertDir, "backend-cert-dir", "",
-		"folder with tls.crt and tls.key to show to backends, and ca.crt as their default CAs, reloaded on change")
+		"Show servers the tls.crt and tls.key in `DIR`, and trust its ca.crt by default. They are reloaded when they "+
+			"change.")
 }

@@ -7,8 +7,9 @@ import (
 )
 
 func useFlags(flags *pflag.FlagSet, options *gateway.UseOptions) {
-	flags.StringArrayVar(&options.Use, "use", nil, "`FROM=TO`: call TO, an address or a bundled backend's name, "+
-		"for the Backends with the name or address FROM; repeat it for others")
+	flags.StringArrayVar(&options.Use, "use", nil,
+		"Redirect calls by `FROM=TO`. FROM is a backend's name or address, and TO is an address or a bundled "+
+			"server's name. You can repeat the flag.")
 	flags.BoolVar(&options.Bundled, "bundled", false,
-		"run the bundled backends for the Backends with the chart's addresses too, as for those with spec.bundled")
+		"Also run the bundled servers for backends that name them by the chart's addresses.")
 }

@@ -13,9 +13,9 @@ func whyCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "why [KIND[/NAME]]",
 		Short: "Show which writes were refused or failed open, and why",
-		Long: `Show which writes were refused or failed open, and why. It reads the gateway's
-Events with your own rights. If you may create exceptions, it also prints the
-one that would waive the latest denial.`,
+		Long: `Show which writes were refused or failed open, and why. The command reads the
+gateway's Events with your own rights. If you may create exceptions, it also
+prints the one that would waive the latest denial.`,
 		Example: `  # Why does this Deployment have no Pods?
   admitgate why -n shop deployment/web
 
@@ -29,15 +29,17 @@ one that would waive the latest denial.`,
 		},
 	}
 	flags := command.Flags()
-	flags.StringVarP(&options.Namespace, "namespace", "n", "", "the namespace to look in (default: the context's)")
+	flags.StringVarP(&options.Namespace, "namespace", "n", "",
+		"Look in this `NAMESPACE`. The default is the context's.")
 	flags.BoolVarP(&options.AllNamespaces, "all-namespaces", "A", false,
-		"look in all namespaces, and at cluster-scoped objects")
-	flags.StringVar(&options.User, "user", "", "only the writes of this user")
-	flags.StringVar(&options.Backend, "backend", "", "only the results of this backend")
-	flags.DurationVar(&options.Since, "since", 0, "only what was last seen within this time, such as 30m")
-	flags.BoolVar(&options.FailedOpen, "failed-open", false, "only the writes that were admitted over a failure")
+		"Look in all namespaces, and at cluster-scoped objects.")
+	flags.StringVar(&options.User, "user", "", "Show only the writes of this `USER`.")
+	flags.StringVar(&options.Backend, "backend", "", "Show only the results of the backend `NAME`.")
+	flags.DurationVar(&options.Since, "since", 0, "Show only what was last seen within this time, such as 30m.")
+	flags.BoolVar(&options.FailedOpen, "failed-open", false,
+		"Show only the writes that were admitted although a call failed.")
 	flags.StringVar(&options.GatewayNamespace, "gateway-namespace", "admitgate",
-		"the gateway's namespace, which has the Events of cluster-scoped objects")
+		"Look for the Events of cluster-scoped objects in this `NAMESPACE`, which is the gateway's.")
 	outputFlag(command, &options.Output, "text", "json")
 	kubeconfigFlags(command, &options.Kubeconfig)
 	return command

@@ -31,7 +31,7 @@ type Options struct {
 // has started the program, or else the Pod's ServiceAccount.
 func (o *Options) AddFlags(flags *flag.FlagSet) {
 	flags.StringVar(&o.Kubeconfig, "kubeconfig", "",
-		"`file` with the cluster for look-ups (default: the Pod's account)")
+		"Make look-ups in the cluster in this `FILE`, and not in the Pod's.")
 	o.Inventory = os.Getenv(inventory.URLVariable)
 	o.InCluster = true
 }

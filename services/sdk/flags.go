@@ -44,14 +44,14 @@ func settingsIn(flags *flag.FlagSet) *settings {
 
 func addFlags(flags *flag.FlagSet) *settings {
 	s := &settings{address: ":9000"}
-	flags.Var(s, "listen", "`address` to serve gRPC on: host:port, or unix:///PATH")
-	flags.BoolVar(&s.plaintext, "plaintext", false, "serve without TLS, behind a mesh sidecar or on loopback")
-	flags.StringVar(&s.certFile, "tls-cert-file", "", "PEM `file` with the serving certificate")
-	flags.StringVar(&s.keyFile, "tls-key-file", "", "PEM `file` with its private key")
+	flags.Var(s, "listen", "Serve gRPC on this `ADDRESS`: host:port, or unix:///PATH.")
+	flags.BoolVar(&s.plaintext, "plaintext", false, "Serve without TLS, behind a mesh's sidecar or on loopback.")
+	flags.StringVar(&s.certFile, "tls-cert-file", "", "Serve with the certificate in this PEM `FILE`.")
+	flags.StringVar(&s.keyFile, "tls-key-file", "", "Read the certificate's key from this PEM `FILE`.")
 	flags.StringVar(&s.clientCAFile, "tls-client-ca-file", "",
-		"PEM `file` with the CAs that a client's certificate must come from")
+		"Require a client certificate from the CAs in this PEM `FILE`.")
 	flags.Func("tls-client-name",
-		"DNS `name` or SPIFFE ID that a client's certificate must hold; repeat it to accept several",
+		"Require this DNS `NAME` or SPIFFE ID in a client's certificate. Repeat it to accept others.",
 		func(name string) error {
 			if name == "" {
 				return errors.New("must not be empty")

@@ -42,11 +42,12 @@ func TestTheAlertRules(t *testing.T) {
 	}.Run(t).OK(t)
 	for _, alert := range matches(`- alert: (\w+)`, read(t, "deploy/monitoring/rules.yaml")) {
 		harness.WantText(t, read(t, "deploy/monitoring/rules_test.yaml"), `"`+alert+`"`)
-		harness.WantText(t, read(t, "docs/metrics.md"), "`"+alert+"`")
+		harness.WantText(t, read(t, "docs/troubleshooting.md"), "`"+alert+"`")
 	}
 }
 
-// TestEveryMetricIsDocumented reads the source, because a gateway shows a metric only once it has a series.
+// TestEveryMetricIsDocumented fails for a metric that is declared in a form which hack/metricsdoc does not know.
+// It reads the source, because a gateway shows a metric only once it has a series.
 func TestEveryMetricIsDocumented(t *testing.T) {
 	var source strings.Builder
 	harness.Check(t, fs.WalkDir(os.DirFS(harness.Path(t, ".")), "gateway",

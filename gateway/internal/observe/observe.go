@@ -76,7 +76,8 @@ func Start(options Options, out io.Writer) (*Observer, error) {
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	o.Metrics = metrics.New(o.Registry)
 	dropped := promauto.With(o.Registry).NewCounterVec(prometheus.CounterOpts{
-		Name: "admitgate_log_lines_dropped_total", Help: "Log lines that were not written.",
+		Name: "admitgate_log_lines_dropped_total",
+		Help: "Counts the log lines that were lost because the reader blocked, or to the rate limit.",
 	}, []string{"reason"})
 	overRate := dropped.WithLabelValues("rate").Inc
 	o.writer = logs.NewWriter(out, logBufferBytes, dropped.WithLabelValues("blocked").Inc)

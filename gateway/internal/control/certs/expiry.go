@@ -11,7 +11,8 @@ import (
 type Expiry map[string]func() *x509.Certificate
 
 func expiryDesc() *prometheus.Desc {
-	return prometheus.NewDesc("admitgate_certificate_expiry_timestamp_seconds", "When a certificate in use expires.",
+	return prometheus.NewDesc("admitgate_certificate_expiry_timestamp_seconds",
+		"Gives the time at which the serving, ca, backend-client or backend-ca certificate expires.",
 		[]string{"certificate"}, nil)
 }
 

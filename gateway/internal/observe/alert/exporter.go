@@ -63,13 +63,16 @@ type exporter struct {
 func Start(options Options) (*Exporters, error) {
 	with := promauto.With(options.Registry)
 	total := with.NewCounterVec(prometheus.CounterOpts{
-		Name: "admitgate_alerts_total", Help: "Alerts, by how they ended.",
+		Name: "admitgate_alerts_total",
+		Help: "Counts the alerts on findings that were sent, failed or dropped.",
 	}, []string{"exporter", "result"})
 	retries := with.NewCounterVec(prometheus.CounterOpts{
-		Name: "admitgate_alert_retries_total", Help: "Batches of alerts that were tried again.",
+		Name: "admitgate_alert_retries_total",
+		Help: "Counts the batches of alerts that were tried again.",
 	}, []string{"exporter"})
 	queued := with.NewGaugeVec(prometheus.GaugeOpts{
-		Name: "admitgate_alerts_queued", Help: "Alerts that wait or are being sent.",
+		Name: "admitgate_alerts_queued",
+		Help: "Gives the number of alerts that wait or are being sent.",
 	}, []string{"exporter"})
 	// Followed, a redirect would turn the POST into a GET, and lost alerts would count as sent.
 	client := &http.Client{

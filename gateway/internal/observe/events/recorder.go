@@ -52,7 +52,8 @@ type Recorder struct {
 // New returns a recorder whose Events wait until it runs.
 func New(options Options) *Recorder {
 	total := promauto.With(options.Registry).NewCounterVec(prometheus.CounterOpts{
-		Name: "admitgate_events_total", Help: "Writes of Kubernetes Events, and Events that found no room.",
+		Name: "admitgate_events_total",
+		Help: "Counts the Kubernetes Events that were written, failed, or dropped for lack of room.",
 	}, []string{"result"})
 	return &Recorder{
 		options: options, backlog: newBacklog(total.WithLabelValues("dropped").Inc),

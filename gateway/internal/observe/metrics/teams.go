@@ -16,11 +16,12 @@ type teams struct {
 func newTeams(with promauto.Factory) teams {
 	return teams{
 		calls: with.NewCounterVec(prometheus.CounterOpts{
-			Name: "admitgate_binding_calls_total", Help: "Calls of all the bindings of an offer, by how they ended.",
+			Name: "admitgate_binding_calls_total",
+			Help: "Counts the calls of all the bindings of an offer.",
 		}, []string{"backend", "outcome"}),
 		bindings: with.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "admitgate_bindings",
-			Help: "The bindings of an offer that are in force, by whether their server is described and usable.",
+			Help: "Gives the number of an offer's bindings in force, by whether their server is described and usable.",
 		}, []string{"backend", "ready"}),
 	}
 }

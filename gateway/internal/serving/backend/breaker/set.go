@@ -28,7 +28,8 @@ type Set struct {
 // NewSet returns a set that allows each backend maxCalls at once.
 func NewSet(maxCalls int, registry prometheus.Registerer, log *slog.Logger) *Set {
 	return &Set{maxCalls: int64(maxCalls), log: log, isOpen: promauto.With(registry).NewGaugeVec(prometheus.GaugeOpts{
-		Name: "admitgate_backend_circuit_open", Help: "1 while the backend's calls fail without being made.",
+		Name: "admitgate_backend_circuit_open",
+		Help: "Is 1 while the backend's circuit breaker is open.",
 	}, []string{"backend"})}
 }
 
