@@ -17,7 +17,8 @@ func certificateFlags(flags *pflag.FlagSet, options *gateway.CertificateOptions)
 	flags.DurationVar(&options.Validity, "cert-validity", 365*24*time.Hour,
 		"Make certificates that last this long, and replace them after two thirds of that time.")
 	flags.DurationVar(&options.Overlap, "cert-overlap", 5*time.Minute,
-		"Trust an old CA for this long, and take this long for each step of a rotation.")
+		"Trust an old CA for this long, and take this long for each step of a rotation. It must be longer than a "+
+			"Secret takes to reach a Pod.")
 	flags.StringVar(&options.CABundleConfigMap, "ca-bundle-configmap", "",
 		"Read the CA bundle for --cert-dir from the ConfigMap `NAME[/KEY]` in --namespace. The default key is "+
 			"service-ca.crt, or else ca.crt.")
