@@ -2,4 +2,4 @@ generate: generate-contract-reference
 
 .PHONY: generate-contract-reference
 generate-contract-reference: generate-proto
-	go run ./services/contract/internal/reference > docs/contract-reference.md
+	go run ./services/contract/internal/reference > docs/contract.md

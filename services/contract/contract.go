@@ -93,7 +93,14 @@ type T interface {
 	Fatalf(format string, args ...any)
 }
 
-// Test is [Run] for a Go test, which it fails with the report unless the backend passes.
+// Test is [Run] for a Go test, which it fails with the report unless the backend passes:
+//
+//	listener, err := net.Listen("tcp", "127.0.0.1:0")
+//	if err != nil {
+//		t.Fatal(err)
+//	}
+//	go sdk.New(handlers...).Serve(t.Context(), listener)
+//	contract.Test(t, listener.Addr().String(), contract.Options{Plaintext: true, CaseFiles: []string{"cases.yaml"}})
 func Test(t T, address string, options Options) {
 	t.Helper()
 	report, err := Run(t.Context(), address, options)

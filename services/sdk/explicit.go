@@ -17,6 +17,8 @@ import (
 //
 // A bool, a number or a string looks the same whether it is absent or set to its zero
 // value, and omitempty hides an empty list or map. A field that is a pointer needs none of this.
+// A field with omitempty that is set back to zero is removed, unless it is named here.
+// An address that is not in the object, such as that of a loop's copy, fails the call.
 func (v Verdict) WithExplicit(fields ...any) Verdict {
 	v.explicit = slices.Concat(v.explicit, fields)
 	return v

@@ -11,11 +11,56 @@ import (
 	"github.com/admitgate/admitgate/test/internal/release"
 )
 
-const page = "docs/capture.md"
+const page = "docs/running-a-server.md"
+
+// pageParts returns the text of the page before its section on capture, and the rest.
+func pageParts(t *testing.T) (tryOut, capture string) {
+	text, err := os.ReadFile(harness.Path(t, page))
+	harness.Check(t, err)
+	tryOut, capture, _ = strings.Cut(string(text), "## Capture and replay")
+	return tryOut, capture
+}
+
+// readerShell returns a shell in dir that has the cluster, admitgate and kubectl.
+func readerShell(t *testing.T, dir string) harness.Command {
+	shell := shared.Get(t).Command("sh")
+	shell.Dir = dir
+	shell.Env = append(shell.Env, "PATH="+filepath.Dir(harness.Binary(t, "cmd/admitgate"))+":"+
+		os.Getenv("KUBEBUILDER_ASSETS")+":"+os.Getenv("PATH"))
+	return shell
+}
+
+func TestThePageTriesANewProjectOfflineAndAgainstACluster(t *testing.T) {
+	text, _ := pageParts(t)
+	dir := filepath.Join(t.TempDir(), "image-policy")
+	admitgate(t, "init", "--lang", "python", dir).OK(t)
+	harness.WriteFile(t, dir+"/pod.yaml", harness.CodeBlocksOf(text, "yaml")[0])
+	harness.WantText(t, text, "python policy.py --listen 127.0.0.1:9000 --plaintext")
+	server := harness.StartBackend(t, harness.Command{
+		Path: harness.Need(t, "Python", harness.Path(t, ".tools/python-3.12/bin/python")),
+		Args: []string{"policy.py", "--plaintext"}, Dir: dir,
+		Env:  []string{"PYTHONPATH=" + harness.Path(t, "services/python/src"), "PYTHONDONTWRITEBYTECODE=1"},
+	})
+	backend, err := os.ReadFile(dir + "/backend.yaml")
+	harness.Check(t, err)
+	harness.WriteFile(t, dir+"/backend.yaml",
+		strings.Replace(string(backend), "127.0.0.1:9000", server.Address, 1)+"  "+patient)
+
+	shell := readerShell(t, dir)
+	run(t, shell, "kubectl create namespace demo && kubectl create -n demo -f pod.yaml")
+	sessions := harness.CodeBlocksOf(text, "console")
+	if len(sessions) != 3 {
+		t.Fatalf("want check, test and scan, got %q", sessions)
+	}
+	for _, session := range sessions {
+		run(t, shell, session)
+	}
+}
 
 func TestThePageLeadsFromADenialToAPassingCase(t *testing.T) {
 	c := shared.Get(t)
-	policy := harness.CodeBlocks(t, page, "yaml")[0]
+	_, text := pageParts(t)
+	policy := harness.CodeBlocksOf(text, "yaml")[0]
 	c.Kubectl(t, "create", "namespace", "shop").OK(t)
 	c.Kubectl(t, "label", "namespace", "shop", "env=prod", "max-replicas=5").OK(t)
 	c.Kubectl(t, "-n", "shop", "create", "deployment", "web", "--image=web").OK(t)
@@ -28,38 +73,37 @@ func TestThePageLeadsFromADenialToAPassingCase(t *testing.T) {
 
 	dir := t.TempDir()
 	harness.WriteFile(t, filepath.Join(dir, "replicas.yaml"), policy)
-	shell := c.Command("sh")
-	shell.Dir = dir
-	shell.Env = append(shell.Env, "PATH="+filepath.Dir(harness.Binary(t, "cmd/admitgate"))+":"+
-		os.Getenv("KUBEBUILDER_ASSETS")+":"+os.Getenv("PATH"))
-	local := harness.StartBundled(t, "cel")
-	addresses := strings.NewReplacer("admitgate capture -n admitgate", "admitgate capture "+g.APIAddress,
-		"127.0.0.1:9000", local.Address)
-	var last string
-	for _, block := range harness.CodeBlocks(t, page, "(?:sh|console)") {
-		// The gateway and the backend run already.
-		if strings.HasPrefix(block, "helm upgrade") || strings.HasSuffix(block, "&") {
+	shell := readerShell(t, dir)
+	for _, block := range harness.CodeBlocksOf(text, "(?:sh|console)") {
+		// The gateway runs already.
+		if strings.HasPrefix(block, "helm upgrade") {
 			continue
 		}
-		last = run(t, shell, addresses.Replace(block))
+		run(t, shell, strings.Replace(block, "admitgate capture -n admitgate", "admitgate capture "+g.APIAddress, 1))
 		if strings.HasPrefix(block, "$ admitgate capture") {
 			g.Kill()
 			shell.Env = append(shell.Env, "KUBECONFIG="+os.DevNull)
 		}
 	}
-	harness.WantText(t, last, "passed         example.outcome")
-	before := admitgate(t, "contract", local.Address, "--plaintext", "--params",
-		filepath.Join(dir, "replicas.yaml.old"), "--cases", filepath.Join(dir, "at-the-limit.yaml"))
+
+	local := harness.StartBundled(t, "cel")
+	contract := func(params string) harness.Result {
+		return admitgate(t, "contract", local.Address, "--plaintext", "--params", filepath.Join(dir, params),
+			"--cases", filepath.Join(dir, "at-the-limit.yaml"))
+	}
+	harness.WantText(t, contract("replicas.yaml").OK(t), "passed         example.outcome")
+	before := contract("replicas.yaml.old")
 	harness.WantText(t, before.Stdout, "expected allowed, but it was denied")
 }
 
 // run wants a script to succeed, and a command after "$ " to print the lines that follow it, where ... is any text.
-func run(t *testing.T, shell harness.Command, block string) string {
+func run(t *testing.T, shell harness.Command, block string) {
 	t.Helper()
 	session, isSession := strings.CutPrefix(block, "$ ")
 	if !isSession {
 		shell.Args = []string{"-ec", block}
-		return shell.Run(t).OK(t)
+		shell.Run(t).OK(t)
+		return
 	}
 	script, output, _ := strings.Cut(session, "\n")
 	shell.Args = []string{"-ec", "exec 2>&1; " + script}
@@ -77,7 +121,6 @@ func run(t *testing.T, shell harness.Command, block string) string {
 	if result.Code != want {
 		t.Fatalf("%s\nhas the exit code %d:\n%s", script, result.Code, result.Stdout)
 	}
-	return result.Stdout
 }
 
 func TestTheChartSetsTheFlag(t *testing.T) {

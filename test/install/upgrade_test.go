@@ -209,7 +209,7 @@ backend: {spec: {`+patient+`, `+noBadNames+`}}`)
 			"--reset-then-reuse-values", "--set", values)
 	}
 	harness.WantRefusal(t, upgrade("replicas=1"), "backendTLS.mode=plaintext", "backendTLS.alsoServe=selfManaged")
-	docs := &manual{t: t, cluster: s.Cluster, page: "docs/deploy-backend.md", rollOut: func() {
+	docs := &manual{t: t, cluster: s.Cluster, page: "docs/deploying-a-server.md", rollOut: func() {
 		node.Roll(current)
 		writes.pass()
 	}}

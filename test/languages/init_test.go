@@ -82,7 +82,7 @@ site='import site; print(site.getsitepackages()[0])'
 func installPython(t *testing.T, dir, origin string) {
 	makeVenv(t, dir)
 	const install = "pip install 'admitgate @ git+https://" + module + "#subdirectory=services/python'"
-	harness.WantText(t, read(t, harness.Path(t, "docs/python-backend.md")), install)
+	harness.WantText(t, read(t, harness.Path(t, "docs/writing-a-server.md")), install)
 	shell(dir, ".venv/bin/python -m "+install+" && test -f .venv/lib/*/site-packages/admitgate/py.typed",
 		append(fromOrigin(origin), pipOffline...)...).Run(t).OK(t)
 }

@@ -22,14 +22,14 @@ func TestContract(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	go sdk.New(sdk.Validator(sdk.Resource("", "v1", "pods"), checkPod)).Serve(t.Context(), listener)
+	go sdk.New(sdk.Validator(sdk.Resource("", "v1", "pods"), check)).Serve(t.Context(), listener)
 	contract.Test(t, listener.Addr().String(), contract.Options{Plaintext: true, Timeout: 60e9})
 }
 `
 
 func TestTheDocumentedGoBackendPassesInAnotherModule(t *testing.T) {
 	dir := t.TempDir()
-	harness.WriteFile(t, dir+"/main.go", harness.CodeBlocks(t, "docs/go-backend.md", "go")[0])
+	harness.WriteFile(t, dir+"/main.go", harness.CodeBlocks(t, "docs/writing-a-server.md", "go")[0])
 	harness.WriteFile(t, dir+"/main_test.go", usersTest)
 	// With the same requirements, nothing is downloaded or compiled again.
 	harness.WriteFile(t, dir+"/go.sum", read(t, harness.Path(t, "go.sum")))

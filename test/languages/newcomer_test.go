@@ -87,6 +87,7 @@ func TestANewProjectPassesTheContractByItsREADME(t *testing.T) {
 		serve, check := steps[len(steps)-1], blocks[1]
 		harness.WantText(t, serve, documented)
 		harness.WantText(t, check, documented)
+		harness.WantText(t, read(t, harness.Path(t, "docs/deploying-a-server.md")), check)
 		server := shell(dir, "exec "+strings.Replace(serve, documented, harness.AnyPort, 1), env...).Start(t)
 		address := server.WaitLog(t, "listening").Text("address")
 		check = strings.Replace(check, documented, address+" --timeout=60s", 1)
@@ -100,7 +101,7 @@ func TestTheProgramsInstallFromAGitURLAndRun(t *testing.T) {
 	harness.Binary(t, "cmd/admitgate")
 	harness.Binary(t, "cmd/admitgate-backend")
 	for page, command := range map[string]string{
-		"README.md": "make build", "docs/contract.md": "go install ./cmd/admitgate",
+		"README.md": "make build", "docs/writing-a-server.md": "go install ./cmd/admitgate",
 	} {
 		harness.WantText(t, read(t, filepath.Join(dir, page)), "`"+command+"`")
 		shell(dir, command, "GOBIN="+gobin, quickLinks).Run(t).OK(t)

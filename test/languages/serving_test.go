@@ -148,9 +148,10 @@ result: {apiVersion: v1, kind: Pod, metadata: {name: web, labels: {example.com/a
 		if lines := strings.Count(source, "\n"); lines >= 30 {
 			t.Errorf("it takes %d lines", lines)
 		}
-		if language != "go" {
-			harness.WantText(t, read(t, harness.Path(t, "docs/"+language+"-backend.md")), source)
+		if language == "go" {
+			_, source, _ = strings.Cut(source, "\n") // The page leaves out the package's comment.
 		}
+		harness.WantText(t, read(t, harness.Path(t, "docs/writing-a-server.md")), source)
 		b := harness.StartBackend(t, twin(t, "short", language, "--plaintext"))
 		want(t, contract(t, b.Address, "--plaintext", "--cases", cases), 0, " 0 failed")
 	})

@@ -59,6 +59,8 @@ certManager:
   namespace: cert-manager  # with issuerRef the backend does not see it, so that cert-manager can restart
 
 mesh:
+  # istio adds strict mTLS, an AuthorizationPolicy and a VirtualService, and istio-ambient the first two. linkerd adds a
+  # Server and its policies, which leave only the health check open to all, for the kubelet.
   provider: none           # istio, istio-ambient or linkerd
   trustDomain: cluster.local   # Istio's
   revision: ""             # Istio's, for the label istio.io/rev

@@ -32,12 +32,15 @@ export interface Match {
   /** By default CREATE and UPDATE; CREATE alone for a mutator of Pods; CONNECT for exec and its like. */
   operations?: readonly Operation[];
   scope?: "*" | "Cluster" | "Namespaced";
+  /** The AdmissionBackend must grant "SecretData" and "Cluster". */
   include?: readonly Include[];
   /**
    * All that the handler looks at or writes, as JSON Pointers with * for any one segment. Once every handler declares
-   * them, the gateway sends only those parts, and any other field looks absent.
+   * them, the gateway sends only those parts, and any other field looks absent. An edit that replaces a part which the
+   * handler did not see whole, as `pod.spec = { ...pod.spec }` does, costs a second call with the whole object.
    */
   reads?: readonly string[];
+  /** Requests that `admitgate contract` runs. */
   examples?: readonly Example[];
   /** Also matches the requests that no rule covers, which otherwise fail. */
   undeclared?: boolean;
@@ -133,7 +136,10 @@ export class Handler {
   }
 }
 
-/** Judges objects, after every mutator has run. On DELETE the object is the stored one, or empty. T is not checked. */
+/**
+ * Judges objects, after every mutator has run. On DELETE the object is the stored one, or empty, and on CONNECT it
+ * holds the options. Nothing checks T at run time. To wait for outside data, make the function async.
+ */
 export function validator<T = Manifest>(match: Match, validate: Handle<T>): Handler {
   return new Handler(pb.Role.VALIDATOR, match, validate);
 }

@@ -25,6 +25,7 @@ export interface Request {
   dryRun: boolean;
   /** The update only removes finalizers or owner references. Allow it, unless you guard those very fields. */
   housekeeping: boolean;
+  /** The stored object, on UPDATE and DELETE. */
   oldObject?: Manifest;
   options?: Manifest;
   /** The metadata of the object's Namespace, with the include "Namespace". */

@@ -22,7 +22,13 @@ export interface ServeOptions {
 
 /**
  * Serves a backend that takes no params, as the command line says, until SIGTERM or an interrupt ends the process.
- * Every handler that covers a request is called, in the order given.
+ * Every handler that covers a request is called, in the order given. An exception fails the call, and the log has its
+ * type and stack, but not its text, which may quote the object.
+ *
+ * The flags are --listen, and either --plaintext or --tls-cert-file and --tls-key-file, with --tls-client-ca-file and
+ * --tls-client-name for mutual TLS. A wildcard in a client's certificate matches no name. The files are read again
+ * when they change. On SIGTERM, running calls get 20 s. There is no gRPC reflection, no grpc.streaming, and no bound
+ * on the bytes that are in progress.
  */
 export function serve(...handlers: Handler[]): void;
 export function serve(options: ServeOptions, ...handlers: Handler[]): void;

@@ -7,6 +7,9 @@
 //
 // As behind the apiserver, each response that does not allow is a denial, whatever
 // the failure policy. That holds for [admission.Errored] and for a panic too.
+//
+// Name the operations that the webhook's configuration had. Secret values and managed fields arrive only with
+// [sdk.Match.Include]. There is no HTTP request, so a webhook's WithContextFunc is not called.
 package controllerruntime
 
 import (

@@ -20,7 +20,7 @@ kinds, which a plain `helm template` does not know.
 {{- if and (or .Release.IsUpgrade (.Capabilities.APIVersions.Has "apps/v1/Deployment")) (not .Values.backendTLS.mode) }}
 {{- $unknown := "the chart cannot read the cluster, as under Argo CD or in a client-side dry run, so it cannot tell an upgrade from a new installation." }}
 {{- if eq $mode "selfManaged" }}
-{{- fail (print $unknown " Set backendTLS.mode: selfManaged for a new one, or plaintext for one that serves plaintext now. See docs/deploy-backend.md") }}
+{{- fail (print $unknown " Set backendTLS.mode: selfManaged for a new one, or plaintext for one that serves plaintext now. See docs/deploying-a-server.md") }}
 {{- else if $isRenamedByAlias }}
 {{- fail (printf "%s If the objects exist under the name %s, set fullnameOverride to that. Otherwise set nameOverride=%s" $unknown .Release.Name (lower .Chart.Name)) }}
 {{- end }}
@@ -42,7 +42,7 @@ kinds, which a plain `helm template` does not know.
 {{- range .ports }}{{ $served = append $served (get $modeOfPort (.name | default "")) | compact }}{{ end }}
 {{- end }}
 {{- with $used := first $served }}
-{{- $problem := printf "the gateway calls this backend in the mode %s, and a change to %s in one step would fail writes. See docs/deploy-backend.md." $used $mode }}
+{{- $problem := printf "the gateway calls this backend in the mode %s, and a change to %s in one step would fail writes. See docs/deploying-a-server.md." $used $mode }}
 {{- if and (has $mode $served) (not (has $used $modes)) }}
 {{- fail (printf "%s Add --set backendTLS.alsoServe=%s, and remove it once the AdmissionBackend is Ready" $problem $used) }}
 {{- else if not (has $mode $served) }}
@@ -74,7 +74,7 @@ kinds, which a plain `helm template` does not know.
 {{- end }}
 {{- /* The chart's own check of mutual TLS selects no object, and goes with that mode. */}}
 {{- with without $users (include "admitgate-backend.tlsCheckName" $) | uniq | sortAlpha }}
-{{- fail (printf "these AdmissionBackends still call this backend in the mode %s: %s. Keep backendTLS.alsoServe=%s until they have moved and are Ready. See docs/deploy-backend.md" $ended (join ", " .) $ended) }}
+{{- fail (printf "these AdmissionBackends still call this backend in the mode %s: %s. Keep backendTLS.alsoServe=%s until they have moved and are Ready. See docs/deploying-a-server.md" $ended (join ", " .) $ended) }}
 {{- end }}
 {{- end }}
 {{- end }}

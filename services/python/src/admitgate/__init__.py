@@ -2,6 +2,9 @@
 
 A handler pairs a function with the requests that it wants, and `serve` runs any number of them. A function answers
 with a Verdict. An exception is a failure, which the operator's failure policy may ignore: never use one to deny.
+The log has the exception's type and stack, but not its text, which may quote the object.
+
+The names below stay compatible. The package's modules are private.
 """
 
 from admitgate._handler import Example, Handler, Match, mutator, validator

@@ -28,20 +28,22 @@ _V = TypeVar("_V")
 
 @dataclass(frozen=True)
 class Example:
-    """A request, and what the whole backend makes of it. The contract tests run it."""
+    """A request, and what the whole backend makes of it. The contract tests run it.
+
+    manifest: An object to create, or a whole AdmissionReview.
+    old_manifest: Makes the request an UPDATE, or a DELETE if there is no manifest.
+    outcome: Required, unless there is a result.
+    result: The whole object after the patch.
+    """
 
     name: str
     manifest: Object | None = None
-    """An object to create, or a whole AdmissionReview."""
     _: KW_ONLY
     old_manifest: Object | None = None
-    """Makes the request an UPDATE, or a DELETE if there is no manifest."""
     namespace_object: Object | None = None
     parent: Object | None = None
     outcome: Literal["Allowed", "Patched", "Denied"] | None = None
-    """Required, unless there is a result."""
     result: Object | None = None
-    """The whole object after the patch."""
 
 
 class Match:
@@ -62,8 +64,11 @@ class Match:
         """Matches as a webhook's rule does: the core group is "", "*" is any, and a subresource is "pods/exec".
 
         operations: by default CREATE and UPDATE; CREATE alone for a mutator of Pods; CONNECT for exec and its like.
+        include: any of "Namespace", "Parent", "ManagedFields", "SecretData" and "Cluster". The AdmissionBackend must
+            grant the last two.
         reads: all that the handler looks at or writes, as JSON Pointers with * for any one segment. Once every
             handler declares them, the gateway sends only those parts, and any other field looks absent.
+        examples: requests that `admitgate contract` runs.
         undeclared: also matches the requests that no rule covers, which otherwise fail.
         """
         if not resources and not undeclared:
@@ -119,7 +124,10 @@ class Handler:
 def validator(match: Match, function: Function) -> Handler:
     """Judges objects, after every mutator has run. On DELETE the object is the stored one, or empty.
 
-    A plain function runs in a thread, and an async one on the server's loop, which it must not block.
+    The object is as json.loads gives it, with exact integers. On CONNECT it holds the options.
+
+    A plain function runs in a thread, so it may wait for outside data. There are 256 threads for each params, and 512
+    in all. An async function runs on the server's loop, which it must not block, and is cancelled at the deadline.
     """
     return Handler(pb.ROLE_VALIDATOR, match, function)
 

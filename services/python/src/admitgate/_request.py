@@ -59,7 +59,20 @@ def _user(source: pb.UserInfo) -> _User:
 
 @dataclass(kw_only=True)
 class Request:
-    """A Kubernetes AdmissionRequest. Handlers share it, and must not change it. A unit test can make its own."""
+    """A Kubernetes AdmissionRequest. Handlers share it, and must not change it. A unit test can make its own.
+
+    request_kind, request_resource, request_sub_resource: What the client sent, before the apiserver converted it.
+    name: Empty when the apiserver has yet to generate it.
+    dry_run: Nothing will be stored, and the handler must have no side effect.
+    housekeeping: The update only removes finalizers or owner references. Allow it, unless you guard those very fields.
+    old_object: The stored object, on UPDATE and DELETE.
+    namespace_object: The metadata of the object's Namespace, with the include "Namespace".
+    parent: The metadata of the object that a subresource belongs to, with the include "Parent".
+    withheld: What the gateway took out of the objects.
+    kubernetes_version: The cluster's version, such as "v1.34", or empty if that is not known.
+    anonymous: The gateway means to reuse the answer, so the user, the options and an unread name or uid are left out.
+    deadline: When the gateway stops waiting, by time.monotonic().
+    """
 
     uid: str = ""
     operation: Operation = "CREATE"
@@ -67,31 +80,21 @@ class Request:
     resource: _Resource = field(default_factory=lambda: _resource(pb.GroupVersionResource()))
     sub_resource: str = ""
     request_kind: _Kind = field(default_factory=lambda: _kind(pb.GroupVersionKind()))
-    """This and the next two are what the client sent, before the apiserver converted it."""
     request_resource: _Resource = field(default_factory=lambda: _resource(pb.GroupVersionResource()))
     request_sub_resource: str = ""
     name: str = ""
-    """Empty when the apiserver has yet to generate it."""
     namespace: str = ""
     user_info: _User = field(default_factory=lambda: _user(pb.UserInfo()))
     dry_run: bool = False
-    """Nothing will be stored, and the handler must have no side effect."""
     housekeeping: bool = False
-    """The update only removes finalizers or owner references. Allow it, unless you guard those very fields."""
     old_object: Object | None = None
     options: Object | None = None
     namespace_object: Object | None = None
-    """The metadata of the object's Namespace, with the include "Namespace"."""
     parent: Object | None = None
-    """The metadata of the object that a subresource belongs to, with the include "Parent"."""
     withheld: tuple[Include, ...] = ()
-    """What the gateway took out of the objects."""
     kubernetes_version: str = ""
-    """The cluster's version, such as "v1.34", or empty if that is not known."""
     anonymous: bool = False
-    """The gateway means to reuse the answer, and has left out the user, the options, and an unread name or uid."""
     deadline: float | None = None
-    """When the gateway stops waiting, by time.monotonic()."""
 
 
 def _optional(data: bytes) -> Object | None:

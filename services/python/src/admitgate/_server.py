@@ -52,6 +52,11 @@ def serve(*handlers: Handler, ready: Callable[[], bool] = _always, reuse_answers
 
     `reuse_answers` lets the gateway reuse an answer for that long, up to 10 minutes. It promises that the handlers have
     no side effect, and that they answer by their params, their reads, the namespace, the resource and the operation.
+
+    The flags are --listen, and either --plaintext or --tls-cert-file and --tls-key-file, with --tls-client-ca-file and
+    --tls-client-name for mutual TLS. A wildcard in a client's certificate matches no name. The files are read again
+    when they change. On SIGTERM, running calls get 20 s. There is no gRPC reflection, no `grpc.streaming`, and no
+    bound on the bytes that are in progress.
     """
     Binding(handlers)  # A mistake stops the program, and does not wait for the first call.
     serve_with_params(_NoParams, lambda _: handlers, ready=ready, reuse_answers=reuse_answers)
@@ -66,8 +71,9 @@ def serve_with_params(
 ) -> None:
     """Like `serve`, for handlers that follow from the params of each AdmissionBackend that points here.
 
-    Params are decoded strictly into the dataclass. Setup runs once for each distinct params, and refuses them with a
-    ValueError, which the operator sees. The 1,024 most recently used results are kept.
+    Params are decoded strictly into the dataclass. A field may be a str, int, float, bool, list, dict, Literal, union,
+    dataclass or Any. Setup runs in a thread, once for each distinct params, and refuses them with a ValueError, which
+    the operator sees. The 1,024 most recently used results are kept.
     """
     if not is_dataclass(params):
         raise TypeError("params must be a dataclass")

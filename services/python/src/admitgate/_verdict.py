@@ -12,16 +12,18 @@ _SEVERITIES = {"Info": pb.SEVERITY_INFO, "Warning": pb.SEVERITY_WARNING, "Critic
 
 @dataclass(frozen=True)
 class Finding:
-    """Something that a handler noticed, which the gateway sends to the operator's alerting."""
+    """Something that a handler noticed, which the gateway sends to the operator's alerting.
+
+    rule: Names the rule that fired, the same each time, such as "privileged".
+    reads: All of the object that the finding depends on. The default is the backend's reads.
+    """
 
     rule: str
-    """Names the rule that fired, the same each time, such as "privileged"."""
     message: str
     _: KW_ONLY
     severity: Literal["Info", "Warning", "Critical"] = "Warning"
     field: str = ""
     reads: Sequence[str] = ()
-    """All of the object that the finding depends on. The default is the backend's reads."""
 
 
 class RuleError(Exception):

@@ -1,4 +1,5 @@
-# Points to the backend on this machine, for `admitgate contract` and `admitgate check`. In a cluster the chart makes the Backend.
+# Points to the server on this machine, for `admitgate contract`, `check`, `test` and `scan`.
+# In a cluster, the chart creates the AdmissionBackend.
 apiVersion: admitgate.io/v1
 kind: AdmissionBackend
 metadata:
