@@ -39,7 +39,7 @@ func TestThePageTriesANewProjectOfflineAndAgainstACluster(t *testing.T) {
 	server := harness.StartBackend(t, harness.Command{
 		Path: harness.Need(t, "Python", harness.Path(t, ".tools/python-3.12/bin/python")),
 		Args: []string{"policy.py", "--plaintext"}, Dir: dir,
-		Env:  []string{"PYTHONPATH=" + harness.Path(t, "services/python/src"), "PYTHONDONTWRITEBYTECODE=1"},
+		Env: []string{"PYTHONPATH=" + harness.Path(t, "services/python/src"), "PYTHONDONTWRITEBYTECODE=1"},
 	})
 	backend, err := os.ReadFile(dir + "/backend.yaml")
 	harness.Check(t, err)
