@@ -47,6 +47,8 @@ func TestAProjectIsPinnedToTheProgramsVersion(t *testing.T) {
 		{Origin{Release: "1.2.3-alpha.4"}, "python", "requirements.txt", "admitgate-1.2.3a4-"},
 		{Origin{Release: "1.2.3-beta.4"}, "python", "requirements.txt", "admitgate-1.2.3b4-"},
 		{Origin{Release: "1.2.3-rc.4"}, "python", "requirements.txt", "admitgate-1.2.3rc4-"},
+		{release, "go", "README.md", "```sh\ngo mod tidy\n"},
+		{Origin{}, "go", "README.md", "```sh\ngo get github.com/admitgate/admitgate@latest\ngo mod tidy\n"},
 		{Origin{}, "python", "README.md", `cp "$ADMITGATE"/bin/admitgate-0.1.0-py3-none-any.whl .`},
 	} {
 		dir := t.TempDir()
