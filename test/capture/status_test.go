@@ -195,7 +195,7 @@ func (i *installation) testStatus(t *testing.T) {
 	if !regexp.MustCompile(`\nslow( \d+){4} \S+ (\d{3,}ms|[\d.]+s)\n`).MatchString(text) {
 		t.Errorf("the slow backend's 99th percentile is below 100 ms:\n%s", text)
 	}
-	harness.WantText(t, i.documented(t, "docs/shadows.md", "admitgate status"),
+	harness.WantText(t, i.documented(t, "docs/rollout.md", "admitgate status"),
 		fmt.Sprintf("shadow of images: agreed on %d of ", r.agreed()))
 }
 

@@ -41,7 +41,7 @@ func byKindAndName(request *admissionv1.AdmissionRequest, o object) string {
 // generated matches the end of a name that was made from a generateName.
 var generated = regexp.MustCompile(`-[b-z2-9]{5}$`)
 
-// mayDiffer is all that admitgate cannot know, as docs/check.md lists it. Each pattern is for the request as JSON.
+// mayDiffer is all that admitgate cannot know, and shows as a placeholder. Each pattern is for the request as JSON.
 var mayDiffer = []struct {
 	pattern *regexp.Regexp
 	mask    string

@@ -68,17 +68,25 @@ func (f *fixture) bind(name, spec string) {
 		"--patch=status: {mode: Enforce, applied: {generation: 1, spec: "+spec+"}}")
 }
 
+// imagesBackend returns a backend in the mode Warn, with one rule that each container c of a Pod must meet.
+func imagesBackend(name, condition, message string) string {
+	return fmt.Sprintf("---\n{apiVersion: admitgate.io/v1, kind: AdmissionBackend, metadata: {name: images}, "+
+		"spec: {bundled: cel, mode: Warn, %s, params: {validations: "+
+		"[{name: %s, matchRules: [%s], expression: %q, message: %s}]}}}\n",
+		patient, name, rule("/v1/pods", "CREATE"), "allContainers(object).all(c, "+condition+")", message)
+}
+
 func TestWhatAChangedPolicyWouldNewlyDenyOrAllow(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "store")
 	f.create(pod("cache", "redis:7"), pod("debug", "example.com/debug:latest"), pod("web", "example.com/web:1"))
-	documents := harness.CodeBlocks(t, "docs/scan.md", "yaml")
-	current, changed := documents[0]+"\n  "+patient+"\n", documents[1]+"\n  "+patient+"\n"
+	current := imagesBackend("no-latest", "image(c.image).identifier() != 'latest'", "pin the image")
+	changed := imagesBackend("registry", "c.image.startsWith('example.com/')", "use our registry")
 	gone := harness.StartScripted(t)
 	gone.Kill()
 	f.install(current + gone.Manifest("unrelated"))
 
-	t.Run("the example in the docs", func(t *testing.T) {
+	t.Run("a replaced rule, from one list", func(t *testing.T) {
 		var lists atomic.Int32
 		kubeconfig := f.proxy(func(w http.ResponseWriter, r *http.Request, apiserver http.Handler) {
 			if strings.HasSuffix(r.URL.Path, "/pods") {
@@ -86,13 +94,15 @@ func TestWhatAChangedPolicyWouldNewlyDenyOrAllow(t *testing.T) {
 			}
 			apiserver.ServeHTTP(w, r)
 		})
-		command, shown, _ := strings.Cut(harness.CodeBlocks(t, "docs/scan.md", "console")[1], "\n")
-		dir := filepath.Dir(harness.WriteFile(t, filepath.Join(t.TempDir(), "changed.yaml"), changed))
-		got := harness.Command{
-			Path: harness.Binary(t, "cmd/admitgate"), Dir: dir, Env: []string{"KUBECONFIG=" + kubeconfig},
-			Args: append(strings.Fields(command)[2:], "--backend-selector=test=store"),
-		}.Run(t)
-		if got.Stdout != shown+"\n" || got.Code != 1 || lists.Load() != 1 {
+		got := f.scanCluster("--diff", f.overlay(changed), "--kubeconfig", kubeconfig)
+		const tables = `BACKEND  RULE       NAMESPACE  OBJECT     BEFORE         AFTER          MESSAGE
+images   no-latest  store      Pod/debug  denied (Warn)  allowed        pin the image
+images   registry   store      Pod/cache  allowed        denied (Warn)  use our registry
+
+BACKEND  MODE  NEWLY DENIED  NEWLY ALLOWED  STILL DENIED  STILL ALLOWED  UNKNOWN
+images   Warn  1             1              0             1              0
+`
+		if got.Stdout != tables || got.Code != 1 || lists.Load() != 1 {
 			t.Errorf("after %d lists, got %+v", lists.Load(), got)
 		}
 	})

@@ -32,6 +32,7 @@ spec:
 var reportsServed sync.Once
 
 // serveReports installs the CRDs in the file or folder that POLICY_REPORT_CRDS names, and otherwise stand-ins.
+// The real ones are in policy-report/crd/v1alpha2 of the repository kubernetes-sigs/wg-policy-prototypes.
 func (f *fixture) serveReports() {
 	reportsServed.Do(func() {
 		want(f.t, f.scan("", "--write-reports=early", "--report-group=wgpolicyk8s.io"), 2, "install the CRDs")

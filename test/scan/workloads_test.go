@@ -33,14 +33,6 @@ func TestAWorkloadIsNamedOnceForAllThatItMade(t *testing.T) {
 	await("replicasets", 4)
 	await("pods", 53)
 
-	t.Run("the example in the docs", func(t *testing.T) {
-		_, shown, _ := strings.Cut(harness.CodeBlocks(t, "docs/scan.md", "console")[0], "\n")
-		got := f.scan(harness.CodeBlocks(t, "docs/scan.md", "yaml")[0] + "\n  " + patient)
-		// A note may follow, on the Backends of other tests.
-		if tables, _, _ := strings.Cut(got.Stdout, "\nNote: --backends left out"); tables != shown+"\n" {
-			t.Errorf("got:\n%s%s", got.Stdout, got.Stderr)
-		}
-	})
 	t.Run("Pods", func(t *testing.T) {
 		for _, mode := range []string{"Enforce", "Warn", "Audit"} {
 			want(t, f.scan(chartCEL.Manifest("images", validations(noLatest), "mode: "+mode)), 1,
