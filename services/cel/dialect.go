@@ -20,7 +20,25 @@ import (
 	"github.com/admitgate/admitgate/services/sdk"
 )
 
-// nativeDialect is the language of all three dialects.
+// nativeDialect is the language of all three dialects. In it cel answers as kube-apiserver does:
+//   - The default reason is Invalid, and the default message quotes the expression.
+//   - If several validations deny, the first gives the message and the code. The others are warnings and findings.
+//   - A computed message is trimmed, and dropped if it has a line break.
+//   - namespaceObject has a Namespace's type, and is null in matchConditions.
+//   - Housekeeping is validated like any other write.
+//   - Some calls that are errors in cel-go give a result: see leniency.go.
+//
+// Kyverno's dialect differs from that in four points:
+//   - matchConditions can read namespaceObject.
+//   - The error of a validation or an audit annotation always denies.
+//   - A variable keeps its first value through all the mutations.
+//   - A mutation sees what the one before wrote without the apiserver's defaults.
+//
+// Every dialect differs from kube-apiserver in the points that docs/migrating.md lists, and in these:
+//   - An expression of the type dyn is checked when it runs, and is not refused.
+//   - An exclusion matches only the version that the client sent, or the one that cel gets.
+//   - A time zone such as +01:75 is an error, as in Kubernetes 1.37.
+//   - Between two mutations, a map of labels or annotations that has become empty is still there.
 const nativeDialect = celparams.ValidatingDialect
 
 func isNative(dialect string) bool {

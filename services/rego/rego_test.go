@@ -318,7 +318,7 @@ func TestBadParamsAreRefused(t *testing.T) {
 
 func TestNoFunctionReachesOutside(t *testing.T) {
 	s := serve(t)
-	page, err := os.ReadFile(harness.Path(t, "docs/gatekeeper.md"))
+	page, err := os.ReadFile(harness.Path(t, "docs/migrating.md"))
 	harness.Check(t, err)
 	for name, reason := range regoparams.UnsupportedFunctions {
 		harness.WantText(t, string(page), "`"+name+"`")
@@ -350,7 +350,7 @@ func TestTheDocumentedParamsPassTheContract(t *testing.T) {
 	var backend struct {
 		Spec struct{ Params json.RawMessage }
 	}
-	harness.Check(t, yaml.Unmarshal([]byte(harness.CodeBlocks(t, "docs/gatekeeper.md", "yaml")[0]), &backend))
+	harness.Check(t, yaml.Unmarshal([]byte(harness.CodeBlocks(t, "docs/migrating.md", "yaml")[0]), &backend))
 	contract.Test(t, serve(t).conn.Target(), contract.Options{
 		Plaintext: true, Strict: true, Timeout: time.Minute, Params: backend.Spec.Params,
 	})

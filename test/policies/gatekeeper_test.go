@@ -107,7 +107,7 @@ tests:
 // Both lists are held to the table in the docs.
 func TestImportLeavesOutTheGatekeeperFunctionsThatRegoRefuses(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile(harness.Path(t, "docs/gatekeeper.md"))
+	page, err := os.ReadFile(harness.Path(t, "docs/migrating.md"))
 	harness.Check(t, err)
 	table := regexp.MustCompile(`(?s)\| Function \| Reason \|.*?\n\n`).Find(page)
 	var input string

@@ -5,6 +5,8 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -77,6 +79,30 @@ func writeAll(t *testing.T, client *kubernetes.Clientset) map[string]outcome {
 		outcomes[write] = o
 	}
 	return outcomes
+}
+
+// documentedSteps returns the scripts of the manual's section on webhooks, with the test's names of configurations.
+func documentedSteps(t *testing.T) []string {
+	t.Helper()
+	page, err := os.ReadFile(harness.Path(t, "docs/migrating.md"))
+	harness.Check(t, err)
+	_, section, _ := strings.Cut(string(page), "## From webhooks")
+	steps := harness.CodeBlocksOf(strings.ReplaceAll(section, " policy --", " z m v --"), "sh")
+	if len(steps) != 3 {
+		t.Fatalf("the section has the scripts %q, want three", steps)
+	}
+	return steps
+}
+
+// runStep runs a script in a folder, with kubectl and admitgate in its PATH.
+func runStep(t *testing.T, c *cluster.Cluster, dir, script string) {
+	t.Helper()
+	bash := c.Command("bash", "-e", "-o", "pipefail", "-c", script)
+	bash.Dir = dir
+	bash.Env = append(bash.Env, "PATH="+strings.Join([]string{
+		filepath.Dir(harness.Binary(t, "cmd/admitgate")), os.Getenv("KUBEBUILDER_ASSETS"), os.Getenv("PATH"),
+	}, ":"))
+	bash.Run(t).OK(t)
 }
 
 func TestImportedWebhooksDoWhatTheyDidNatively(t *testing.T) {
@@ -163,8 +189,24 @@ func TestImportedWebhooksDoWhatTheyDidNatively(t *testing.T) {
 	apply()
 	await(natively)
 
-	// With the gateway down, a selector still spares what it spared natively.
+	// The manual's three steps: a trial, the switch, and the way back.
 	c.Kubectl(t, "delete", "admissionbackends", "--all").OK(t)
+	c.KubectlWith(t, native, "create").OK(t)
+	steps, dir := documentedSteps(t), t.TempDir()
+	for i, want := range []struct{ backends, configurations int }{{4, 3}, {4, 0}, {0, 3}} {
+		runStep(t, c, dir, steps[i])
+		backends := strings.Fields(c.Kubectl(t, "get", "admissionbackends", "--output=name").OK(t))
+		configurations := strings.Fields(c.Kubectl(t, "get",
+			"mutatingwebhookconfigurations,validatingwebhookconfigurations", "z", "m", "v",
+			"--ignore-not-found", "--output=name").OK(t))
+		if len(backends) != want.backends || len(configurations) != want.configurations {
+			t.Fatalf("after step %d: got %q and %q, want %+v", i+1, backends, configurations, want)
+		}
+		await(natively)
+	}
+
+	// With the gateway down, a selector still spares what it spared natively.
+	c.KubectlWith(t, native, "delete").OK(t)
 	await(bare)
 	exported = native[strings.LastIndex(native, "---"):]
 	apply()

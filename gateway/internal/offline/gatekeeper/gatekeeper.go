@@ -1,4 +1,5 @@
 // Package gatekeeper imports Gatekeeper's constraints as Backends on the bundled rego, and reads its test suites.
+// It follows Gatekeeper's source at commit dd8507e, as the matching and input.review of rego do.
 package gatekeeper
 
 import (

@@ -1,5 +1,5 @@
 // Package kyverno converts Kyverno's policies that are written in CEL, and their exceptions, for admitgate import.
-// It also reads Kyverno's test files, for admitgate test.
+// It also reads Kyverno's test files, for admitgate test. It follows Kyverno's source at commit 111e07b.
 package kyverno
 
 import (

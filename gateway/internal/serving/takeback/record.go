@@ -19,7 +19,11 @@ const (
 var recordPath = jsondoc.Pointer{"metadata", "annotations", "admitgate.io/take-back"}
 
 // record is the annotation. It is stored with users' objects, so every later
-// version must read this form: docs/mutators.md describes it.
+// version must read this form. A record with another "v" is read as empty.
+//
+//	{"v": 1, "kind": "Deployment.apps", "added": {"inject-env": [{
+//	  "path": ["spec", "template", "spec", "containers", {"name": "app"}, "env", {"name": "M"}],
+//	  "made": 1, "sum": "394d0b7e6a9a"}]}}
 type record struct {
 	Version int `json:"v"`
 	// Kind, such as "Deployment.apps", tells a record from the copy that the

@@ -1,6 +1,20 @@
 // Package takeback lets a mutator that only adds what is absent change and drop
 // its additions. It records them in an annotation, and on the next update takes
 // them out before the mutator runs afresh.
+//
+// docs/mutators.md has the main limits. An addition also stays, as the user's, in these cases:
+//   - A rollout undo brings it back after it was dropped.
+//   - It is one of several items in a list such as args, and the user changes any of them.
+//   - It is a list item without a unique key, and the apiserver adds a default to it.
+//   - An earlier webhook changes something inside it, unless that is a mutator with take-back too.
+//   - The record does not fit. The write then passes with a warning.
+//
+// kubectl replace and Helm's client-side mode leave no trace when a user declares the very value that was added, so
+// that value stays the mutator's.
+//
+// A forged record can be stored by a write that the gateway does not see. It can then claim a field of a Pod template
+// that the user has changed but not created. If that field is required, updates are refused until kubectl apply
+// declares it.
 package takeback
 
 import (
