@@ -99,6 +99,10 @@ func (n *Node) start(d *appsv1.Deployment, v Version) *Pod {
 				args[i] = strings.Replace(args[i], "="+mount.MountPath, "="+volumes[mount.Name], 1)
 			}
 		}
+		// A kubeconfig stands in for the token of the ServiceAccount, with which a backend makes its look-ups.
+		if spec := pod.template.Spec; spec.AutomountServiceAccountToken != nil && *spec.AutomountServiceAccountToken {
+			args = append(args, "--kubeconfig="+n.cluster.KubeconfigFor(n.t, n.namespace, spec.ServiceAccountName))
+		}
 		program := filepath.Join(filepath.Dir(v.Backend), container.Command[0])
 		pod.Containers = append(pod.Containers, harness.StartBackend(n.t, harness.Command{Path: program, Args: args}))
 	}
