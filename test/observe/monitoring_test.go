@@ -73,13 +73,17 @@ func TestTheDashboardAndTheRulesFindTheirSeries(t *testing.T) {
 			b.Manifest("broken", patient, "failurePolicy: Ignore", "params: {noVerdict: true}") +
 			b.Manifest("trial", patient, "mode: Warn", "params: {deny: {message: refused}, findings: 1}") +
 			exception("judge", "namespaces: [other]") +
+			b.Manifest("steady", patient, "reuseAnswers: 10m") +
 			b.Manifest("next", patient, "shadowOf: judge", "params: {}") +
 			b.Manifest("offer", patient, "offeredTo: {namespaceSelector: {}}",
 				`rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]`) +
 			"---\n{apiVersion: admitgate.io/v1, kind: NamespacedAdmissionBackend, metadata: {namespace: shop, " +
 			"name: own}, spec: {backendName: offer}}\n",
 	})
-	g.Review(t, "/validate", harness.Captured(t, "pod-create"))
+	// The third of three equal writes gets a reused answer.
+	for range 3 {
+		g.Review(t, "/validate", harness.Captured(t, "pod-create"))
+	}
 	_, base := startServer(t, prometheus, fmt.Sprintf(
 		"{global: {scrape_interval: 1s}, scrape_configs: [{job_name: admitgate, static_configs: [{targets: [%q]}]}]}",
 		g.MetricsAddress),
