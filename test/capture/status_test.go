@@ -188,7 +188,7 @@ func (i *installation) testStatus(t *testing.T) {
 		t.Errorf("the report does not add up both replicas:\n%s", result.Stdout)
 	}
 
-	text := i.documented(t, "docs/status.md", "admitgate status")
+	text := i.documented(t, "docs/monitoring.md", "admitgate status")
 	harness.WantText(t, text, i.pods[0].Name, i.pods[1].Name, "the slowest first",
 		fmt.Sprintf("\nbroken %d 0 2 2 ", requests), fmt.Sprintf("\nslow %d 0 0 0 ", requests),
 		fmt.Sprintf("\nimages %d %d 0 0 ", requests, requests-2))

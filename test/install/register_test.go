@@ -186,8 +186,8 @@ func TestAWildcardLocksNobodyOut(t *testing.T) {
 	}
 
 	// The documented step works without the gateway, and one that comes back keeps to it.
-	r.kubectl("patch", configurations, r.name, "--type=merge", "--patch",
-		`{"metadata":{"annotations":{"admitgate.io/break-glass":"true"}},"webhooks":[]}`)
+	docs := &manual{t: t, cluster: r.Cluster, page: "docs/troubleshooting.md"}
+	docs.run(`break-glass":"true"`)
 	r.start()
 	r.await("all", "Ready", "BreakGlass")
 	r.createFrom(pod("default")).OK(t)
@@ -196,7 +196,7 @@ func TestAWildcardLocksNobodyOut(t *testing.T) {
 	if r.gateway.Metric(t, "admitgate_config_current") != 0 {
 		t.Error("the metric hides the broken glass")
 	}
-	r.kubectl("annotate", configurations, r.name, "admitgate.io/break-glass-")
+	docs.run("break-glass-")
 	r.await("all", "Ready", "InForce")
 	r.gateway.WaitMetric(t, 1, "admitgate_config_current")
 	harness.WantRefusal(t, r.createFrom(pod("default")), "all: refused")

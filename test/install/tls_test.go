@@ -54,7 +54,7 @@ func TestAnApiserverShowsItsCertificateAsDocumented(t *testing.T) {
 	t.Parallel()
 	dir := harness.NewCA(t).Issue(t, t.TempDir(), "apiserver")
 	local := strings.NewReplacer("/etc/kubernetes/webhooks", dir, ":443", ":8443")
-	files := harness.CodeBlocks(t, "docs/certificates.md", "yaml")
+	files := harness.CodeBlocks(t, "docs/tls.md", "yaml")
 	harness.WriteFile(t, filepath.Join(dir, "kubeconfig"), local.Replace(files[1]))
 	c := cluster.Start(t, "--admission-control-config-file="+harness.WriteFile(t, filepath.Join(dir, "admission.yaml"),
 		local.Replace(files[0])))

@@ -14,7 +14,7 @@ import (
 // failedOpenByJQ gives a decision log to the jq command with which the docs find the writes that failed open.
 func failedOpenByJQ(t *testing.T, log string) string {
 	t.Helper()
-	_, command, _ := strings.Cut(strings.Join(harness.CodeBlocks(t, "docs/alerts.md", "sh"), "\n"), " jq ")
+	_, command, _ := strings.Cut(strings.Join(harness.CodeBlocks(t, "docs/monitoring.md", "sh"), "\n"), " jq ")
 	parts := strings.Split(command, "'")
 	flags, program := strings.TrimSpace(parts[0]), parts[1]
 	return harness.Command{Path: harness.Tool(t, "JQ"), Args: []string{flags, program}, Stdin: log}.Run(t).OK(t)

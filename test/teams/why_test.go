@@ -121,8 +121,9 @@ func TestWhyFindsThePodsOfADeploymentAndWhatGotInDuringAnOutage(t *testing.T) {
 	shop.kubectl("create", "deployment", "web", "--image=web").OK(t)
 	shop.kubectl("create", "deployment", "web-api", "--image=api").OK(t)
 	r.awaitWhy(t, "--as why-outage -n why-outage deployment web-api", "pod/web-api-")
-	text := r.awaitWhy(t, "--as why-outage -n why-outage deploy/web", "CREATE pod/web-", "replicaset-controller",
-		"no-latest", "give the image a tag")
+	example, _, _ := strings.Cut(harness.CodeBlocks(t, "docs/why.md", "console")[0], "\n")
+	example = strings.NewReplacer("$ admitgate why", "--as why-outage", "shop", "why-outage").Replace(example)
+	text := r.awaitWhy(t, example, "CREATE pod/web-", "replicaset-controller", "no-latest", "give the image a tag")
 	wantNone(t, text, "web-api")
 	harness.WantText(t, shop.kubectl("describe", "replicasets").OK(t), "AdmissionDenied")
 

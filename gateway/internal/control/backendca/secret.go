@@ -13,7 +13,11 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/control/certs"
 )
 
-// The formats of the three kinds of Secret, as docs/certificates.md gives them. Every later release must read them.
+// The formats of the three kinds of Secret. Every later release must read them.
+//
+// Each has the keys of package certs, in PEM: its holder's certificate and ECDSA P-256 key, and the trusted CAs. In the
+// CA's Secret that pair is the CA that signs. Between the steps trust and switch it also has the next CA, and it lacks
+// the first pair then if that was lost. Its filledKey may be missing, and has one NAMESPACE/NAME a line.
 const (
 	caFormat      = "backend-ca/1"
 	clientFormat  = "backend-client/1"

@@ -21,8 +21,12 @@ import (
 	"github.com/admitgate/admitgate/internal/tlsfiles"
 )
 
-// The layout of the Secret, as docs/certificates.md gives it. Every later
-// release must read it, and must keep the meaning of the first three keys.
+// The layout of the Secret, whose type is kubernetes.io/tls and whose values are PEM. Every later release must read it,
+// and must keep the meaning of the first three keys: the certificate to serve, its key, and the CAs to register.
+//
+// The next pair is there only between the steps Trust and Switch. The annotations hold the format, the time of the last
+// step in RFC 3339, and a request for a rotation, with any value. The gateway serves from a Secret with another format
+// or with none, but never writes it.
 const (
 	CertKey = "tls.crt"
 	KeyKey  = "tls.key"

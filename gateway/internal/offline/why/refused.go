@@ -9,7 +9,7 @@ import (
 
 // A refusal can belong to the same write as a call that failed open if it is at most this much earlier or later.
 // Validating calls start together, give or take the replicas' clocks. The apiserver ends a write after 34 s.
-// The jq command in docs/alerts.md applies the same rule to the decision log.
+// The jq command in docs/monitoring.md applies the same rule to the decision log.
 const earlierBy, laterBy = time.Second, 35 * time.Second
 
 // withoutRefusedWrites takes out of the records that failed open each write that another call then refused.
