@@ -2,6 +2,7 @@ package observe
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io/fs"
 	"net/url"
@@ -80,10 +81,13 @@ func TestTheDashboardAndTheRulesFindTheirSeries(t *testing.T) {
 			"---\n{apiVersion: admitgate.io/v1, kind: NamespacedAdmissionBackend, metadata: {namespace: shop, " +
 			"name: own}, spec: {backendName: offer}}\n",
 	})
-	// The third of three equal writes gets a reused answer.
-	for range 3 {
+	harness.Eventually(t, func() error {
 		g.Review(t, "/validate", harness.Captured(t, "pod-create"))
-	}
+		if g.Metric(t, "admitgate_backend_reused_answers_total", "backend", "steady") == 0 {
+			return errors.New("no answer has been reused")
+		}
+		return nil
+	})
 	_, base := startServer(t, prometheus, fmt.Sprintf(
 		"{global: {scrape_interval: 1s}, scrape_configs: [{job_name: admitgate, static_configs: [{targets: [%q]}]}]}",
 		g.MetricsAddress),
