@@ -61,8 +61,9 @@ func describe(result *dispatch.Result, o *verdict.Outcome, tainted bool) *occurr
 			Resource: path.Join(schema.GroupResource{Group: request.Group, Resource: resource}.String(), subresource),
 			Kind:     kindOf(r.Request),
 		},
-		Backend: o.Backend, Route: write.Route, Message: messageOf(r, o), Help: o.Help, PodTemplate: o.PodTemplate,
-		Count: 1, First: now, Last: now, Calls: []Call{{Revision: write.Revision, At: write.At}},
+		Backend: o.Backend, Route: write.Route, Help: o.Help, PodTemplate: o.PodTemplate,
+		Message: redact.StoredMessage(r, o, maxMessage),
+		Count:   1, First: now, Last: now, Calls: []Call{{Revision: write.Revision, At: write.At}},
 	}
 	for _, rule := range o.DeniedRules() {
 		record.Rules = append(record.Rules, strings.Clone(rule))
@@ -87,29 +88,6 @@ func describe(result *dispatch.Result, o *verdict.Outcome, tainted bool) *occurr
 		}
 	}
 	return &occurrence{Record: record, involved: involved}
-}
-
-// messageOf returns an outcome's message as all who may read a namespace's Events may see it. They include the
-// role view, which can read neither Secrets, nor the commands that others run, nor other namespaces.
-func messageOf(r *review.Review, o *verdict.Outcome) string {
-	var hidden string
-	switch {
-	case r.HoldsSecrets():
-		hidden = "secret values"
-	case r.Request.GetOperation() == backendv1.Operation_OPERATION_CONNECT:
-		hidden = "a command"
-	case o.ReadsCluster:
-		hidden = "other objects"
-	}
-	switch {
-	case o.Failure != nil && hidden != "":
-		return string(o.Failure.Cause)
-	case o.Failure != nil:
-		return strings.Clone(verdict.Line(o.Failure.Error(), maxMessage))
-	case hidden != "":
-		return "(withheld, as it could quote " + hidden + ": only the requester gets it)"
-	}
-	return strings.Clone(verdict.Line(o.Message(), maxMessage))
 }
 
 // namesAllFindings reports whether an exception for these rules would waive what is left of a denial.

@@ -26,7 +26,7 @@ const (
 	maxMessage, maxMessageOfTeam = 1024, 256
 )
 
-// Decisions writes one line for a review. It holds no object, and no message about a Secret.
+// Decisions writes one line for a review. It holds no object, and no message that redact.StoredMessage withholds.
 type Decisions struct {
 	log, bulk *slog.Logger
 	dropped   func()
@@ -189,12 +189,10 @@ func denialMessage(result *dispatch.Result, o *verdict.Outcome) string {
 	switch {
 	case o.Result() != verdict.Denied:
 		return ""
-	case result.Review.HoldsSecrets():
-		return "(withheld)"
 	case o.Offer != "":
-		return verdict.Line(o.Message(), maxMessageOfTeam)
+		return redact.StoredMessage(result.Review, o, maxMessageOfTeam)
 	}
-	return verdict.Line(o.Message(), maxMessage)
+	return redact.StoredMessage(result.Review, o, maxMessage)
 }
 
 func hasFinding(o verdict.Outcome) bool {

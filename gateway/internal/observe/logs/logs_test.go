@@ -119,3 +119,33 @@ func TestWritesThatFailOpenLeaveRoomWhileTheReaderIsStuck(t *testing.T) {
 		}
 	})
 }
+
+func TestALoggedMessageIsBoundedAndWithheldLikeThatOfAnEvent(t *testing.T) {
+	quoting := verdict.Outcome{Verdict: &backendv1.Verdict{Result: &backendv1.Verdict_Deny{
+		Deny: &backendv1.Deny{Message: "MARKER" + strings.Repeat("x", 1<<20)},
+	}}}
+	looksUp := quoting
+	looksUp.ReadsCluster = true
+	on := func(group, resource string) *backendv1.Request {
+		return &backendv1.Request{Resource: &backendv1.GroupVersionResource{Group: group, Resource: resource}}
+	}
+	for name, c := range map[string]struct {
+		request *backendv1.Request
+		outcome verdict.Outcome
+		shown   bool
+	}{
+		"a Pod":         {on("", "pods"), quoting, true},
+		"a Secret":      {on("", "secrets"), quoting, false},
+		"a TokenReview": {on("authentication.k8s.io", "tokenreviews"), quoting, false},
+		"a command":     {&backendv1.Request{Operation: backendv1.Operation_OPERATION_CONNECT}, quoting, false},
+		"a look-up":     {on("", "pods"), looksUp, false},
+	} {
+		out := &harness.Log{}
+		notable(t, out, out)(c.request, c.outcome)
+		line := out.String()
+		if strings.Contains(line, "MARKER") != c.shown || strings.Contains(line, "withheld") == c.shown ||
+			len(line) > 2048 {
+			t.Errorf("%s: got %d bytes: %.400s", name, len(line), line)
+		}
+	}
+}
