@@ -100,6 +100,7 @@ backendDefaults:
   autoscaled: false        # true leaves replicas out of the Deployment, for an autoscaler
   headless: false          # of the Service RELEASE-NAME, for Backends with its address; it cannot change later
   streaming: false         # sets grpc.streaming for the Backends that say `bundled`
+  sharedCalls: true        # sets grpc.sharedCalls for them: false sends each call alone
   resources:
     requests: {cpu: 50m, memory: 64Mi}
     limits: {memory: 256Mi}

@@ -49,6 +49,14 @@ type GRPC struct {
 	// streaming sends calls over open streams, if the backend supports that. It
 	// saves CPU, but a mesh no longer balances and counts the calls one by one.
 	Streaming bool `json:"streaming,omitempty"`
+	// sharedCalls set to false sends each call alone. By default the validators of a review
+	// on one server share a call, if the server supports that and a trial has got through.
+	SharedCalls *bool `json:"sharedCalls,omitempty"`
+}
+
+// SharesCalls reports whether sharedCalls allows them. g may be nil.
+func (g *GRPC) SharesCalls() bool {
+	return g == nil || g.SharedCalls == nil || *g.SharedCalls
 }
 
 // TLS says which certificate a gRPC backend must have.

@@ -145,7 +145,7 @@ type Spec struct {
 	Subresources Subresources `json:"subresources,omitempty"`
 	// reuseAnswers is how long an answer is reused for equal writes, such as 10s, and at most 10m. Setting it
 	// states that the backend has no side effect, and needs neither the user nor a name that its reads leave out.
-	// The default is what the backend describes, and 0s switches reuse off.
+	// It is ignored if the backend objects. The default is what the backend describes, and 0s switches reuse off.
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]*[.]?[0-9]+(ns|us|µs|ms|s|m|h))+$') && duration(self) <= duration('10m')",message="must be a duration with a unit, such as 0s or 10s, and at most 10m"
 	ReuseAnswers string `json:"reuseAnswers,omitempty"`

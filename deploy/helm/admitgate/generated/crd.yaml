@@ -132,6 +132,11 @@ spec:
                   plaintext:
                     description: plaintext turns TLS off, for a mesh sidecar or loopback.
                     type: boolean
+                  sharedCalls:
+                    description: |-
+                      sharedCalls set to false sends each call alone. By default the validators of a review
+                      on one server share a call, if the server supports that and a trial has got through.
+                    type: boolean
                   streaming:
                     description: |-
                       streaming sends calls over open streams, if the backend supports that. It
@@ -579,7 +584,7 @@ spec:
                 description: |-
                   reuseAnswers is how long an answer is reused for equal writes, such as 10s, and at most 10m. Setting it
                   states that the backend has no side effect, and needs neither the user nor a name that its reads leave out.
-                  The default is what the backend describes, and 0s switches reuse off.
+                  It is ignored if the backend objects. The default is what the backend describes, and 0s switches reuse off.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:

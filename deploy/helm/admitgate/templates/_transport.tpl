@@ -60,6 +60,9 @@ number: {{ ternary 9443 9000 (eq . "selfManaged") }}
 {{- if (include "admitgate.values" $backend | fromJson).streaming }}
 {{- $_ := set $grpc "streaming" true }}
 {{- end }}
+{{- if eq (toString (include "admitgate.values" $backend | fromJson).sharedCalls) "false" }}
+{{- $_ := set $grpc "sharedCalls" false }}
+{{- end }}
 - {{ printf "--bundled-backend=%s=%s" $name (toJson $grpc) | squote }}
 {{- end }}
 {{- end }}

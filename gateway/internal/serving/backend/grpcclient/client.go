@@ -40,7 +40,8 @@ type client struct {
 	// streams is nil unless the Backend asks for them. streaming is set while the backend seems to serve them.
 	streams   *streamPool
 	streaming atomic.Bool
-	// sharing is set while the backend seems to answer shared calls.
+	// trial is the connection's, or nil if the Backend shares no calls. sharing is set while its server describes them.
+	trial   *sharingTrial
 	sharing atomic.Bool
 	// dropsOnlyUnstarted is set while the backend describes itself with unstartedHeader.
 	dropsOnlyUnstarted atomic.Bool
@@ -68,7 +69,10 @@ func (c *client) Describe(ctx context.Context) (*backendv1.DescribeResponse, err
 	}
 	c.dropsOnlyUnstarted.Store(len(header.Get(unstartedHeader)) > 0)
 	c.streaming.Store(c.streams != nil && description.GetStreaming())
-	c.sharing.Store(description.GetSharedCalls())
+	c.sharing.Store(c.trial != nil && description.GetSharedCalls())
+	if c.sharing.Load() {
+		c.trial.ensure(ctx)
+	}
 	if problem := description.GetProblem(); problem != "" {
 		return description, fmt.Errorf("%w: %s", backend.ErrCannotJudge, verdict.Line(problem, maxProblem))
 	}

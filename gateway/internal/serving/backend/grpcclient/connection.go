@@ -40,6 +40,7 @@ type connection struct {
 	diagnosis diagnosis
 	room      *replyroom.Room
 	streams   *streamPool
+	trial     *sharingTrial
 	changes   chan struct{}
 }
 
@@ -89,7 +90,7 @@ func dial(
 	}
 	c := &connection{
 		conn: conn, diagnosis: newDiagnosis(address, tlsConfig), streams: &streamPool{conn: conn},
-		changes: make(chan struct{}, 1),
+		trial: &sharingTrial{conn: conn}, changes: make(chan struct{}, 1),
 	}
 	go c.watch()
 	return c, nil
@@ -129,6 +130,9 @@ func (c *connection) Client(spec *apis.Spec) backend.Client {
 	result.clusterGranted = spec.GrantsCluster()
 	if spec.GRPC != nil && spec.GRPC.Streaming {
 		result.streams = c.streams
+	}
+	if spec.GRPC.SharesCalls() {
+		result.trial = c.trial
 	}
 	if spec.Pinned() {
 		result.pinnedRoles = spec.Overrides().GetRoles()

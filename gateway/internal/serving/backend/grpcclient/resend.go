@@ -61,13 +61,28 @@ func (c *client) endOfSharedCall(err error, answeredOthers bool) error {
 		return errNoAnswer
 	case answeredOthers:
 		return err
-	case refusesSharedCalls(err):
-		c.sharing.Store(false) // The next description sets it again.
-		return errSendAlone
-	case errors.Is(err, io.EOF), isDropped(err) && c.dropsOnlyUnstarted.Load():
+	case refusesSharedCalls(err), c.isDraining(err):
 		return errSendAlone
 	}
 	return err
+}
+
+// isDraining reports whether a shared call without any answer has met a replica that begins no more calls.
+func (c *client) isDraining(err error) bool {
+	return errors.Is(err, io.EOF) || isDropped(err) && c.dropsOnlyUnstarted.Load()
+}
+
+// suspendSharing makes the connection's calls go alone after a shared call has ended without any answer, unless
+// the cause is known to be harmless. The next description makes a new trial.
+func (c *client) suspendSharing(ctx context.Context, err error) {
+	switch interruption := backend.Interrupted(ctx); {
+	case interruption == nil && !c.isDraining(err) && refusedSize(err, replyroom.SmallReply) == 0:
+		c.trial.passed.Store(false)
+	// A timeout gets its trial at once. More often than a proxy, its cause is load, which single calls would add to.
+	case interruption != nil && interruption.Cause == verdict.Timeout:
+		c.trial.passed.Store(false)
+		c.trial.start()
+	}
 }
 
 // refusesSharedCalls reports whether a shared call has met an old replica, or a proxy that lets only the unary

@@ -37,7 +37,7 @@ var (
 // canShare reports whether a call can be part of a shared call. A large request goes alone, since it is
 // announced to the server and sent without a copy.
 func (c *client) canShare(ctx context.Context, role backendv1.Role, request *backendv1.Request) bool {
-	return role == backendv1.Role_ROLE_VALIDATOR && c.sharing.Load() &&
+	return role == backendv1.Role_ROLE_VALIDATOR && c.sharing.Load() && c.trial.passed.Load() &&
 		review.ObjectBytes(request) < largeObjects && !replyroom.IsOffRequestPath(ctx)
 }
 
@@ -161,7 +161,11 @@ func (s *sharedCall) start() {
 	go func() {
 		defer cancel()
 		tune.GrowStack()
-		answered, err := s.exchange(ctx)
+		first := s.parts[0].client
+		answered, err := s.exchange(ctx, first.conn)
+		if !answered {
+			first.suspendSharing(ctx, err)
+		}
 		for _, p := range s.parts {
 			if !p.finished.Load() {
 				s.finish(p, nil, p.client.endOfSharedCall(err, answered))
@@ -172,14 +176,14 @@ func (s *sharedCall) start() {
 
 // exchange sends the message, and hands on the answers as they come. It returns whether there were any,
 // and why the stream has ended. It reads to the end, so that a mesh sees a call that has ended with OK.
-func (s *sharedCall) exchange(ctx context.Context) (answered bool, err error) {
+func (s *sharedCall) exchange(ctx context.Context, conn *grpc.ClientConn) (answered bool, err error) {
 	defer func() {
 		if recover() != nil { // A backend's bytes have made the decoder panic.
 			err = errMalformed
 		}
 	}()
 	// The connection limits each response to replyroom.SmallReply, which needs no room.
-	stream, err := backendv1.NewStreamServiceClient(s.parts[0].client.conn).Stream(ctx)
+	stream, err := backendv1.NewStreamServiceClient(conn).Stream(ctx)
 	if err != nil {
 		return false, err
 	}

@@ -27,6 +27,7 @@ func startSharing(t *testing.T, answer func(serverStream, *backendv1.StreamReque
 	s := startStreamer(t, answer)
 	s.client.streaming.Store(false)
 	s.client.sharing.Store(true)
+	s.client.trial.passed.Store(true)
 	return s
 }
 
@@ -179,9 +180,9 @@ func TestWhatBecomesOfASharedCallThatMisbehaves(t *testing.T) {
 		"one is too large": {responses: []answers{{allowing(0)}, {changed(1, func(a *backendv1.SharedAnswer) {
 			a.Verdict.Warnings = []string{strings.Repeat("x", reply.MaxAnswersBytes)}
 		})}}, want: "allowed alone"},
-		"it breaks":           {end: ending(codes.Unavailable), want: "unavailable unavailable"},
+		"it breaks":           {end: ending(codes.Unavailable), want: "unavailable unavailable", stopsSharing: true},
 		"it drains":           {want: "alone alone"},
-		"it drops the call":   {end: dropped, want: "error error"},
+		"it drops the call":   {end: dropped, want: "error error", stopsSharing: true},
 		"it drops it unbegun": {end: dropped, promises: true, want: "alone alone"},
 		"it drops it begun": {
 			responses: []answers{{allowing(0)}}, end: dropped, promises: true, want: "allowed error",
@@ -207,7 +208,7 @@ func TestWhatBecomesOfASharedCallThatMisbehaves(t *testing.T) {
 					t.Errorf("got %q, want %q", got, c.want)
 				}
 				s.want(t, 1, 0, int64(strings.Count(c.want, "alone")))
-				if s.client.sharing.Load() == c.stopsSharing {
+				if s.client.trial.passed.Load() == c.stopsSharing {
 					t.Errorf("sharing is %t", c.stopsSharing)
 				}
 			})
