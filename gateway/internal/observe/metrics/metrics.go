@@ -149,10 +149,8 @@ func (m *Metrics) Decided(result *dispatch.Result, outcomes []verdict.Outcome) {
 		if m.has(o.Backend) {
 			m.countCall(phase, o)
 			m.countEffect(phase, o)
-		} else if m.has(o.Offer) && o.Reused {
-			m.reused.WithLabelValues(o.Offer, phase).Inc()
 		} else if m.has(o.Offer) && !o.FailedForMutator() {
-			m.teams.calls.WithLabelValues(o.Offer, string(o.Result())).Inc()
+			m.countBinding(phase, o)
 		}
 	}
 	if c := result.Comparison; c != nil {

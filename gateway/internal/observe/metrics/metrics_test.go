@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/admitgate/admitgate/gateway/internal/observe/metrics"
+	"github.com/admitgate/admitgate/gateway/internal/observe/traffic"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	fake "github.com/admitgate/admitgate/gateway/internal/serving/backend/backendtest"
 	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
@@ -68,5 +69,27 @@ func TestABackendCannotMakeSeriesWithoutEnd(t *testing.T) {
 	m.SetBackends(nil, nil)
 	if got := deny("new"); len(got) != 0 {
 		t.Errorf("after the Backend has gone, got %v", got)
+	}
+}
+
+func TestReusedDenialsCountOnceForEachKind(t *testing.T) {
+	registry := prometheus.NewRegistry()
+	m, sampler := metrics.New(registry), traffic.NewSampler(registry)
+	plain, shadow := fake.New("plain", "", nil), fake.New("shadow", "shadowOf: plain", nil)
+	m.SetBackends([]*backend.Backend{plain, shadow, fake.New("offer", "", nil)}, nil)
+	denial := &backendv1.Verdict{Result: &backendv1.Verdict_Deny{Deny: &backendv1.Deny{}}}
+	for i := range 10 {
+		for _, policy := range []verdict.Policy{plain.Policy, shadow.Policy, {Backend: "team/a", Offer: "offer"}} {
+			m.Decided(&dispatch.Result{}, []verdict.Outcome{{Policy: policy, Verdict: denial, Reused: i >= 2}})
+		}
+	}
+	if got := counts(t, registry, "admitgate_binding_calls_total", "outcome"); got["denied"] != 10 {
+		t.Errorf("the outcomes of the bindings are %v", got)
+	}
+	hits := counts(t, registry, "admitgate_backend_reused_answers_total", "backend")
+	for _, name := range []string{"plain", "shadow", "offer"} {
+		if got := sampler.Recent().Backends[name]; got.GetRequests() != 10 || got.GetDenied() != 10 || hits[name] != 8 {
+			t.Errorf("%s has the traffic %v, and %v hits", name, got, hits[name])
+		}
 	}
 }

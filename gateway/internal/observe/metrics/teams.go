@@ -5,6 +5,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 )
 
 // teams counts bindings by their offer alone, so that no team can add a series.
@@ -17,12 +18,20 @@ func newTeams(with promauto.Factory) teams {
 	return teams{
 		calls: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "admitgate_binding_calls_total",
-			Help: "Counts the calls of all the bindings of an offer.",
+			Help: "Counts the calls and the reused answers of all the bindings of an offer.",
 		}, []string{"backend", "outcome"}),
 		bindings: with.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "admitgate_bindings",
 			Help: "Gives the number of an offer's bindings in force, by whether their server is described and usable.",
 		}, []string{"backend", "ready"}),
+	}
+}
+
+// countBinding counts a reused answer among the calls too, since no other metric has a binding's outcome.
+func (m *Metrics) countBinding(phase string, o *verdict.Outcome) {
+	m.teams.calls.WithLabelValues(o.Offer, string(o.Result())).Inc()
+	if o.Reused {
+		m.reused.WithLabelValues(o.Offer, phase).Inc()
 	}
 }
 

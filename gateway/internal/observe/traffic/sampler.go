@@ -60,18 +60,21 @@ type Recent struct {
 	Backends map[string]*gatewayv1.Traffic
 }
 
+// An offer's reusedAnswers are among its bindingCalls too.
+const bindingCalls, reusedAnswers = "admitgate_binding_calls_total", "admitgate_backend_reused_answers_total"
+
 // readers turn the increase of each sampled metric into traffic.
 var readers = map[string]func(labels string, increase value) *gatewayv1.Traffic{
 	"admitgate_reviews_total":                 readOutcomes,
 	"admitgate_review_duration_seconds":       readLatency,
 	"admitgate_backend_call_duration_seconds": readLatency,
-	"admitgate_binding_calls_total":           readOutcomes,
+	bindingCalls: readOutcomes,
 	"admitgate_backend_calls_total": func(labels string, increase value) *gatewayv1.Traffic {
 		calls := readOutcomes(labels, increase)
 		calls.Denied = 0 // The metric of denials has them, and those of reused answers too.
 		return calls
 	},
-	"admitgate_backend_reused_answers_total": func(_ string, increase value) *gatewayv1.Traffic {
+	reusedAnswers: func(_ string, increase value) *gatewayv1.Traffic {
 		return &gatewayv1.Traffic{Requests: uint32(increase.count)}
 	},
 	"admitgate_backend_denials_total": func(_ string, increase value) *gatewayv1.Traffic {
@@ -140,9 +143,15 @@ func (s *Sampler) Recent() Recent {
 	recent := Recent{
 		Period: now.time.Sub(oldest.time), Reviews: &gatewayv1.Traffic{}, Backends: map[string]*gatewayv1.Traffic{},
 	}
+	isOffer := map[string]bool{}
+	for id := range now.values {
+		if id.metric == bindingCalls {
+			isOffer[id.backend] = true
+		}
+	}
 	for id, v := range now.values {
 		increase := v.since(oldest.values[id])
-		if increase.count == 0 {
+		if increase.count == 0 || id.metric == reusedAnswers && isOffer[id.backend] {
 			continue
 		}
 		part := readers[id.metric](id.labels, increase)
