@@ -9,7 +9,7 @@ from typing import Any, Literal
 from admitgate import Match, invalid
 from admitgate._json import diff, encode_patch
 from admitgate._params import decode_params
-from admitgate._threads import ThreadShare
+from admitgate._threads import ThreadShare, threads
 
 
 @dataclass
@@ -77,6 +77,18 @@ class InvalidTest(unittest.TestCase):
 
 
 class TestThreads(unittest.IsolatedAsyncioTestCase):
+    async def test_several_hung_params_leave_threads_for_another_and_for_setup(self) -> None:
+        released = threading.Event()
+        shares = [ThreadShare() for _ in range(3)]
+        calls = [asyncio.create_task(share.run(released.wait)) for share in shares for _ in range(300)]
+        try:
+            await asyncio.sleep(0)
+            setup = asyncio.wrap_future(threads.submit(lambda: True))
+            self.assertTrue(all(await asyncio.wait_for(asyncio.gather(ThreadShare().run(lambda: True), setup), 30)))
+        finally:
+            released.set()
+            await asyncio.gather(*calls)
+
     async def test_the_hung_handlers_of_one_params_leave_threads_for_another(self) -> None:
         released = threading.Event()
         hung = ThreadShare()

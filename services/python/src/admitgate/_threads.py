@@ -1,6 +1,7 @@
 """The threads in which plain functions run."""
 
 import asyncio
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -10,14 +11,15 @@ _T = TypeVar("_T")
 
 _THREADS_PER_SHARE = 256
 
-# A thread starts only when all others are busy.
-threads = ThreadPoolExecutor(max_workers=2 * _THREADS_PER_SHARE)
+# A thread starts only when all others are busy. Each set of params is limited to its share, and one for its setup.
+# The pool has no limit of its own, since enough hung shares would fill it, and stop the handlers of all others.
+threads = ThreadPoolExecutor(max_workers=sys.maxsize)
 
 
 class ThreadShare:
     """The threads that the handlers of one set of params may hold.
 
-    A thread cannot be stopped at a deadline, so without a limit one hung handler would in time take them all.
+    A thread cannot be stopped at a deadline, so without a limit one hung handler would start threads without end.
     """
 
     def __init__(self) -> None:
@@ -31,6 +33,10 @@ class ThreadShare:
                 loop.call_soon_threadsafe(self._free.release)
 
         await self._free.acquire()
-        work = threads.submit(function)
+        try:
+            work = threads.submit(function)
+        except RuntimeError:  # The system allows no more threads.
+            self._free.release()
+            raise
         work.add_done_callback(release)
         return await asyncio.wrap_future(work)
