@@ -156,6 +156,24 @@ func TestTheCallsOfASharedCallFareApart(t *testing.T) {
 	})
 }
 
+func TestNodeSendsAnAnswerBeforeItStartsTheNextHandler(t *testing.T) {
+	conn := dial(t, harness.StartBackend(t, twin(t, "table", "node", "--plaintext")).Address)
+	deny, block := &backendv1.SharedCall{Params: stepParams("deny")}, &backendv1.SharedCall{Params: stepParams("block")}
+	// The first round sets the params up, and is slower.
+	for range 5 {
+		file := filepath.Join(t.TempDir(), "released")
+		requests := []*backendv1.Request{podCreation("one", fmt.Sprintf(`{"file": %q}`, file))}
+		s := share(t, conn, requests, deny, deny, block)
+		s.await(t, 2)
+		harness.WriteFile(t, file, "")
+		s.await(t, 3)
+		s.wantEnd(t)
+		if got := outcome(s.answers[0]) + " " + outcome(s.answers[2]); got != "denied allowed" {
+			t.Error(got)
+		}
+	}
+}
+
 func testSharedEdits(t *testing.T, conn *grpc.ClientConn) {
 	requests := []*backendv1.Request{podCreation("one", `{"spec":{"a":1}}`), podCreation("two", `{"spec":{"b":2}}`)}
 	var calls []*backendv1.SharedCall

@@ -12,7 +12,8 @@ export type Validate = (
 
 /** Where the answers go. */
 export interface Replies {
-  write(response: pb.StreamResponse): void;
+  /** Calls `done` once the response has been written to the connection. */
+  write(response: pb.StreamResponse, done: () => void): void;
   end(): void;
 }
 
@@ -22,8 +23,6 @@ const maxResponseBytes = 32 << 10; // the contract's limit
 const framingBytes = 4; // the tag and the length of an answer in a response
 // The gateway knows this text, and makes the call again through Validate.
 const tooLarge = "the answer is too large for a shared call";
-// How long an answer waits for others to share its response.
-const lingerMilliseconds = 1;
 const maxTimerMilliseconds = 2 ** 31 - 1; // Node would run a longer timer at once.
 
 /** A call that has no answer yet. */
@@ -38,9 +37,8 @@ export class SharedCall {
   readonly #replies: Replies;
   /** By index in the message. */
   readonly #unanswered = new Map<number, Part>();
-  #unsent: pb.SharedAnswer[] = [];
-  #unsentBytes = 0;
-  #linger?: NodeJS.Timeout;
+  /** The writes of answers that have not reached the connection. */
+  readonly #writes = new Set<Promise<void>>();
 
   /** Throws a CallError for a message that is no shared call. Each call's time runs from now. */
   constructor(message: pb.StreamRequest, replies: Replies) {
@@ -59,13 +57,17 @@ export class SharedCall {
     }
   }
 
-  /** Starts the calls. It lets the event loop turn between them, so that answers leave while later handlers compute. */
+  /**
+   * Starts the calls. It writes out the answers that are ready before it starts the next: a handler that computes
+   * holds the event loop, and a denial that waited for it could time out and be ignored.
+   */
   async start(validate: Validate): Promise<void> {
     for (const index of this.#unanswered.keys()) {
       this.#run(index, validate)
         .then((verdict) => this.#answer(index, { verdict }))
         .catch((error: unknown) => this.#answer(index, { error: toCallError(error).toProto() }));
       await setImmediate();
+      while (this.#writes.size > 0) await Promise.all(this.#writes);
     }
   }
 
@@ -73,7 +75,6 @@ export class SharedCall {
   cancel(): void {
     const parts = [...this.#unanswered.values()];
     this.#unanswered.clear();
-    clearTimeout(this.#linger);
     for (const { timer, controller } of parts) {
       clearTimeout(timer);
       controller?.abort();
@@ -107,31 +108,17 @@ export class SharedCall {
     if (!part) return;
     const heading = pb.SharedAnswer.create({ call: index, uid: this.#requestOf(index)?.uid });
     let answer: pb.SharedAnswer = { ...heading, ...result };
-    let bytes = sizeOf(answer);
-    if (bytes > maxResponseBytes) {
+    if (sizeOf(answer) > maxResponseBytes) {
       answer = { ...heading, error: new CallError(status.RESOURCE_EXHAUSTED, tooLarge).toProto() };
-      bytes = sizeOf(answer);
     }
     clearTimeout(part.timer);
     this.#unanswered.delete(index);
 
-    if (this.#unsentBytes + bytes > maxResponseBytes) this.#flush();
-    this.#unsent.push(answer);
-    this.#unsentBytes += bytes;
-    if (this.#unanswered.size > 0) {
-      this.#linger ??= setTimeout(() => this.#flush(), lingerMilliseconds);
-      return;
-    }
-    this.#flush();
-    this.#replies.end();
-  }
-
-  #flush(): void {
-    clearTimeout(this.#linger);
-    this.#linger = undefined;
-    if (this.#unsent.length > 0) this.#replies.write({ ...pb.StreamResponse.create(), answers: this.#unsent });
-    this.#unsent = [];
-    this.#unsentBytes = 0;
+    const response = { ...pb.StreamResponse.create(), answers: [answer] };
+    const write = new Promise<void>((resolve) => this.#replies.write(response, () => resolve()));
+    this.#writes.add(write);
+    void write.then(() => this.#writes.delete(write));
+    if (this.#unanswered.size === 0) this.#replies.end();
   }
 }
 

@@ -66,6 +66,9 @@ async function step(name: string, request: Request, document: Manifest): Promise
       console.error(JSON.stringify({ msg: "waiting" }));
       while (!existsSync(document.file)) await setTimeout(10, undefined, { signal: request.signal });
       break;
+    case "block": // Only Node has this step. It holds the event loop, as a long computation does.
+      while (!existsSync(document.file)) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10);
+      break;
     case "side-effect":
       console.error(JSON.stringify({ msg: "side effect", uid: request.uid }));
       break;
