@@ -15,6 +15,7 @@ type Relay struct {
 	dialer  net.Dialer
 	turn    int
 	open    map[net.Conn]bool
+	watch   func(target string, sent io.Reader)
 }
 
 // StartRelay listens at an address until the test ends.
@@ -51,6 +52,26 @@ func (r *Relay) DialFrom(address string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.dialer.LocalAddr = &net.TCPAddr{IP: net.ParseIP(address)}
+}
+
+// Watch calls read for each new connection, with a copy of what its client sends. It must read that to the end.
+func (r *Relay) Watch(read func(target string, sent io.Reader)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.watch = read
+}
+
+// forward copies what a client sends to its target, and to the function of Watch.
+func (r *Relay) forward(out, in net.Conn, target string) {
+	r.mu.Lock()
+	watch := r.watch
+	r.mu.Unlock()
+	if watch != nil {
+		watch(target, io.TeeReader(in, out))
+	} else {
+		_, _ = io.Copy(out, in)
+	}
+	_ = out.Close()
 }
 
 func (r *Relay) dial(target string) (net.Conn, error) {
@@ -97,9 +118,6 @@ func (r *Relay) serve(in net.Conn) {
 	if err != nil {
 		return
 	}
-	go func() {
-		_, _ = io.Copy(out, in)
-		_ = out.Close()
-	}()
+	go r.forward(out, in, target)
 	_, _ = io.Copy(in, out)
 }

@@ -71,13 +71,17 @@ func writeDuring(create func(int64) error, sent *atomic.Int64, action func()) []
 	return refusals
 }
 
-// awaitLoad waits until a replica has run its handler for some more calls.
-func awaitLoad(t *testing.T, replica *harness.Backend) {
+// awaitLoad waits until a replica has run its handler for some more calls, and has been sent some more shared calls.
+func awaitLoad(t *testing.T, replica *harness.Backend, sharedCalls *sharedCallCounter) {
 	t.Helper()
 	enough := len(replica.Log.Find("side effect")) + 90
+	enoughShared := sharedCalls.to(replica) + 10
 	harness.Eventually(t, func() error {
 		if len(replica.Log.Find("side effect")) < enough {
 			return errors.New("the replica gets no calls")
+		}
+		if sharedCalls.to(replica) < enoughShared {
+			return errors.New("the replica gets no shared calls")
 		}
 		return nil
 	})
@@ -90,6 +94,7 @@ func TestRestartsUnderLoadRefuseNoWriteAndRepeatNoCall(t *testing.T) {
 		start := func() *harness.Backend { return harness.StartBackend(t, twin(t, "table", language, "--plaintext")) }
 		replicas := []*harness.Backend{start()}
 		service := harness.StartRelay(t, harness.AnyPort, replicas[0].Address)
+		sharedCalls := countSharedCalls(service)
 		// The first two share a call, and the third makes unary calls.
 		backends := []string{
 			tableBackend("first", service.Address, "side-effect"),
@@ -102,13 +107,13 @@ func TestRestartsUnderLoadRefuseNoWriteAndRepeatNoCall(t *testing.T) {
 			old, next := replicas[i], start()
 			replicas = append(replicas, next)
 			refusals := writeDuring(create, &sent, func() {
-				awaitLoad(t, old)
+				awaitLoad(t, old, sharedCalls)
 				service.Route(next.Address)
 				old.Signal(t, syscall.SIGTERM)
 				if code := old.Wait(t); code != 0 {
 					t.Errorf("exit code %d after SIGTERM", code)
 				}
-				awaitLoad(t, next)
+				awaitLoad(t, next, sharedCalls)
 			})
 			if len(refusals) > 0 {
 				t.Errorf("restart %d refused %d writes, the first with: %v", i+1, len(refusals), refusals[0])
@@ -140,13 +145,24 @@ func TestACallThatItsHandlerCancelsIsNotRepeated(t *testing.T) {
 	inEachLanguage(t, func(t *testing.T, language string) {
 		b := harness.StartBackend(t, twin(t, "table", language, "--plaintext"))
 		const steps = "side-effect, cancel"
-		create := behindAPIServer(t, "cancel-"+language, tableBackend("first", b.Address, steps)+
-			tableBackend("second", b.Address, steps)+tableBackend("alone", byName(b.Address), steps))
-		harness.WantText(t, fmt.Sprint(create(1)), "failed closed: error: gRPC status")
+		service := harness.StartRelay(t, harness.AnyPort, b.Address)
+		sharedCalls := countSharedCalls(service)
+		create := behindAPIServer(t, "cancel-"+language, tableBackend("first", service.Address, steps)+
+			tableBackend("second", service.Address, steps)+tableBackend("alone", byName(service.Address), steps))
+		// A gateway that is short of CPU may send the calls of a write one by one.
+		writes := 0
+		harness.Eventually(t, func() error {
+			writes++
+			harness.WantText(t, fmt.Sprint(create(1)), "failed closed: error: gRPC status")
+			if sharedCalls.to(b) == 0 {
+				return errors.New("no call was shared")
+			}
+			return nil
+		})
 		b.Signal(t, syscall.SIGTERM)
 		b.Wait(t)
-		if runs := len(b.Log.Find("side effect")); runs != 3 {
-			t.Errorf("the handler ran %d times for 3 Backends", runs)
+		if runs := len(b.Log.Find("side effect")); runs != 3*writes {
+			t.Errorf("the handler ran %d times for 3 Backends and %d writes", runs, writes)
 		}
 	})
 }
