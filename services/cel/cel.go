@@ -74,14 +74,13 @@ func setup(spec params, shared *resources) ([]sdk.Handler, error) {
 		return nil, fmt.Errorf("params.%w", err)
 	}
 	reads := p.reads()
-	validator, mutator := p.newHandlers()
 	var handlers []sdk.Handler
 	for _, role := range []struct {
 		rules   []registrationv1.NamedRuleWithOperations
 		handler func(sdk.Match) sdk.Handler
 	}{
-		{spec.validatorRules(), validator},
-		{spec.mutatorRules(), mutator},
+		{spec.validatorRules(), func(m sdk.Match) sdk.Handler { return sdk.RawValidator(m, p.validate) }},
+		{spec.mutatorRules(), func(m sdk.Match) sdk.Handler { return sdk.RawMutator(m, p.mutate) }},
 	} {
 		if len(role.rules) == 0 {
 			continue
@@ -95,7 +94,7 @@ func setup(spec params, shared *resources) ([]sdk.Handler, error) {
 		handlers = append(handlers, role.handler(match.Include(p.includes()...).Reads(reads...)),
 			role.handler(sdk.Undeclared().Reads(reads...)))
 	}
-	handlers[0] = handlers[0].WithMemory(p.bytes).WithCheck(p.checkCluster)
+	handlers[0] = handlers[0].WithMemory(p.bytes).WithCheck(p.checkCluster).NotReusable(p.whyNotAnonymous())
 	return handlers, nil
 }
 

@@ -1,13 +1,10 @@
 package cel
 
 import (
-	"context"
-	"errors"
 	"slices"
 	"time"
 
 	"github.com/admitgate/admitgate/services/cel/internal/vars"
-	"github.com/admitgate/admitgate/services/sdk"
 )
 
 // reuseFor is how long the gateway may reuse an answer. CEL has no clock and no random numbers here, so an answer
@@ -48,30 +45,4 @@ func (p *policy) whyNotAnonymous() string {
 		return "an expression reads " + path
 	}
 	return ""
-}
-
-// newHandlers returns the policy's functions for its two roles. If the policy cannot judge an anonymous request, they
-// fail it, so that the gateway sends the full one even where the operator has set spec.reuseAnswers.
-func (p *policy) newHandlers() (validator, mutator func(sdk.Match) sdk.Handler) {
-	reason := p.whyNotAnonymous()
-	check := func(request *sdk.Request) error {
-		if request.Anonymous && reason != "" {
-			return errors.New("the request is anonymous, but " + reason)
-		}
-		return nil
-	}
-	validate := func(ctx context.Context, request *sdk.Request) (sdk.Verdict, error) {
-		if err := check(request); err != nil {
-			return sdk.Verdict{}, err
-		}
-		return p.validate(ctx, request)
-	}
-	mutate := func(ctx context.Context, request *sdk.Request) (sdk.Verdict, []byte, error) {
-		if err := check(request); err != nil {
-			return sdk.Verdict{}, nil, err
-		}
-		return p.mutate(ctx, request)
-	}
-	return func(m sdk.Match) sdk.Handler { return sdk.RawValidator(m, validate).NotReusable(reason) },
-		func(m sdk.Match) sdk.Handler { return sdk.RawMutator(m, mutate).NotReusable(reason) }
 }

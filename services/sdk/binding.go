@@ -88,6 +88,9 @@ func (b *binding) review(
 	if b.lacksGrant(in.GetClusterGranted()) {
 		return nil, nil, errClusterNotGranted
 	}
+	if err := b.checkAnonymous(in.Request); err != nil {
+		return nil, nil, err
+	}
 	handlers, err := b.choose(role, in.Request)
 	if err != nil {
 		return nil, nil, err

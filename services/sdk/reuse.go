@@ -4,10 +4,14 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
-// NotReusable takes back the promise of [Backend.ReuseAnswers] for the params that gave this handler.
+// NotReusable takes back the promise of [Backend.ReuseAnswers] for the params that gave this handler, and overrides
+// spec.reuseAnswers: no handler of these params is given an anonymous request.
 // The operator is shown the reason, such as "it reads the user". An empty reason changes nothing.
 func (h Handler) NotReusable(reason string) Handler {
 	h.whyNotReusable = reason
@@ -23,9 +27,17 @@ func (b *binding) describeReuse(period time.Duration) {
 			return
 		}
 	}
-	if period > 0 && slices.Contains(d.Include, backendv1.Include_INCLUDE_CLUSTER) {
-		d.WhyNotReusable = "it reads the cluster"
-		return
+	// To read the cluster is no objection, since an operator may accept look-ups that are stale.
+	if !slices.Contains(d.Include, backendv1.Include_INCLUDE_CLUSTER) {
+		d.ReuseMillis = max(period.Milliseconds(), 0)
 	}
-	d.ReuseMillis = max(period.Milliseconds(), 0)
+}
+
+// checkAnonymous fails an anonymous request if a handler objects to reuse. The gateway then sends the full one.
+// It sends an anonymous one only if its description has come from another version of the backend.
+func (b *binding) checkAnonymous(request *backendv1.Request) error {
+	if reason := b.description.WhyNotReusable; reason != "" && request.GetAnonymous() {
+		return status.Error(codes.FailedPrecondition, "the request is anonymous, but "+reason)
+	}
+	return nil
 }

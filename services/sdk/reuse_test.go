@@ -2,6 +2,7 @@ package sdk_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -24,7 +25,8 @@ func TestOnlyABackendThatDescribesReuseConfirmsIt(t *testing.T) {
 		"declared":     {time.Minute, plain, 60_000, ""},
 		"no reason":    {time.Minute, plain.NotReusable(""), 60_000, ""},
 		"taken back":   {time.Minute, plain.NotReusable("it reads the user"), 0, "it reads the user"},
-		"with look-up": {time.Minute, lookingUp, 0, "it reads the cluster"},
+		"only vetoed":  {0, plain.NotReusable("it reads the user"), 0, "it reads the user"},
+		"with look-up": {time.Minute, lookingUp, 0, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			backend := sdk.New(plain, c.second)
@@ -40,6 +42,10 @@ func TestOnlyABackendThatDescribesReuseConfirmsIt(t *testing.T) {
 				request.Anonymous = anonymous
 				request.ClusterGranted = true
 				reply, err := client.Validate(t.Context(), &backendv1.ValidateRequest{Request: request})
+				if anonymous && c.whyNot != "" {
+					harness.WantText(t, fmt.Sprint(err), "FailedPrecondition", c.whyNot)
+					continue
+				}
 				harness.Check(t, err)
 				if v := reply.GetVerdict(); v.GetAllow() == nil || v.GetReusable() != (anonymous && c.millis > 0) {
 					t.Errorf("anonymous=%t gives %v", anonymous, v)

@@ -54,9 +54,9 @@ export class Binding {
       sharedCalls: true,
     });
     const reasons = handlers.map(({ whyNotReusable }) => whyNotReusable).filter(Boolean);
-    if (reuseMillis > 0 && this.description.include.includes(pb.Include.CLUSTER)) reasons.push("it reads the cluster");
+    // To read the cluster is no objection, since an operator may accept look-ups that are stale.
     if (reasons.length > 0) this.description.whyNotReusable = text(reasons[0]);
-    else this.description.reuseMillis = reuseMillis;
+    else if (!this.description.include.includes(pb.Include.CLUSTER)) this.description.reuseMillis = reuseMillis;
   }
 
   /** Runs the handlers of one role, and returns their verdict and patch. */
@@ -115,6 +115,11 @@ export class Binding {
     if (this.description.include.includes(pb.Include.CLUSTER) && !request.clusterGranted) {
       const message = "these params read the cluster, and the call lacks the grant: add Cluster to spec.include";
       throw new CallError(status.FAILED_PRECONDITION, message);
+    }
+    // After this error the gateway sends the full request.
+    const { whyNotReusable } = this.description;
+    if (request.anonymous && whyNotReusable) {
+      throw new CallError(status.FAILED_PRECONDITION, `the request is anonymous, but ${whyNotReusable}`);
     }
     if (!this.description.roles.includes(role)) {
       throw new CallError(status.UNIMPLEMENTED, `the backend is no ${pb.Role[role].toLowerCase()}: check spec.roles`);

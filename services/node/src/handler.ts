@@ -106,6 +106,7 @@ export class Handler {
   /**
    * Returns a handler that takes back the promise of reuseAnswersMs for the params that gave it. The operator is shown
    * the reason, such as "it reads the user". An empty reason changes nothing.
+   * It overrides spec.reuseAnswers too: no handler of these params is given an anonymous request.
    */
   notReusable(reason: string): Handler {
     return new Handler(this.role, this.#match, this.#handle, reason);

@@ -41,18 +41,19 @@
     whyNotReusable: it reads the user
     roles: [ROLE_VALIDATOR]
     rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [OPERATION_CREATE]}]
-- name: reading the cluster takes it back
+- name: reading the cluster takes it back, but is no objection
   handlers: [{do: [allow], resources: [pods], operations: [CREATE], cluster: true}]
   description:
     sharedCalls: true
-    whyNotReusable: it reads the cluster
     roles: [ROLE_VALIDATOR]
     rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [OPERATION_CREATE]}]
     include: [INCLUDE_CLUSTER]
 - {name: a full request is not confirmed, validator: [anonymous], verdict: {allow: {}, warnings: ["false"]}}
 - {name: an anonymous request is confirmed, validator: [anonymous], request: {anonymous: true}, verdict: {allow: {}, warnings: ["true"], reusable: true}}
 - {name: a mutator confirms too, mutator: [remove], spec: {a: 1}, request: {anonymous: true}, verdict: {allow: {}, reusable: true}, result: {}}
-- {name: not without the promise, handlers: [{do: [allow], resources: [pods], veto: it reads the user}], request: {anonymous: true}, verdict: {allow: {}}}
+- {name: not without the promise, handlers: [{do: [allow], resources: [pods], cluster: true}], request: {anonymous: true, clusterGranted: true}, verdict: {allow: {}}}
+- {name: an objection fails an anonymous request, handlers: [{do: [allow], resources: [pods], veto: it reads the user}], request: {anonymous: true}, error: FailedPrecondition, says: it reads the user}
+- {name: a mutator's objection does too, handlers: [{do: [allow], mutator: true, resources: [pods], veto: it reads the user}], mutate: true, request: {anonymous: true}, error: FailedPrecondition, says: it reads the user}
 
 # Params
 - {name: no handler, handlers: [], error: InvalidArgument, says: no handler names a resource}

@@ -1,7 +1,6 @@
 package backend
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -19,8 +18,9 @@ const maxWhyNot = 256
 // Promise is what a server says about the reuse of its answers. It can be compared with ==.
 type Promise struct {
 	period time.Duration
+	// whyNot is the server's objection to reuse, which spec.reuseAnswers does not override.
 	whyNot string
-	// identity is what the server says that it reads of an object's.
+	// identity is what the server may read of an object's.
 	identity reads.Identity
 }
 
@@ -31,8 +31,12 @@ func PromiseOf(description *backendv1.DescribeResponse) Promise {
 		period: time.Duration(millis) * time.Millisecond,
 		whyNot: verdict.Line(description.GetWhyNotReusable(), maxWhyNot),
 	}
+	switch {
+	// A server that describes neither feature may predate reuse. It then uses the name without listing it in its reads.
+	case description != nil && p.period == 0 && !description.GetSharedCalls():
+		p.identity = reads.FullIdentity
 	// A promise without reads is about the whole object, so it needs the name even in a pinned view.
-	if p.period > 0 || len(description.GetReads()) > 0 {
+	case p.period > 0 || len(description.GetReads()) > 0:
 		p.identity = reads.IdentityIn(description.GetReads())
 	}
 	return p
@@ -45,6 +49,8 @@ type Reuse struct {
 	WhyNot string
 	// OnOperatorsWord is set if the spec asks for reuse, so that a reply need not confirm it.
 	OnOperatorsWord bool
+	// overridesSpec is set if the spec asks for reuse, and the server objects.
+	overridesSpec bool
 	// Identity is what an anonymous request keeps of an object's.
 	Identity reads.Identity
 }
@@ -58,18 +64,23 @@ func (b *Backend) Reuse() Reuse {
 	// An outage then has the same effect on every write, and a server that comes back may be another version.
 	case b.Problem != nil:
 		return Reuse{WhyNot: "the backend is not ready"}
+	case b.promise.whyNot != "":
+		return Reuse{WhyNot: b.promise.whyNot, overridesSpec: b.reuseAnswers != nil}
 	case b.reuseAnswers != nil:
 		return Reuse{For: *b.reuseAnswers, OnOperatorsWord: true, Identity: identity}
-	case b.promise.period == 0:
-		return Reuse{WhyNot: cmp.Or(b.promise.whyNot, "the backend does not declare that they can be")}
 	case b.Include.Has(review.Cluster):
 		return Reuse{WhyNot: "spec.include lets it read the cluster"}
+	case b.promise.period == 0:
+		return Reuse{WhyNot: "the backend does not declare that they can be"}
 	}
 	return Reuse{For: b.promise.period, Identity: identity}
 }
 
 // String returns the terms for a person.
 func (r Reuse) String() string {
+	if r.overridesSpec {
+		return "its answers are not reused, in spite of spec.reuseAnswers: " + r.WhyNot
+	}
 	if r.For == 0 {
 		return "its answers are not reused: " + r.WhyNot
 	}

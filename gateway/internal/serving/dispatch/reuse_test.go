@@ -180,6 +180,45 @@ func TestWhichAnswersAreReused(t *testing.T) {
 	}
 }
 
+func TestWhatADescriptionLeavesOfTheOperatorsWord(t *testing.T) {
+	const word, pinned = "reuseAnswers: 10s", "reuseAnswers: 10s, reads: [/spec/hostPID]"
+	const keepsIdentity = "are reused for 10s, but only for the same name and uid"
+	deniesLast := func(ctx context.Context, request *backendv1.Request) (backend.Reply, *verdict.Failure) {
+		if request.GetName() == "web-3" {
+			return fake.Denying("not this one")(ctx, request)
+		}
+		return allow(ctx, request)
+	}
+	for name, c := range map[string]struct {
+		fields, whyNot string
+		sharedCalls    bool
+		calls, terms   string
+	}{
+		"it objects": {
+			word, "it reads the user", true, "FFFF", "not reused, in spite of spec.reuseAnswers: it reads the user",
+		},
+		"it predates reuse":            {word, "", false, "aaaa", keepsIdentity},
+		"the same, with a pinned view": {pinned, "", false, "aaaa", keepsIdentity},
+		"it could have objected":       {word, "", true, "aa", "are reused for 10s"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				p := newPromiser(deniesLast)
+				p.description.ReuseMillis = 0
+				p.description.WhyNotReusable = c.whyNot
+				p.description.SharedCalls = c.sharedCalls
+				b := p.backend("a", c.fields)
+				result := newReusing(dispatch.Options{}, b).write(t, validate, 4)
+				if seesName := len(c.calls) == 4; result.Decision.Allowed() == seesName {
+					t.Errorf("the last write is allowed: %t", result.Decision.Allowed())
+				}
+				p.expectCalls(t, c.calls)
+				harness.WantText(t, b.Reuse().String(), c.terms)
+			})
+		})
+	}
+}
+
 func TestAnUnconfirmedAllowDoesNotCount(t *testing.T) {
 	p := newPromiser(func(ctx context.Context, request *backendv1.Request) (backend.Reply, *verdict.Failure) {
 		if request.GetUserInfo().GetUsername() == "user-3" {

@@ -61,11 +61,10 @@ class Binding:
             shared_calls=True,
         )
         reasons = [handler._why_not_reusable for handler in self._handlers if handler._why_not_reusable]
-        if reuse_millis and pb.INCLUDE_CLUSTER in self.description.include:
-            reasons.append("it reads the cluster")
         if reasons:
             self.description.why_not_reusable = text(reasons[0])
-        else:
+        # To read the cluster is no objection, since an operator may accept look-ups that are stale.
+        elif pb.INCLUDE_CLUSTER not in self.description.include:
             self.description.reuse_millis = reuse_millis
 
     async def review(self, role: pb.Role, source: pb.Request, deadline: float | None) -> tuple[pb.Verdict, bytes]:
@@ -121,6 +120,9 @@ class Binding:
         """There is rightly no handler if only the other role wants the request: one list of rules describes both."""
         if pb.INCLUDE_CLUSTER in self.description.include and not request.cluster_granted:
             message = "these params read the cluster, and the call lacks the grant: add Cluster to spec.include"
+            raise CallError(grpc.StatusCode.FAILED_PRECONDITION, message)
+        if request.anonymous and self.description.why_not_reusable:  # The gateway then sends the full request.
+            message = f"the request is anonymous, but {self.description.why_not_reusable}"
             raise CallError(grpc.StatusCode.FAILED_PRECONDITION, message)
         if role not in self.description.roles:
             name = "mutator" if role == pb.ROLE_MUTATOR else "validator"

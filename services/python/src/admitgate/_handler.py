@@ -114,6 +114,7 @@ class Handler:
     def not_reusable(self, reason: str) -> "Handler":
         """Returns a handler that takes back the promise of `reuse_answers` for the params that gave it.
 
+        It overrides spec.reuseAnswers too: no handler of these params is given an anonymous request.
         The operator is shown the reason, such as "it reads the user". An empty reason changes nothing.
         """
         changed = copy.copy(self)
