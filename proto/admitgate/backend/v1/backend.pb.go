@@ -470,15 +470,17 @@ type DescribeResponse struct {
 	// that leads to these params waits.
 	Problem string `protobuf:"bytes,7,opt,name=problem,proto3" json:"problem,omitempty"`
 	// It serves StreamService, and answers StreamRequest.calls. The gateway then uses that
-	// whenever a review has several validators on this server.
+	// whenever a review has several validators on this server, once a trial has been
+	// answered: a shared call without requests, whose one call therefore gets an error.
 	SharedCalls bool `protobuf:"varint,8,opt,name=shared_calls,json=sharedCalls,proto3" json:"shared_calls,omitempty"`
 	// For how many milliseconds the gateway may reuse an answer; 0 for never. More than
 	// 10 minutes counts as 10 minutes. With it, the backend promises that a call with these
 	// params has no side effect, and that its answer depends on nothing that an anonymous
 	// request leaves out: see Request.anonymous.
 	ReuseMillis int64 `protobuf:"varint,9,opt,name=reuse_millis,json=reuseMillis,proto3" json:"reuse_millis,omitempty"`
-	// What keeps the backend from promising that, such as a rule that reads the user.
-	// It is shown to the operator, and may be empty.
+	// Why an anonymous request would get a wrong answer, such as a rule that reads the user,
+	// or empty. It is shown to the operator, and overrides spec.reuseAnswers. A backend that
+	// sets it should fail an anonymous request, and the gateway then sends the full one.
 	WhyNotReusable string `protobuf:"bytes,10,opt,name=why_not_reusable,json=whyNotReusable,proto3" json:"why_not_reusable,omitempty"`
 	// For a backend with both roles: the requests that it validates, if `rules` has more
 	// for the sake of its mutator. The gateway decides by these which subresources the
