@@ -40,7 +40,8 @@ test: test-unit test-e2e ## Run every test, installing what they need into .tool
 
 # Tests that compute for seconds skip under -short, since the race detector would only slow them.
 # Their packages then run again without it.
-COMPUTING_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' 'testing.Short()' $(UNIT_FOLDERS))))
+COMPUTING_PACKAGES = $(sort $(dir \
+	$(shell grep -rlE --include='*_test.go' 'testing\.Short|harness\.Computes' $(UNIT_FOLDERS))))
 UNIT_FOLDERS := ./cmd ./gateway ./internal ./services
 # These run only without the race detector, so that OPA is compiled once.
 LINKING_OPA := services/rego|cmd/admitgate-rego

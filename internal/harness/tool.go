@@ -42,3 +42,12 @@ func Missing(t testing.TB, what, remedy string) {
 	}
 	t.Skipf("%s is missing", what)
 }
+
+// Computes marks a test that computes for long, and has no concurrency that a quicker test lacks. It skips the test
+// under -short, since the race detector would make it ten times as slow. Make then runs it without the detector.
+func Computes(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it computes for long, so make runs it without the race detector")
+	}
+}

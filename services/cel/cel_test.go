@@ -98,6 +98,7 @@ func TestVariablesAndLibraries(t *testing.T) {
 }
 
 func TestVerdicts(t *testing.T) {
+	harness.Computes(t)
 	client := backendv1.NewValidatorServiceClient(harness.Serve(t, New()))
 	denied := func(message, names string) string {
 		return fmt.Sprintf(

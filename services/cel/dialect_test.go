@@ -16,6 +16,7 @@ import (
 
 // The comparison with kube-apiserver is in test/policies. These cases are about what it has no counterpart for.
 func TestDialectAndDenyOnError(t *testing.T) {
+	harness.Computes(t)
 	client := backendv1.NewValidatorServiceClient(harness.Serve(t, New()))
 	const (
 		both    = "dialect: ValidatingAdmissionPolicy, denyOnError: true, "

@@ -107,7 +107,7 @@ func costlyToCompile() map[string]hostile {
 }
 
 func TestWhatIsCostlyToCompileIsRefused(t *testing.T) {
-	skipIfShort(t)
+	harness.Computes(t)
 	client := backendv1.NewBackendServiceClient(harness.Serve(t, New()))
 	for name, c := range costlyToCompile() {
 		t.Run(name, func(t *testing.T) {
@@ -181,7 +181,7 @@ func costlyToEvaluate() map[string]hostile {
 }
 
 func TestWhatIsCostlyToEvaluateIsStopped(t *testing.T) {
-	skipIfShort(t)
+	harness.Computes(t)
 	client := backendv1.NewValidatorServiceClient(harness.Serve(t, New()))
 	for name, c := range costlyToEvaluate() {
 		t.Run(name, func(t *testing.T) {
@@ -196,6 +196,7 @@ func TestWhatIsCostlyToEvaluateIsStopped(t *testing.T) {
 }
 
 func TestEvaluationEndsWithTheCall(t *testing.T) {
+	harness.Computes(t)
 	for name, source := range map[string]string{
 		"a long match": doubled("'a'", "x + x", 21) + ".matches('" + strings.Repeat("[ab]{1000}", 10) + "c')",
 		"many matches": doubled("'a'", "x + x", 18) + ".findAll('a*b|a')",
@@ -228,7 +229,7 @@ func TestNoExpressionStartsAfterTheCall(t *testing.T) {
 }
 
 func TestLargeButRealisticWorkIsAllowed(t *testing.T) {
-	skipIfShort(t)
+	harness.Computes(t)
 	client := backendv1.NewValidatorServiceClient(harness.Serve(t, New()))
 	request := createPod()
 	request.Object = []byte(`{"text": "` + strings.Repeat("some words\\n", 90_000) + `", "names": [` + series(600,

@@ -14,14 +14,6 @@ import (
 	"github.com/admitgate/admitgate/services/sdk"
 )
 
-// skipIfShort leaves a test out of `make test-unit`'s run under the race detector, which would make it ten times as
-// slow. Make runs it afterwards.
-func skipIfShort(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it computes for seconds")
-	}
-}
-
 func liveBytes() int {
 	runtime.GC()
 	runtime.GC() // The first leaves what pools hold.
@@ -31,7 +23,7 @@ func liveBytes() int {
 }
 
 func TestCompiledParamsStayWithinTheirMemory(t *testing.T) {
-	skipIfShort(t)
+	harness.Computes(t)
 	for name, c := range map[string]struct {
 		sets, limitMiB int
 		expressions    []string
@@ -70,7 +62,7 @@ func TestCompiledParamsStayWithinTheirMemory(t *testing.T) {
 }
 
 func TestVariablesKeepAboutWhatTheMeterAllows(t *testing.T) {
-	skipIfShort(t)
+	harness.Computes(t)
 	for _, item := range []string{
 		"i", "[[[[i]]]]", "{1: {1: {1: i}}}", "[].map(j, j)", "{}.transformMap(k, v, v)", "[i] + [i]", "''.split(',')",
 		strings.Repeat("optional.of(", 10) + "i" + strings.Repeat(")", 10),

@@ -111,7 +111,7 @@ func TestMutations(t *testing.T) {
 		"a label": {[]string{addLabel}, added, "/metadata/labels/a.io~1b"},
 		"a missing parent": {
 			[]string{`Object{metadata: Object.metadata{annotations: Object.metadata.annotations{a: request.name}}}`},
-			`add /metadata/annotations {"a":"web"}`, "/metadata/annotations/a",
+			`add /metadata/annotations {"a":"web"}`, "/metadata/annotations/a /metadata/name",
 		},
 		"nothing":       {[]string{`Object{}`, `[]`}, "", "/kind"},
 		"an empty list": {[]string{`Object{spec: Object.spec{initContainers: []}}`}, "", "/spec/initContainers"},
@@ -163,7 +163,7 @@ func TestMutations(t *testing.T) {
 		},
 		"a path of which the start is known": {
 			[]string{`[JSONPatch{op: 'copy', from: '/metadata/labels/app', path: '/spec/' + request.name}]`},
-			`add /spec/web "web"`, "/metadata/labels/app /spec",
+			`add /spec/web "web"`, "/metadata/labels/app /metadata/name /spec",
 		},
 		"a failed test skips its own mutation": {
 			[]string{`[JSONPatch{op: 'remove', path: '/spec/dnsPolicy'},
@@ -184,6 +184,7 @@ func TestMutations(t *testing.T) {
 }
 
 func TestAMutationThatCannotBeMade(t *testing.T) {
+	harness.Computes(t)
 	conn := harness.Serve(t, New())
 	const (
 		widget = `{"apiVersion":"example.com/v1","kind":"Widget","metadata":{"finalizers":["a"]},"spec":{"list":[1]}}`

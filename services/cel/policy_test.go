@@ -52,6 +52,7 @@ func summary(reply *backendv1.ValidateResponse, err error) string {
 }
 
 func TestWhatAValidatingAdmissionPolicyHas(t *testing.T) {
+	harness.Computes(t)
 	client := backendv1.NewValidatorServiceClient(harness.Serve(t, New()))
 	const (
 		never   = `validations: [{name: v, expression: "false", message: never}]`

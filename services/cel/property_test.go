@@ -257,7 +257,7 @@ func search(t *testing.T, narrow func([]string) []string) (counterexample string
 func asDerived(pointers []string) []string { return pointers }
 
 func TestAViewGivesTheOutcomeOfTheWholeObject(t *testing.T) {
-	skipIfShort(t)
+	harness.Computes(t)
 	counterexample, views, values := search(t, asDerived)
 	if counterexample != "" {
 		t.Fatal(counterexample)
@@ -269,7 +269,7 @@ func TestAViewGivesTheOutcomeOfTheWholeObject(t *testing.T) {
 }
 
 func TestAWeakerDerivationIsCaught(t *testing.T) {
-	skipIfShort(t)
+	harness.Computes(t)
 	sound := maps.Clone(derive.Treatments)
 	for _, weaker := range []struct {
 		function  string

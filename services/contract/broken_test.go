@@ -15,6 +15,7 @@ import (
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
+	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 	"github.com/admitgate/admitgate/services/contract/internal/obligation"
@@ -210,6 +211,9 @@ func TestEachObligationHasACheckAndAFault(t *testing.T) {
 func TestABrokenBackendTripsEachObligation(t *testing.T) {
 	for _, o := range obligation.All() {
 		t.Run(o.GetId(), func(t *testing.T) {
+			if o.GetId() == "request.large" {
+				harness.Computes(t)
+			}
 			report, text := run(t, serve(t, faults()[o.GetId()]), Options{
 				Strict: true, Timeout: time.Minute, BackendTimeout: time.Millisecond,
 			}, o)

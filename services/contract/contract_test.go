@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/admitgate/admitgate/internal/harness"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 	"github.com/admitgate/admitgate/services/contract/internal/obligation"
 )
@@ -53,6 +54,7 @@ func TestASoundBackendPassesEveryObligationAndGetsEveryCall(t *testing.T) {
 }
 
 func TestAnUndescribedRoleMustNotAct(t *testing.T) {
+	harness.Computes(t)
 	report, text := run(t, serve(t, described(func(d *backendv1.DescribeResponse) {
 		d.Roles = d.Roles[1:]
 	})), Options{})

@@ -140,9 +140,7 @@ func annotating(value func() string) sdk.Handler {
 }
 
 func TestAPlantedBugBreaksItsObligationAloneAndItsTwinNone(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it computes for seconds")
-	}
+	harness.Computes(t)
 	t.Parallel()
 	tests := newWaitingTests(t)
 	defer tests.wait()
@@ -219,9 +217,7 @@ func TestAPlantedBugBreaksItsObligationAloneAndItsTwinNone(t *testing.T) {
 }
 
 func TestRulesThatCannotApplyToOtherContainersAreNotBlamed(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it computes for seconds")
-	}
+	harness.Computes(t)
 	t.Parallel()
 	tests := newWaitingTests(t)
 	defer tests.wait()

@@ -54,9 +54,7 @@ func rulesOf(verdict *backendv1.Verdict) (rules []string) {
 }
 
 func TestItAgreesWithEveryFixtureOfTheLibrary(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it computes for seconds")
-	}
+	harness.Computes(t)
 	client := backendv1.NewValidatorServiceClient(harness.Serve(t, New()))
 	builtIn, err := policy.NewEvaluator(policy.DefaultChecks(), nil)
 	harness.Check(t, err)
@@ -208,9 +206,14 @@ func TestBadParams(t *testing.T) {
 
 func TestItPassesTheContract(t *testing.T) {
 	address := harness.Serve(t, New()).Target()
-	for _, params := range [][]byte{paramsOf("restricted", "latest"), paramsOf("baseline", "v1.0")} {
+	passes := func(t *testing.T, params []byte) {
 		contract.Test(t, address, contract.Options{Plaintext: true, Strict: true, Timeout: time.Minute, Params: params})
 	}
+	t.Run("restricted", func(t *testing.T) { passes(t, paramsOf("restricted", "latest")) })
+	t.Run("baseline", func(t *testing.T) {
+		harness.Computes(t)
+		passes(t, paramsOf("baseline", "v1.0"))
+	})
 }
 
 func TestLatestIsTheClustersVersionWhereThatIsKnown(t *testing.T) {

@@ -97,9 +97,7 @@ func differs(t *testing.T, c policy.Check, pointers []string, all []sample) stri
 }
 
 func TestEachCheckNeedsItsReadsAndNoMore(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it computes for seconds")
-	}
+	harness.Computes(t)
 	all := samples(t)
 	for _, c := range policy.DefaultChecks() {
 		pointers := readsOf(c.ID, c.Versions[len(c.Versions)-1].MinimumVersion)

@@ -122,13 +122,16 @@ func TestParamsAreSetUpOnce(t *testing.T) {
 	if n := setups.Load(); n != 2 {
 		t.Fatalf("%d setups for 2 params", n)
 	}
-	for n := range 5000 {
-		harness.Check(t, call(n))
-	}
-	harness.Check(t, call(0))
-	if n := setups.Load(); n != 5000 {
-		t.Errorf("%d setups for 5000 params", n)
-	}
+	t.Run("also among thousands", func(t *testing.T) {
+		harness.Computes(t)
+		for n := range 5000 {
+			harness.Check(t, call(n))
+		}
+		harness.Check(t, call(0))
+		if n := setups.Load(); n != 5000 {
+			t.Errorf("%d setups for 5000 params", n)
+		}
+	})
 }
 
 func TestVerdicts(t *testing.T) {

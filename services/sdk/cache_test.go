@@ -39,9 +39,7 @@ func (c *countedCache) use(name string, count, bytes int) int {
 }
 
 func TestEditsDoNotPushOutSettledParams(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it computes for seconds")
-	}
+	harness.Computes(t)
 	for _, editBytes := range []int{0, 40 << 10, 8 << 20} {
 		synctest.Test(t, func(t *testing.T) {
 			c := newCountedCache(t)

@@ -265,9 +265,7 @@ func TestCallsAtOnceAnswerAsOneAloneDoes(t *testing.T) {
 }
 
 func TestAdaptedHandlersKeepTheContract(t *testing.T) {
-	if testing.Short() {
-		t.Skip("its requests of 13 MB take seconds each under the race detector")
-	}
+	harness.Computes(t)
 	pods := sdk.Resource("", "v1", "pods")
 	backend := sdk.New(controllerruntime.Defaulter(pods, scheme.Scheme, podHooks{}),
 		controllerruntime.Validator(pods.All(), scheme.Scheme, podHooks{}))

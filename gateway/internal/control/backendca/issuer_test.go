@@ -199,6 +199,7 @@ func TestARotationWaitsForLateHoldersUnderAnyLeader(t *testing.T) {
 }
 
 func TestARotationWaitsForAnUnwritableSecretUnlessItIsATeams(t *testing.T) {
+	harness.Computes(t)
 	for _, tenancy := range []apis.Tenancy{apis.Trusted, apis.TeamParams, apis.TeamServer} {
 		synctest.Test(t, func(t *testing.T) {
 			w := started(t, tenancy)
@@ -229,6 +230,7 @@ func TestARotationWaitsUntilTheBackendsAreKnown(t *testing.T) {
 }
 
 func TestNoSecretCanMakeTheCAExpire(t *testing.T) {
+	harness.Computes(t)
 	for name, spoil := range map[string]func(*world){
 		"none":       func(*world) {},
 		"unwritable": func(w *world) { w.forbidden[policy] = true },

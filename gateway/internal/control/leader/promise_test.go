@@ -14,6 +14,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/control/source"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 var seeds = flag.Int("seeds", 20, "the number of random histories")
@@ -22,9 +23,7 @@ var seeds = flag.Int("seeds", 20, "the number of random histories")
 var promises = []string{"backend", "template", "take-back", "shadow", "binding", "binding during an edit", "exception"}
 
 func TestReadyIsAPromiseInRandomHistories(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it computes for seconds on one goroutine")
-	}
+	harness.Computes(t)
 	checked := map[string]int{}
 	for seed := range uint64(*seeds) {
 		// A call for a route that a replica lacks waits for it, which takes no real time in a bubble.

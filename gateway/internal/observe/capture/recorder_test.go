@@ -184,6 +184,7 @@ func memory() (stats runtime.MemStats) {
 }
 
 func TestTheRingStaysWithinItsBytes(t *testing.T) {
+	harness.Computes(t)
 	const limit = 1 << 20
 	large := strings.Repeat("a", 64<<10)
 	for name, c := range map[string]struct {

@@ -151,6 +151,7 @@ func storm(refuse func(i int)) {
 }
 
 func TestTheRepeatsOfAControllerAreCountedInOneEventOnTheOwner(t *testing.T) {
+	harness.Computes(t)
 	synctest.Test(t, func(t *testing.T) {
 		r := start(t, nil)
 		storm(func(i int) {
@@ -174,9 +175,7 @@ func TestTheRepeatsOfAControllerAreCountedInOneEventOnTheOwner(t *testing.T) {
 }
 
 func TestAStormIsBoundedAndHidesNobodyElse(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it computes for a second, and other tests have the same concurrency")
-	}
+	harness.Computes(t)
 	for name, noise := range map[string]func(r *rig, i int){
 		"another user": func(r *rig, i int) { r.decide(pod("shop", "noisy", i), denial("no")) },
 		"many users":   func(r *rig, i int) { r.decide(pod("noisy", fmt.Sprint(i), i), denial("no")) },

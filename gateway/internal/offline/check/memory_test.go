@@ -31,6 +31,7 @@ func liveHeap() int64 {
 }
 
 func TestMemoryDoesNotGrowWithObjectsTimesBackends(t *testing.T) {
+	harness.Computes(t)
 	const objects = 1000
 	heapFor := func(count int, write func(*check.Report, io.Writer) error) int64 {
 		var backends []*backend.Backend

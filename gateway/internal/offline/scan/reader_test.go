@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/internal/jsondoc"
 )
 
@@ -32,6 +33,7 @@ func TestNoPartOfAPagePassesForTheWhole(t *testing.T) {
 }
 
 func TestALargePageIsTakenInParts(t *testing.T) {
+	harness.Computes(t)
 	item := `{"data":"` + strings.Repeat("x", 1<<20) + `"}`
 	body := strings.NewReader(`{"items":[` + strings.Repeat(item+",", 2*batchBytes>>20) + `{}]}`)
 	var unread []int
