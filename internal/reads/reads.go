@@ -123,6 +123,24 @@ func (s *Set) Covers(texts []string) bool {
 	return true
 }
 
+// Lists reports whether a sorted list has each of the pointers, or one above it. It is the quick part of Covers,
+// for a list that has not been parsed. It may overlook one in a list that is not sorted.
+func Lists(sorted, pointers []string) bool {
+	for _, pointer := range pointers {
+		for {
+			if _, found := slices.BinarySearch(sorted, pointer); found {
+				break
+			}
+			last := strings.LastIndexByte(pointer, '/')
+			if last < 0 {
+				return false
+			}
+			pointer = pointer[:last]
+		}
+	}
+	return true
+}
+
 // Overlaps reports whether some value can be in both sets. It leaves out what is in every view.
 func (s *Set) Overlaps(other *Set) bool {
 	return s == nil || other == nil || s.tree.overlaps(other.tree)

@@ -150,3 +150,15 @@ func TestPermits(t *testing.T) {
 		}
 	}
 }
+
+func TestListsFindsAPointerOrOneAboveIt(t *testing.T) {
+	view := []string{"/metadata/labels", "/spec/containers/*/image", "/spec/host"}
+	for pointer, want := range map[string]bool{
+		"/metadata/labels": true, "/metadata/labels/a~1b": true, "/spec/containers/*/image": true,
+		"": false, "/spec": false, "/spec/hostPID": false, "/spec/containers/*/name": false,
+	} {
+		if got := Lists(view, []string{"/spec/host", pointer}); got != want {
+			t.Errorf("%q: got %t", pointer, got)
+		}
+	}
+}

@@ -57,7 +57,7 @@ func readsOf(handlers []Handler) ([]string, error) {
 
 // suffices reports whether a request's view holds all that the handlers declare.
 func (b *binding) suffices(view []string) bool {
-	if len(view) == 0 || slices.Equal(view, b.description.Reads) {
+	if len(view) == 0 || reads.Lists(view, b.description.Reads) {
 		return true
 	}
 	given, err := reads.Parse(view)

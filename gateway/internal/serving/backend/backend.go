@@ -101,6 +101,9 @@ type Scope struct {
 	// Reads is what it is given of an object. Unless ReadsPinned, each reply must confirm that.
 	Reads       *reads.Set
 	ReadsPinned bool
+	// MergedView is nil, or holds Reads and those of other validators of its server. It only says what may be sent:
+	// a reply is confirmed, and a violation compared, by Reads.
+	MergedView *reads.Set
 	// selectedLabels holds the labels that its selectors test, if any.
 	selectedLabels *reads.Set
 

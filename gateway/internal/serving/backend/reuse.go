@@ -15,8 +15,10 @@ import (
 // maxWhyNot bounds, in characters, a server's reason against reuse.
 const maxWhyNot = 256
 
-// Promise is what a server says about the reuse of its answers. It can be compared with ==.
+// Promise is what a server says about the reuse of its answers, and about shared calls. It can be compared with ==.
 type Promise struct {
+	sharedCalls bool
+
 	period time.Duration
 	// whyNot is the server's objection to reuse, which spec.reuseAnswers does not override.
 	whyNot string
@@ -28,6 +30,8 @@ type Promise struct {
 func PromiseOf(description *backendv1.DescribeResponse) Promise {
 	millis := min(max(description.GetReuseMillis(), 0), apis.MaxReuse.Milliseconds())
 	p := Promise{
+		sharedCalls: description.GetSharedCalls(),
+
 		period: time.Duration(millis) * time.Millisecond,
 		whyNot: verdict.Line(description.GetWhyNotReusable(), maxWhyNot),
 	}
@@ -121,4 +125,9 @@ func WithCache(cache *reuse.Cache, backends []*Backend) []*Backend {
 		}
 	}
 	return backends
+}
+
+// SharesCalls reports whether the backend's server answers shared calls.
+func (b *Backend) SharesCalls() bool {
+	return b.promise.sharedCalls
 }

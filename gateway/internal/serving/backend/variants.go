@@ -48,6 +48,12 @@ func (b Backend) Reading(described []string) *Backend {
 	return &b
 }
 
+// WithMergedView returns the validator with a view that it shares with others, or with none.
+func (b Backend) WithMergedView(view *reads.Set) *Backend {
+	b.MergedView = view
+	return &b
+}
+
 // Promising returns the backend for a server that says this about the reuse of its answers.
 func (b Backend) Promising(promise Promise) *Backend {
 	b.promise = promise

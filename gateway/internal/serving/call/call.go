@@ -3,14 +3,13 @@ package call
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	"github.com/admitgate/admitgate/gateway/internal/serving/gather"
 	"github.com/admitgate/admitgate/gateway/internal/serving/match"
 	"github.com/admitgate/admitgate/gateway/internal/serving/reuse"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
-	"github.com/admitgate/admitgate/internal/deadline"
 	"github.com/admitgate/admitgate/internal/reads"
 	"github.com/admitgate/admitgate/internal/reply"
 	"github.com/admitgate/admitgate/internal/review"
@@ -24,12 +23,15 @@ type Call struct {
 	document *Document
 	// Request is what is sent, and is nil if it could not be made.
 	Request *backendv1.Request
-	// view is the fields that the backend reads, and that Request is cut down to. It is nil for the whole object.
+	// view is the fields that the backend reads, or nil for the whole object. Request may hold a merged view.
 	view *reads.Set
 
 	// reuse is the zero value unless Request is anonymous. kept is the answer that takes the call's place, or nil.
 	reuse backend.Reuse
 	kept  reuse.Answer
+	// Spare is how much longer than its timeout the call may take, in order to wait for an equal one.
+	// It is set before the call is sent. waited is how long it did wait.
+	Spare, waited time.Duration
 	// needsFullRequest is set if the reply to an anonymous request does not count, and reuseDeclined once the
 	// full one has been sent for that reason.
 	needsFullRequest, reuseDeclined bool
@@ -75,44 +77,6 @@ func (c *Call) prepare() {
 	}
 }
 
-// request returns what a backend is sent: the review, with only the view of its objects, or whole if view is nil.
-// It is anonymous if its answer is to be reused. Backends that see the same share one request.
-func (d *Document) request(b *backend.Backend, view *reads.Set, terms backend.Reuse) (*backendv1.Request, error) {
-	include := b.Include
-	if d.Request().GetSubResource() == "" { // The document may be the parent of the session's subresource.
-		include &^= review.Parent
-	}
-	namespace, parent, err := d.session.lookups.included(include)
-	if err != nil {
-		return nil, err
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	key := requestKey{b.Include, view.Key(), strings.Join(b.SecretAnnotations, " "), terms.For > 0, terms.Identity}
-	if request := d.requests[key]; request != nil {
-		return request, nil
-	}
-	var request *backendv1.Request
-	if r := d.review.ShowingAnnotations(b.SecretAnnotations); key.anonymous {
-		request = r.PrepareAnonymous(b.Include, view, key.identity)
-	} else {
-		request = r.Prepare(b.Include, view)
-	}
-	if view != nil && !d.chargeView(request, b.ReadsPinned) {
-		return nil, errNoRoomForView
-	}
-	request.NamespaceObject = namespace
-	request.Parent = parent
-	request.KubernetesVersion = d.session.lookups.cluster.KubernetesVersion()
-	if key.anonymous {
-		if err := review.Seal(request); err != nil {
-			return nil, err
-		}
-	}
-	d.requests[key] = request
-	return request, nil
-}
-
 // Send makes the call within timeout, and repeats it if the backend was sent too little.
 func (c *Call) Send(ctx context.Context, timeout time.Duration) {
 	if c.Failure == nil {
@@ -132,7 +96,7 @@ func (c *Call) SendOnce(ctx context.Context, timeout time.Duration) {
 
 func (c *Call) send(ctx context.Context, timeout time.Duration) {
 	start := time.Now()
-	ctx, cancel := deadline.WithTimeout(ctx, timeout)
+	ctx, cancel := gather.WithTimeout(ctx, timeout)
 	defer cancel()
 	// The Caller is the backend's gRPC or webhook client, behind its circuit breaker.
 	c.reply, c.Failure = backend.Call(ctx, c.backend.Caller, c.role, c.Request)
@@ -147,7 +111,8 @@ func (c *Call) send(ctx context.Context, timeout time.Duration) {
 }
 
 // missesView reports whether the answer may be wrong for want of something that the view left out.
-// An error confirms nothing either: it may be that of a replica which missed a field.
+// An error confirms nothing either: it may be that of a replica which missed a field. After an anonymous request
+// it is first put down to the missing user, and counts here only if the full request gets one too.
 func (c *Call) missesView() bool {
 	switch {
 	case c.view == nil:
@@ -155,7 +120,7 @@ func (c *Call) missesView() bool {
 	case c.backend.ReadsPinned:
 		return !c.view.Covers(c.reply.Verdict.GetReads())
 	case c.Failure != nil:
-		return c.Failure.Cause == verdict.BackendError
+		return c.Failure.Cause == verdict.BackendError && !c.Request.GetAnonymous()
 	}
 	return !reply.Confirms(c.view, c.reply.Verdict)
 }
@@ -201,7 +166,7 @@ func (c *Call) Outcome() verdict.Outcome {
 	defer d.mu.Unlock()
 	outcome := verdict.Outcome{
 		Policy:          c.backend.Policy,
-		Took:            c.Took,
+		Took:            c.waited + c.Took,
 		SawSecrets:      c.backend.Include.Has(review.SecretData) && d.review.HoldsSecrets(),
 		View:            c.view,
 		ViewMissed:      c.viewMissed,

@@ -4,7 +4,6 @@ import (
 	"sync"
 
 	"github.com/admitgate/admitgate/internal/jsondoc"
-	"github.com/admitgate/admitgate/internal/reads"
 	"github.com/admitgate/admitgate/internal/review"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
@@ -14,20 +13,12 @@ import (
 type Document struct {
 	session *Session
 
-	mu       sync.Mutex
-	review   *review.Review
+	mu     sync.Mutex
+	review *review.Review
+	// requests has nil for a merged view that was too large.
 	requests map[requestKey]*backendv1.Request
 	// viewBytes is the size of the large views that have been made.
 	viewBytes int
-}
-
-// requestKey tells apart the requests that are made of one object.
-type requestKey struct {
-	include           review.Includes
-	view              string
-	secretAnnotations string
-	anonymous         bool
-	identity          reads.Identity
 }
 
 // NewDocument returns the document of a review that shares no jsondoc.Value with one that is in use.
@@ -55,6 +46,11 @@ func (d *Document) Read(read func(*review.Review)) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	read(d.review)
+}
+
+// size returns the bytes of the two objects. The document must be locked.
+func (d *Document) size() int {
+	return d.review.Object.Size() + d.review.OldObject.Size()
 }
 
 // SetObject replaces the object. It is for the chain of mutators, which has the document to itself.

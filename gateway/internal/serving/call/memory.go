@@ -65,7 +65,7 @@ func (d *Document) chargeView(request *backendv1.Request, pinned bool) bool {
 	if size <= freeBytes {
 		return true
 	}
-	limit := max(leastViewBytes, d.review.Object.Size()+d.review.OldObject.Size())
+	limit := max(leastViewBytes, d.size())
 	if !pinned && d.viewBytes+size > limit || !d.Charge(int64(size)) {
 		return false
 	}

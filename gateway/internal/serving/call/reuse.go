@@ -31,7 +31,7 @@ func (d *Document) reuseOf(b *backend.Backend) backend.Reuse {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.review.HoldsSecrets() || d.review.Object.Size()+d.review.OldObject.Size() > maxReusedBytes {
+	if d.review.HoldsSecrets() || d.size() > maxReusedBytes {
 		return backend.Reuse{}
 	}
 	return terms
@@ -77,7 +77,7 @@ func (c *Call) reuseOrSend(ctx context.Context, timeout time.Duration) {
 		if own {
 			defer pending.End()
 		} else {
-			c.kept = awaitEqualCall(ctx, pending, timeout)
+			c.awaitEqualCall(ctx, pending, timeout)
 		}
 	}
 	if c.kept != nil {
@@ -92,18 +92,19 @@ func (c *Call) reuseOrSend(ctx context.Context, timeout time.Duration) {
 	}
 }
 
-// awaitEqualCall returns the answer of another review's call, or nil. The wait is brief, and leaves the caller its
-// whole timeout. Otherwise a requester could end a call early, with a short deadline, and make other calls fail open.
-func awaitEqualCall(ctx context.Context, pending *reuse.Pending, timeout time.Duration) reuse.Answer {
-	now := time.Now()
-	wait := min(timeout/waitShare-now.Sub(pending.Began), timeLeft(ctx, now)-timeout)
+// awaitEqualCall takes the answer of another review's call, if that comes soon. The caller keeps its whole timeout.
+// Otherwise a requester could end a call early, with a short deadline, and make other calls fail open.
+func (c *Call) awaitEqualCall(ctx context.Context, pending *reuse.Pending, timeout time.Duration) {
+	start := time.Now()
+	wait := min(timeout/waitShare-start.Sub(pending.Began), timeLeft(ctx, start)-timeout, c.Spare)
 	if wait <= 0 {
-		return nil
+		return
 	}
 	gathering := gather.From(ctx)
 	gathering.Pause()
 	defer gathering.Resume()
-	return pending.Wait(ctx, wait)
+	c.kept = pending.Wait(ctx, wait)
+	c.waited = time.Since(start)
 }
 
 // timeLeft returns the time from a moment to the deadline, which every review has.

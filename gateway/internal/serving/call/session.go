@@ -6,7 +6,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	"github.com/admitgate/admitgate/gateway/internal/serving/capacity"
+	"github.com/admitgate/admitgate/internal/reads"
 	"github.com/admitgate/admitgate/internal/review"
 )
 
@@ -14,6 +16,8 @@ import (
 type Session struct {
 	lookups lookups
 	claim   capacity.Claim
+	// viewers counts the validators that are expected for each merged view.
+	viewers map[*reads.Set]int
 }
 
 // NewSession begins a review that may take the time budget. A nil memory has no limit.
@@ -24,6 +28,17 @@ func NewSession(
 		lookups: lookups{ctx: ctx, cluster: cluster, request: r.Request, timeout: budget / lookupShare},
 		claim:   capacity.Claim{Of: memory},
 	}
+}
+
+// Expect notes a validator that the review is going to run. It must come before the first call is made.
+func (s *Session) Expect(b *backend.Backend) {
+	if b.MergedView == nil {
+		return
+	}
+	if s.viewers == nil {
+		s.viewers = map[*reads.Set]int{}
+	}
+	s.viewers[b.MergedView]++
 }
 
 // Close gives back the memory of the session's views and replies.

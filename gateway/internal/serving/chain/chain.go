@@ -194,6 +194,7 @@ func (r *run) evaluate(ctx context.Context, b *backend.Backend) verdict.Outcome 
 		return *outcome
 	}
 	c := call.New(r.document, b, routing.Mutate)
+	c.Spare = r.budget.spare(b)
 	if r.lookahead != nil {
 		return r.lookahead.evaluate(ctx, c)
 	}

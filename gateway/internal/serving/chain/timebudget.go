@@ -85,3 +85,8 @@ func (t *timeBudget) spend(b *backend.Backend, took time.Duration) {
 		t.floor -= took
 	}
 }
+
+// spare returns the time that is left if the mutator whose turn it is, and all later ones, take their whole timeouts.
+func (t *timeBudget) spare(b *backend.Backend) time.Duration {
+	return t.remaining - t.timeout(b) - t.reservedFailClosed - t.reservedFailOpen
+}

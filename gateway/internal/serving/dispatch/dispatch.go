@@ -6,9 +6,9 @@
 package dispatch
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,7 +16,6 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/serving/call"
 	"github.com/admitgate/admitgate/gateway/internal/serving/capacity"
 	"github.com/admitgate/admitgate/gateway/internal/serving/chain"
-	"github.com/admitgate/admitgate/gateway/internal/serving/gather"
 	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	"github.com/admitgate/admitgate/internal/deadline"
@@ -139,22 +138,27 @@ func (ph *phase) mutate(ctx context.Context) []verdict.Outcome {
 func (ph *phase) validate(ctx context.Context) []verdict.Outcome {
 	tasks := ph.tasks()
 	outcomes := make([]verdict.Outcome, len(tasks))
+	for i := range tasks {
+		tasks[i].outcome = &outcomes[i]
+		ph.session.Expect(tasks[i].backend)
+	}
+	tasks = slices.DeleteFunc(tasks, ph.reuseAllow)
 	gathered := gatherings(ctx, tasks)
+	for _, gathering := range gathered {
+		defer gathering.Close()
+	}
 	var others call.Group
 	defer others.Wait() // Also after a panic, no evaluator may outlive the review.
 	for i, t := range tasks {
-		if allow, ok := t.Evaluator.(reusedAllow); ok {
-			outcomes[i] = allow.Evaluate(ctx, ph.root)
-			continue
-		}
-		ctx := cmp.Or(gathered[t.server], ctx)
+		gathering := gathered[serverOf(t.backend)]
 		evaluate := func() {
-			if gathering := gather.From(ctx); gathering != nil {
-				defer gathering.Pause()
-			} else {
+			if gathering == nil {
 				tune.GrowStack()
+				*t.outcome = t.Evaluate(ctx, ph.root)
+				return
 			}
-			outcomes[i] = t.Evaluate(ctx, ph.root)
+			defer gathering.Pause()
+			*t.outcome = t.Evaluate(gathering.Context(), ph.root)
 		}
 		if i < len(tasks)-1 {
 			others.Go(evaluate)
@@ -175,14 +179,14 @@ func (ph *phase) tasks() []task {
 		stack := ph.pipeline.stacks[b]
 		switch skip := ph.root.RulesOut(b); {
 		case follows(b, request, skip): // The write is to a subresource, and changes what the validator reads.
-			tasks = append(tasks, task{stack.parent, serverOf(b)})
+			tasks = append(tasks, task{Evaluator: stack.parent, backend: stack.backend})
 		case skip == "":
-			tasks = append(tasks, ph.objectTask(b, stack.object))
+			tasks = append(tasks, task{Evaluator: stack.object, backend: stack.backend, passesAllow: stack.passesAllow})
 		default:
 			ph.result.addSkip(b.Name(), skip)
 		}
 		if template := stack.forTemplate(b, request); template != nil && ph.hasTemplateFor(b) {
-			tasks = append(tasks, task{template, serverOf(b)})
+			tasks = append(tasks, task{Evaluator: template, backend: stack.backend})
 		}
 	}
 	return tasks

@@ -92,9 +92,10 @@ func newPipeline(table *routing.Table, options Options, previous *pipeline) *pip
 func buildStacks(table *routing.Table, options Options, quotas *quotas) *pipeline {
 	p := &pipeline{table: table, options: options, quotas: quotas, stacks: map[*backend.Backend]stack{}}
 	p.downServers = findDownServers(table.Called(), options.ClusterDomain)
+	views := mergeViews(table.Called())
 	for _, b := range table.Called() {
 		if b.MayPlay(routing.Validate) {
-			p.stacks[b] = p.newStack(b)
+			p.stacks[b] = p.newStack(b.WithMergedView(views[b]))
 		}
 	}
 	return p

@@ -1,28 +1,30 @@
 package dispatch
 
-import (
-	"context"
-
-	"github.com/admitgate/admitgate/gateway/internal/apis"
-	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
-	"github.com/admitgate/admitgate/gateway/internal/serving/call"
-	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
-)
-
-// reusedAllow takes the place of a validator's layers when its allow is kept. It never waits, so it needs no goroutine.
-type reusedAllow struct{ call *call.Call }
-
-func (e reusedAllow) Evaluate(context.Context, *Subject) verdict.Outcome {
-	return e.call.Outcome()
+// passesAllow reports whether some layers only return the allow of a backend that they select.
+// A layer that is not named here runs for every review, whether or not the answer is reused.
+func passesAllow(layers Evaluator) bool {
+	switch layer := layers.(type) {
+	case remote:
+		return true
+	case selector:
+		return passesAllow(layer.next)
+	case waiver:
+		return passesAllow(layer.next)
+	case withinQuota:
+		return passesAllow(layer.next)
+	}
+	return false
 }
 
-// objectTask returns the task that judges the review's own object.
-// Of the layers, only those that queue a call do anything with an allow.
-func (ph *phase) objectTask(b *backend.Backend, layers Evaluator) task {
-	if b.Answers != nil && b.Mode != apis.Audit && len(ph.pipeline.table.ShadowsOf(b)) == 0 {
-		if c := ph.root.ReusedAllow(b); c != nil {
-			return task{Evaluator: reusedAllow{c}}
-		}
+// reuseAllow gives a task the allow that is kept for it, and reports whether there was one.
+// The task then needs no goroutine.
+func (ph *phase) reuseAllow(t task) bool {
+	if !t.passesAllow || t.backend.Answers == nil {
+		return false
 	}
-	return task{layers, serverOf(b)}
+	c := ph.root.ReusedAllow(t.backend)
+	if c != nil {
+		*t.outcome = c.Outcome()
+	}
+	return c != nil
 }

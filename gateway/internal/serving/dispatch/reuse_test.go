@@ -350,6 +350,49 @@ func TestACallThatEndsEarlyMakesNoOtherFailOpen(t *testing.T) {
 	}
 }
 
+func TestTheWaitForAnEqualCallTakesNoTimeFromALaterMutator(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := newReusing(dispatch.Options{}, newPromiser(fake.Hanging).backend("a", "failurePolicy: Ignore, timeout: 10s"),
+			fake.New("b", "failurePolicy: Fail, timeout: 500ms", after(100*time.Millisecond, allow)))
+		var writes sync.WaitGroup
+		for i := range 2 {
+			writes.Go(func() {
+				result, err := d.Decide(t.Context(), mutate, replica(t, i), 8900*time.Millisecond)
+				harness.Check(t, err)
+				expect(t, result, true, "a=timeout b=allowed")
+			})
+		}
+		writes.Wait()
+	})
+}
+
+func TestTheWaitForAnEqualCallCountsAsTimeTaken(t *testing.T) {
+	for _, route := range []routing.Route{mutate, validate} {
+		synctest.Test(t, func(t *testing.T) {
+			p := newPromiser(after(100*time.Millisecond, allow))
+			d := newReusing(dispatch.Options{}, p.backend("a", ""))
+			go d.write(t, route, 1)
+			time.Sleep(30 * time.Millisecond)
+			if o := d.write(t, route, 1).Outcomes[0]; !o.Reused || o.Took != 70*time.Millisecond {
+				t.Errorf("the outcome is %+v", o)
+			}
+		})
+	}
+}
+
+func TestAnErrorAboutAnAnonymousRequestKeepsTheView(t *testing.T) {
+	p := newPromiser(func(ctx context.Context, request *backendv1.Request) (backend.Reply, *verdict.Failure) {
+		if request.GetAnonymous() {
+			return failingWith(verdict.BackendError)(ctx, request)
+		}
+		return allow(ctx, request)
+	})
+	o := newReusing(dispatch.Options{}, p.backend("a", "")).write(t, validate, 1).Outcomes[0]
+	if o.Failure != nil || !o.ReuseDeclined || o.ViewMissed || o.View == nil {
+		t.Errorf("the outcome is %+v", o)
+	}
+}
+
 func TestNoReviewWaitsForACallOffTheRequestPath(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPromiser(after(100*time.Millisecond, allow))

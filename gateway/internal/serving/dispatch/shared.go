@@ -6,13 +6,17 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	"github.com/admitgate/admitgate/gateway/internal/serving/gather"
+	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 )
 
 // task is an evaluator that a review runs.
 type task struct {
 	Evaluator
-	// server is the same for the tasks whose calls may travel together, and "" for one whose calls go alone.
-	server string
+	backend *backend.Backend
+	// passesAllow is set if it judges the review's own object, and a reused allow can take its place.
+	passesAllow bool
+	// outcome is where its outcome goes.
+	outcome *verdict.Outcome
 }
 
 // serverOf names the gRPC server of a backend whose calls may be shared, or returns "".
@@ -27,20 +31,24 @@ func serverOf(b *backend.Backend) string {
 	return b.Endpoint.Bundled
 }
 
-// gatherings returns a context with a gathering for each server that has several of the tasks.
-func gatherings(ctx context.Context, tasks []task) map[string]context.Context {
+// gatherings returns a gathering for each server that has several of the tasks. The caller must close them.
+func gatherings(ctx context.Context, tasks []task) map[string]*gather.Gathering {
 	if len(tasks) < 2 {
 		return nil
 	}
 	counts := map[string]int{}
+	shortest := apis.MaxTimeout
 	for _, t := range tasks {
-		counts[t.server]++
-	}
-	contexts := map[string]context.Context{}
-	for server, count := range counts {
-		if server != "" && count > 1 {
-			contexts[server] = gather.NewContext(ctx, count)
+		if server := serverOf(t.backend); server != "" {
+			counts[server]++
+			shortest = min(shortest, t.backend.Timeout)
 		}
 	}
-	return contexts
+	byServer := map[string]*gather.Gathering{}
+	for server, count := range counts {
+		if count > 1 {
+			byServer[server] = gather.New(ctx, count, shortest)
+		}
+	}
+	return byServer
 }

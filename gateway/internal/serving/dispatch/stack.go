@@ -32,8 +32,12 @@ func (s *Subject) Derive(r *review.Review) *Subject {
 
 // stack is all the layers of one validator.
 type stack struct {
+	// backend is the validator as the layers call it.
+	backend *backend.Backend
 	// object judges the object of a review.
 	object Evaluator
+	// passesAllow is set if those layers do nothing with an allow, so that one which is reused need not pass them.
+	passesAllow bool
 	// parent judges the parent of a subresource. It is nil for a backend that follows none.
 	parent Evaluator
 	// template judges the Pod that a workload would make. It is nil for a backend that does not.
@@ -56,7 +60,7 @@ func (p *pipeline) newStack(b *backend.Backend) stack {
 	object = withOwnPods(object, b)                                                 // passes a backend's own Pods
 	object = background.withAudit(object, b)                                        // queues it all, in Audit mode
 
-	layers := stack{object: object, parent: p.newParentStack(b)}
+	layers := stack{backend: b, object: object, passesAllow: passesAllow(object), parent: p.newParentStack(b)}
 	judge := b.ForTemplates()
 	if judge == nil {
 		return layers
@@ -112,6 +116,7 @@ type remote struct {
 
 func (e remote) Evaluate(ctx context.Context, s *Subject) verdict.Outcome {
 	c := call.New(s.Document, e.backend, e.role)
+	c.Spare = e.backend.Timeout // No validator waits for another, so only the deadline limits it.
 	c.Send(ctx, e.backend.Timeout)
 	return c.Outcome()
 }

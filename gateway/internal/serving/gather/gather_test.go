@@ -44,7 +44,7 @@ func TestWhenTheCallsOfTwoEvaluatorsAreSent(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				g, calls := gather.From(gather.NewContext(t.Context(), 3)), &recorder{start: time.Now()}
+				g, calls := gather.New(t.Context(), 3, 200*time.Millisecond), &recorder{start: time.Now()}
 				g.Join(calls)
 				g.Join(calls)
 				c.third(g, calls)
@@ -56,4 +56,26 @@ func TestWhenTheCallsOfTwoEvaluatorsAreSent(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestCallsShareATimerOnlyIfEachKeepsItsTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := gather.New(t.Context(), 4, time.Second)
+		first, release := gather.WithTimeout(g.Context(), time.Second)
+		release()
+		second, _ := gather.WithTimeout(g.Context(), time.Second)
+		longer, _ := gather.WithTimeout(g.Context(), time.Minute)
+		if first != second || second.Err() != nil {
+			t.Errorf("two calls that begin together have %v and %v", first, second)
+		}
+		time.Sleep(100 * time.Millisecond)
+		late, _ := gather.WithTimeout(g.Context(), time.Second)
+		time.Sleep(950 * time.Millisecond)
+		if first.Err() == nil || late.Err() != nil || longer.Err() != nil {
+			t.Errorf("after 1.05 s the calls have %v, %v and %v", first.Err(), late.Err(), longer.Err())
+		}
+		if g.Close(); longer.Err() == nil {
+			t.Error("a timer outlives the gathering")
+		}
+	})
 }

@@ -55,7 +55,10 @@ func (b *blame) walk(path jsondoc.Pointer, versions []*jsondoc.Value, next *json
 	}
 	switch {
 	case current.Kind() == jsondoc.Object && next.Kind() == jsondoc.Object:
-		for name := range current.Members() {
+		for name, member := range current.Members() {
+			if member == next.Get(name) { // Most members are the very same, and need no list of their versions.
+				continue
+			}
 			members := make([]*jsondoc.Value, len(versions))
 			for i, version := range versions {
 				members[i] = version.Get(name)

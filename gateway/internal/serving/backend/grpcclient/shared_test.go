@@ -34,7 +34,7 @@ func startSharing(t *testing.T, answer func(serverStream, *backendv1.StreamReque
 // callTogether makes a call for each request, in order, as the validators of one review do. The nth has n seconds.
 // It returns how each has ended: "allowed" in a shared call, "alone" through Validate, or the cause of its failure.
 func (s *streamer) callTogether(ctx context.Context, requests ...*backendv1.Request) string {
-	ctx = gather.NewContext(ctx, len(requests))
+	ctx = gather.New(ctx, len(requests), time.Second).Context()
 	results := make([]string, len(requests))
 	var all sync.WaitGroup
 	for i, request := range requests {
