@@ -35,10 +35,16 @@ export function describeReads(declared: (readonly string[])[]): string[] {
 
 /** The parts of an object that a request holds. */
 export class View {
-  readonly #patterns: string[][];
+  readonly #pointers: string[];
+  #parsed: string[][] | undefined;
 
   constructor(pointers: string[]) {
-    this.#patterns = [...pointers.map(parse), ...inEveryView];
+    this.#pointers = pointers;
+  }
+
+  /** Parses the view on demand. One that validators share is long, and mostly lists the reads of each. */
+  get #patterns(): string[][] {
+    return (this.#parsed ??= [...this.#pointers.map(parse), ...inEveryView]);
   }
 
   #holds(path: string[]): boolean {
@@ -50,7 +56,7 @@ export class View {
   }
 
   covers(reads: string[]): boolean {
-    return reads.every((pointer) => this.#holds(parse(pointer)));
+    return reads.every((pointer) => this.#pointers.includes(pointer) || this.#holds(parse(pointer)));
   }
 
   /** Tells whether the gateway takes a change from a mutator that had this view. */

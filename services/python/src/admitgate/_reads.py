@@ -1,5 +1,6 @@
 """What a backend reads of an object, and which edits a view of it can carry."""
 
+import functools
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -45,7 +46,12 @@ class View:
     """The parts of an object that a request holds."""
 
     def __init__(self, pointers: Iterable[str]) -> None:
-        self._patterns = [*map(_parse, pointers), *_IN_EVERY_VIEW]
+        self._pointers = list(pointers)
+
+    @functools.cached_property
+    def _patterns(self) -> list[Path]:
+        """Parses the view on demand. One that validators share is long, and mostly lists the reads of each."""
+        return [*map(_parse, self._pointers), *_IN_EVERY_VIEW]
 
     def _holds(self, path: Path) -> bool:
         return any(len(pattern) <= len(path) and _agree(pattern, path) for pattern in self._patterns)
@@ -54,7 +60,7 @@ class View:
         return any(_agree(pattern, path) for pattern in self._patterns)
 
     def covers(self, reads: Iterable[str]) -> bool:
-        return all(self._holds(_parse(pointer)) for pointer in reads)
+        return all(pointer in self._pointers or self._holds(_parse(pointer)) for pointer in reads)
 
     def permits(self, change: Change) -> bool:
         """Tells whether the gateway takes a change from a mutator that had this view."""
