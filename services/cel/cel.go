@@ -203,6 +203,7 @@ func newPolicy(spec params, shared *resources) (*policy, error) {
 			return nil, fmt.Errorf("lookups[%d]: in %q, %w", i, declared.Name, err)
 		}
 	}
+	p.readsCluster = p.usage.ReadsCluster()
 	p.bytes = c.budget.Bytes() + meter.Measure(p.params).Bytes()
 	return p, nil
 }

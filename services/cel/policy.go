@@ -28,6 +28,7 @@ type policy struct {
 	mutations        []*mutation
 	annotations      []annotation
 	usage            derive.Usage
+	readsCluster     bool // by usage, which is too slow to ask for each request
 	native           bool // it is in the nativeDialect
 	kyverno          bool // it is in the KyvernoDialect, and native too
 	denyOnError      bool
@@ -118,7 +119,7 @@ func (p *policy) mutate(ctx context.Context, request *sdk.Request) (sdk.Verdict,
 // begin returns the input and the empty report of a request. The caller must release the input's claim.
 func (p *policy) begin(ctx context.Context, request *sdk.Request) (*input, *report) {
 	in := newInput(request, p.params, p.variables, p.resources.capacity.NewClaim(ctx))
-	if p.usage.ReadsCluster() {
+	if p.readsCluster {
 		in.cluster = newClusterInput(in, p.resources.cluster, p.lookups)
 	}
 	if p.kyverno && len(p.mutations) > 1 {

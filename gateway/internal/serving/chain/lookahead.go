@@ -12,6 +12,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	"github.com/admitgate/admitgate/internal/rules"
+	"github.com/admitgate/admitgate/internal/tune"
 )
 
 // maxEarlyCalls lets mutators start again together after one has made a parent
@@ -177,6 +178,7 @@ func (l *lookahead) startLater(recheck bool) (started bool) {
 		l.running.Go(func() {
 			defer close(done)
 			defer l.inFlight.Add(-1)
+			tune.GrowStack()
 			next.SendOnce(l.ctx, timeout)
 		})
 		started = true
