@@ -23,7 +23,7 @@ type task struct {
 // A binding has its namespace's own share of a server, and a backend in Audit mode must take nothing from a decision.
 func serverOf(b *backend.Backend) string {
 	switch {
-	case b.Kind != backend.Plain || b.Mode == apis.Audit:
+	case b.Kind != backend.Plain || b.Mode == apis.Audit || !b.Endpoint.GRPC.SharesCalls():
 		return ""
 	case b.Endpoint.GRPC != nil:
 		return b.Endpoint.GRPC.Address

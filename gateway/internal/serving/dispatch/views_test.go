@@ -81,6 +81,7 @@ func TestWhichValidatorsKeepTheirOwnView(t *testing.T) {
 		"a pinned view":     {fields: "reads: [/spec/hostPID]"},
 		"no reuse":          {fields: "reuseAnswers: 0s"},
 		"another server":    {fields: "grpc: {address: '127.0.0.1:9001', plaintext: true}"},
+		"no shared calls":   {fields: "grpc: {address: '127.0.0.1:9000', plaintext: true, sharedCalls: false}"},
 		"other resources":   {fields: podRules},
 		"Audit mode":        {fields: "mode: Audit"},
 		"the name":          {reads: []string{"/metadata/name"}},
