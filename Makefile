@@ -39,28 +39,34 @@ demo: ## Run the gateway and its backends on loopback, and show three reviews
 test: test-unit test-e2e ## Run every test, installing what they need into .tools/
 
 # Tests that compute for seconds skip under -short, since the race detector would only slow them.
-# Their packages then run again without it.
-COMPUTING_PACKAGES = $(sort $(dir \
+# Their packages also run without it. cel's tests take longest, so they start first.
+COMPUTING_PACKAGES = ./services/cel ./services/contract ./services/rego $(sort $(dir \
 	$(shell grep -rlE --include='*_test.go' 'testing\.Short|harness\.Computes' $(UNIT_FOLDERS))))
 UNIT_FOLDERS := ./cmd ./gateway ./internal ./services
 # These run only without the race detector, so that OPA is compiled once.
 LINKING_OPA := services/rego|cmd/admitgate-rego
-# The contract's tests mostly wait, so they start first and overlap with the others.
-UNIT_PACKAGES = ./services/contract $$(go list -find ./... | grep -Ev "^$$(go list -m)/(test/|$(LINKING_OPA))")
+# Packages start in the order given. The longest come first, so that none is left to run alone at the end.
+UNIT_PACKAGES = ./services/contract ./services/cel ./gateway/internal/serving/dispatch ./services/sdk \
+	$$(go list -find ./... | grep -Ev "^$$(go list -m)/(test/|$(LINKING_OPA))")
 
 # By default the race detector sleeps for a second at the end of each package.
+go-test-race = CGO_ENABLED=$(if $(RACE),1,0) GORACE=atexit_sleep_ms=0 \
+	$(call go-test,race,$(UNIT_PACKAGES)) $(RACE) -short -p 3 $(TESTFLAGS)
+go-test-computing = GOGC=400 $(call go-test,computing,$(COMPUTING_PACKAGES)) -p 2 -parallel 8 $(TESTFLAGS)
+
+# The two passes run at once, so that no core idles at the start or the end of either. The pipe carries nothing.
+# Unlike a job in the background, a pipeline fails if either side fails, and Ctrl-C ends both.
 .PHONY: test-unit
 test-unit: ## Run the tests that need only Go, most of them under the race detector
-	CGO_ENABLED=$(if $(RACE),1,0) GORACE=atexit_sleep_ms=0 \
-		$(call go-test,race,$(UNIT_PACKAGES)) $(RACE) -short -p 3 $(TESTFLAGS)
-	GOGC=400 $(call go-test,computing,$(COMPUTING_PACKAGES) ./services/rego) -p 4 -parallel 8 $(TESTFLAGS)
+	{ $(go-test-race) >&3 | $(go-test-computing); } 3>&1
 
 # The programs that the end-to-end tests start. They are built here once, and not by each package of tests.
 TEST_PROGRAMS := ./cmd/... ./test/... ./services/sdk/examples/informer
 # The end-to-end tests mostly wait, so more of them run at once than a small machine has cores.
 E2E_PARALLEL ?= -p 6 -parallel 4
 # Packages start in the order given. The longest come first, so that none is left to run alone at the end.
-E2E_PACKAGES := $(addprefix ./test/,install manual languages replicas teams bench soak fidelity policies mutators faults ...)
+E2E_PACKAGES := $(addprefix ./test/,install manual languages replicas teams bench soak fidelity policies mutators \
+	faults waivers scan certs subresources e2e podsecurity webhooks observe capture ...)
 go-test-e2e = ADMITGATE_TEST_PROGRAMS="$(CURDIR)/bin" $(call go-test,e2e,$(1)) -timeout 20m $(E2E_PARALLEL)
 
 .PHONY: test-programs
