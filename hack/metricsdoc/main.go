@@ -26,7 +26,7 @@ var header string
 var metricTypes = map[string]string{
 	"counter": "counter", "NewCounterVec": "counter",
 	"gauge": "gauge", "NewGaugeVec": "gauge", "NewGaugeFunc": "gauge", "NewDesc": "gauge",
-	"seconds": "histogram",
+	"seconds": "histogram", "NewHistogramVec": "histogram",
 }
 
 func main() {

@@ -152,7 +152,9 @@ func TestWhyFindsThePodsOfADeploymentAndWhatGotInDuringAnOutage(t *testing.T) {
 	})
 	documented := strings.TrimPrefix(harness.CodeBlocks(t, "docs/why.md", "sh")[0], "admitgate why")
 	text = r.awaitWhy(t, documented, "why-outage", "FailedOpen", "CREATE configmap/admitted")
-	wantNone(t, text, "configmap/refused", "dry-run", "event/")
+	harness.WantText(t, strings.Join(strings.Fields(text), " "), "FailedOpen CREATE configmap/admitted",
+		"FailedOpen (may have been refused) CREATE configmap/refused")
+	wantNone(t, text, "dry-run", "event/")
 
 	var log string
 	harness.Eventually(t, func() error {
@@ -161,8 +163,8 @@ func TestWhyFindsThePodsOfADeploymentAndWhatGotInDuringAnOutage(t *testing.T) {
 			`"name":"admitted","route":"mutate"`)
 	})
 	text = failedOpenByJQ(t, log)
-	harness.WantText(t, text, "\tadmitted\t")
-	wantNone(t, text, "refused", "dry-run")
+	harness.WantText(t, text, "\tadmitted\tadmitted\n", "\trefused\tmay have been refused\n")
+	wantNone(t, text, "\trefused\tadmitted", "dry-run")
 }
 
 func TestEventsPassAWildcardRuleAndHoldNoSecret(t *testing.T) {

@@ -146,6 +146,7 @@ func (o *Observer) flushExporters() {
 // SetBackends says which backends are in force, and which are waiting to take effect.
 func (o *Observer) SetBackends(backends, bindings []*backend.Backend, waiting []string) {
 	o.Redactor.SetBackends(backends)
+	o.decisions.SetBackends(backends)
 	for _, gone := range o.Metrics.SetBackends(backends, waiting) {
 		o.LastErrors.Forget(gone)
 	}

@@ -73,11 +73,13 @@ type link struct {
 	client backend.Client
 	names  []string
 	// team is the namespace in whose turn it is described, if its server is one that teams share.
-	team     string
-	dropped  atomic.Bool
-	answered bool
-	busy     bool
-	due      time.Time
+	team string
+	// lacksParams is set if the spec is an offer's that leaves the params to its bindings. Its server may refuse that.
+	lacksParams bool
+	dropped     atomic.Bool
+	answered    bool
+	busy        bool
+	due         time.Time
 }
 
 // observations returns what each link has learnt.
@@ -128,6 +130,7 @@ func (c *connection) add(id LinkID, want WantedLink) {
 	l := &link{Observation: Observation{Problem: errPending}}
 	if want.Spec.Tenancy == apis.TeamParams {
 		l.team = want.namespace
+		l.lacksParams = want.Spec.Params == nil
 	}
 	if c.dialErr == nil {
 		l.client = c.Client(want.Spec)
@@ -290,9 +293,12 @@ func (p *connections) record(
 	l.answered = true
 	l.Observation = next
 	for _, name := range l.names {
-		if err == nil {
+		switch {
+		case err == nil:
 			p.log.Info("backend described", "backend", name)
-		} else {
+		case l.lacksParams && errors.Is(err, backend.ErrRefused):
+			p.log.Info("offer's server reached, and it needs params from each binding", "backend", name)
+		default:
 			p.log.Warn("backend not ready", "backend", name, "cause", err)
 		}
 	}

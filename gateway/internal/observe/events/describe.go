@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/observe/redact"
 	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
@@ -30,13 +29,13 @@ type occurrence struct {
 }
 
 // resultOf returns what an outcome did to its review's write, or "" if that needs no Event.
-func resultOf(o *verdict.Outcome, decision *verdict.Decision) Result {
+func resultOf(o *verdict.Outcome, result *dispatch.Result) Result {
 	switch {
 	case o.Refuses() && o.Failure == nil:
 		return Denied
 	case o.Refuses():
 		return FailedClosed
-	case o.Failure != nil && o.Mode == apis.Enforce && decision.Allowed():
+	case result.FailedOpen(o):
 		return FailedOpen
 	}
 	return ""
@@ -55,7 +54,7 @@ func describe(result *dispatch.Result, o *verdict.Outcome, tainted bool) *occurr
 	resource, subresource, _ := strings.Cut(request.Resource, "/")
 	now := time.Now().UTC()
 	record := Record{
-		Result: resultOf(o, &result.Decision),
+		Result: resultOf(o, result),
 		Write: Write{
 			User: request.User, Operation: request.Operation, Namespace: request.Namespace, Name: write.Name,
 			Resource: path.Join(schema.GroupResource{Group: request.Group, Resource: resource}.String(), subresource),

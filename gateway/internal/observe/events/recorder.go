@@ -70,7 +70,7 @@ func (r *Recorder) Record(result *dispatch.Result, outcomes []verdict.Outcome, t
 		return
 	}
 	for i := range outcomes {
-		if resultOf(&outcomes[i], &result.Decision) != "" {
+		if resultOf(&outcomes[i], result) != "" {
 			r.backlog.add(describe(result, &outcomes[i], tainted))
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/observe/redact"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
 	"github.com/admitgate/admitgate/gateway/internal/serving/match"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
@@ -33,6 +34,7 @@ type Decisions struct {
 	all, none bool
 	// An outage makes every review notable, and must not crowd out the findings.
 	findings, failures throttle
+	outage             outage
 }
 
 // NewDecisions returns the log of "all" decisions, the "notable" ones or "none". The
@@ -47,6 +49,11 @@ func NewDecisions(log, bulk *slog.Logger, which string, dropped func()) (*Decisi
 	return d, nil
 }
 
+// SetBackends says which backends are in force.
+func (d *Decisions) SetBackends(backends []*backend.Backend) {
+	d.outage.setBackends(backends)
+}
+
 // call is a backend's entry in a line.
 type call struct {
 	Backend string         `json:"backend"`
@@ -58,7 +65,8 @@ type call struct {
 	Message string         `json:"message,omitempty"`
 	Paths   []string       `json:"paths,omitempty"`
 
-	FailedOpen  bool     `json:"failedOpen,omitempty"`
+	// Ignored is wider than dispatch.Result.FailedOpen: it is set in Warn mode and for a dry run too.
+	Ignored     bool     `json:"failedOpen,omitempty"`
 	OwnPodOf    string   `json:"ownPodOf,omitempty"`
 	FailedRules []string `json:"failedRules,omitempty"`
 	Waived      []waiver `json:"waived,omitempty"`
@@ -100,6 +108,15 @@ func newComparison(result *dispatch.Result) comparison {
 
 // Write logs a result if it is wanted. Its outcomes are given as they may be shown.
 func (d *Decisions) Write(ctx context.Context, result *dispatch.Result, outcomes []verdict.Outcome) {
+	failedOpen := false
+	for i := range outcomes {
+		if o := &outcomes[i]; result.FailedOpen(o) {
+			failedOpen = true
+			if o.Offer == "" { // A team must not be able to lift the limit on refusals.
+				d.outage.noteFailedOpen()
+			}
+		}
+	}
 	log, notice := d.choose(result, outcomes)
 	if log == nil {
 		return
@@ -136,7 +153,7 @@ func (d *Decisions) Write(ctx context.Context, result *dispatch.Result, outcomes
 	if refusal := result.Decision.Refusal; refusal != nil {
 		attrs = append(attrs, slog.Int("code", int(refusal.Code)))
 	}
-	if isRefusedOrFailedOpen(result, calls) {
+	if failedOpen || isRefusedWrite(result) { // These lines tell which writes got in over a failure.
 		attrs = append(attrs, slog.Any("write", redact.WriteOf(result)))
 	}
 	if span := trace.SpanContextFromContext(ctx); span.IsSampled() {
@@ -162,11 +179,15 @@ func (d *Decisions) choose(result *dispatch.Result, outcomes []verdict.Outcome) 
 	default:
 		return nil, notice
 	}
-	notice, passed := limit.pass(d.dropped)
-	if !passed {
-		return nil, notice
+	switch {
+	case limit.limiter.Allow():
+		return d.log, limit.notice()
+	case isRefusedWrite(result) && slices.ContainsFunc(outcomes, refusesForCluster) && d.outage.isOngoing():
+		// Without this line, an unlimited one of the same write would say that it got in.
+		return d.bulk, notice
 	}
-	return d.log, notice
+	limit.hold(d.dropped)
+	return nil, notice
 }
 
 // isLetThrough reports whether a real write was admitted over a failure or by a waiver. Somebody will have to find it.
@@ -178,10 +199,14 @@ func isLetThrough(result *dispatch.Result, outcomes []verdict.Outcome) bool {
 		})
 }
 
-// isRefusedOrFailedOpen reports whether a line is needed to tell which real writes got in over a failure.
-func isRefusedOrFailedOpen(result *dispatch.Result, calls []call) bool {
-	return !result.Audited && !result.Review.Request.GetDryRun() &&
-		(!result.Decision.Allowed() || slices.ContainsFunc(calls, func(c call) bool { return c.FailedOpen }))
+// isRefusedWrite reports whether a review has refused a write that is no dry run.
+func isRefusedWrite(result *dispatch.Result) bool {
+	return !result.Audited && !result.Decision.Allowed() && !result.Review.Request.GetDryRun()
+}
+
+// refusesForCluster leaves out the refusals of bindings, with which a team could fill the log.
+func refusesForCluster(o verdict.Outcome) bool {
+	return o.Offer == "" && o.Refuses()
 }
 
 // denialMessage returns the message of a denial that is not waived, or "".
@@ -208,7 +233,7 @@ func newCall(o *verdict.Outcome) call {
 	c := call{Backend: o.Backend, Mode: o.Mode, Outcome: o.Result(), Time: milliseconds(o.Took)}
 	if o.Failure != nil {
 		c.Cause = o.Failure.Cause
-		c.FailedOpen = !o.FailsClosed && o.Mode != apis.Audit
+		c.Ignored = !o.FailsClosed && o.Mode != apis.Audit
 		c.OwnPodOf = o.OwnPodOf
 	}
 	limit := maxListed

@@ -21,14 +21,24 @@ type throttle struct {
 // pass reports whether a line may be written, and then what it must say of those that were not.
 func (t *throttle) pass(dropped func()) (notice slog.Attr, ok bool) {
 	if !t.limiter.Allow() {
-		t.held.Add(1)
-		dropped()
+		t.hold(dropped)
 		return notice, false
 	}
+	return t.notice(), true
+}
+
+// hold counts a line that is not written.
+func (t *throttle) hold(dropped func()) {
+	t.held.Add(1)
+	dropped()
+}
+
+// notice returns what the next line must say of those that were not written.
+func (t *throttle) notice() slog.Attr {
 	if held := t.held.Swap(0); held > 0 {
-		notice = slog.Int64("suppressed", held)
+		return slog.Int64("suppressed", held)
 	}
-	return notice, true
+	return slog.Attr{}
 }
 
 // LimitWarnings returns a handler that limits the rate of each statement that

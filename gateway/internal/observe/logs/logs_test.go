@@ -2,6 +2,7 @@ package logs_test
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"strings"
@@ -9,7 +10,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/observe/logs"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
 	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
@@ -57,15 +60,20 @@ func TestAFloodOfWarningsHidesNoOtherLine(t *testing.T) {
 }
 
 var (
-	timedOut = verdict.Outcome{Failure: &verdict.Failure{Cause: verdict.Timeout}}
-	denied   = verdict.Outcome{Verdict: &backendv1.Verdict{Result: &backendv1.Verdict_Deny{Deny: &backendv1.Deny{}}}}
+	timedOut = verdict.Outcome{
+		Policy: verdict.Policy{Mode: apis.Enforce}, Failure: &verdict.Failure{Cause: verdict.Timeout},
+	}
+	denied = verdict.Outcome{Verdict: &backendv1.Verdict{Result: &backendv1.Verdict_Deny{Deny: &backendv1.Deny{}}}}
 )
 
 // notable returns a function that logs a review with one outcome.
-func notable(t *testing.T, out, bulk io.Writer) func(*backendv1.Request, verdict.Outcome) {
+func notable(
+	t *testing.T, out, bulk io.Writer, backends ...*backend.Backend,
+) func(*backendv1.Request, verdict.Outcome) {
 	decisions, err := logs.NewDecisions(slog.New(slog.NewJSONHandler(out, nil)),
 		slog.New(slog.NewJSONHandler(bulk, nil)), "notable", func() {})
 	harness.Check(t, err)
+	decisions.SetBackends(backends)
 	return func(request *backendv1.Request, o verdict.Outcome) {
 		outcomes := []verdict.Outcome{o}
 		decisions.Write(t.Context(), &dispatch.Result{
@@ -85,6 +93,8 @@ func TestAnOutageCrowdsOutNoDenialAndNoWriteThatWasLetThrough(t *testing.T) {
 		for range 2500 {
 			write(&backendv1.Request{Uid: "closed"}, closed)
 			write(&backendv1.Request{Uid: "dry", DryRun: true}, timedOut)
+		}
+		for range 2500 {
 			write(&backendv1.Request{Uid: "open"}, timedOut)
 			write(&backendv1.Request{Uid: "waived"}, waived)
 		}
@@ -146,6 +156,52 @@ func TestALoggedMessageIsBoundedAndWithheldLikeThatOfAnEvent(t *testing.T) {
 		if strings.Contains(line, "MARKER") != c.shown || strings.Contains(line, "withheld") == c.shown ||
 			len(line) > 2048 {
 			t.Errorf("%s: got %d bytes: %.400s", name, len(line), line)
+		}
+	}
+}
+
+func TestNoRefusalIsLeftOutWhileWritesFailOpen(t *testing.T) {
+	closed := timedOut
+	closed.FailsClosed = true
+	ofTeam := closed
+	ofTeam.Offer = "offer"
+	down := func(o verdict.Outcome) []*backend.Backend {
+		return []*backend.Backend{{Policy: o.Policy, Problem: errors.New("down")}}
+	}
+	for name, c := range map[string]struct {
+		backends      []*backend.Backend
+		failedOpenAgo time.Duration
+		refusal       verdict.Outcome
+		want          int
+	}{
+		"on this replica":           {nil, time.Second, closed, 300},
+		"on another replica":        {down(timedOut), time.Hour, closed, 300},
+		"after the outage":          {[]*backend.Backend{{Policy: timedOut.Policy}}, time.Hour, closed, 200},
+		"if all fail closed":        {down(closed), time.Hour, closed, 200},
+		"if only a binding refuses": {nil, time.Second, ofTeam, 200},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			out := &harness.Log{}
+			write := notable(t, out, out, c.backends...)
+			write(&backendv1.Request{}, timedOut)
+			time.Sleep(c.failedOpenAgo)
+			for range 300 {
+				write(&backendv1.Request{}, c.refusal)
+			}
+			if got := strings.Count(out.String(), `"verdict":"refused"`); got != c.want {
+				t.Errorf("%s: %d lines, want %d", name, got, c.want)
+			}
+		})
+	}
+}
+
+func TestAFailureInWarnModeIsNoWriteThatFailedOpen(t *testing.T) {
+	for mode, want := range map[apis.Mode]bool{apis.Enforce: true, apis.Warn: false} {
+		out, failed := &harness.Log{}, timedOut
+		failed.Mode = mode
+		notable(t, out, out)(&backendv1.Request{}, failed)
+		if strings.Contains(out.String(), `"write":`) != want {
+			t.Errorf("%s: got %s", mode, out)
 		}
 	}
 }

@@ -1,5 +1,5 @@
 // Package logs writes the gateway's log, which never makes a review wait. At any rate, it writes
-// only what is asked for, and the writes that were let through without a backend's allow.
+// only what is asked for, the writes that were let through without a backend's allow, and the refusals in an outage.
 package logs
 
 import (

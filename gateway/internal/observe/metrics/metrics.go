@@ -3,6 +3,7 @@
 package metrics
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strconv"
@@ -20,6 +21,9 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 )
 
+// buckets are the bounds of each histogram, in seconds.
+var buckets = []float64{.0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30}
+
 // Metrics holds the gateway's instruments.
 type Metrics struct {
 	registry                   prometheus.Registerer
@@ -36,6 +40,7 @@ type Metrics struct {
 	auditEvents                *prometheus.CounterVec
 	auditQueued                *prometheus.GaugeVec
 	comparisons                *prometheus.CounterVec
+	failedOpenWrites           *prometheus.CounterVec
 	teams                      teams
 
 	// Only these backends have series. A call that ends after its Backend has
@@ -52,7 +57,6 @@ func New(registry prometheus.Registerer) *Metrics {
 		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	seconds := func(name, help string, labels ...string) *prometheus.HistogramVec {
-		buckets := []float64{.0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30}
 		return with.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, labels)
 	}
 	m := &Metrics{
@@ -65,11 +69,14 @@ func New(registry prometheus.Registerer) *Metrics {
 		calls: counter("admitgate_backend_calls_total",
 			"Counts the calls that were allowed, patched, denied, waived or failed.", "backend", "phase", "outcome"),
 		callTime: seconds("admitgate_backend_call_duration_seconds",
-			"Measures the time of a call.", "backend", "phase"),
+			"Measures the time of a call that was sent.", "backend", "phase"),
 		failures: counter("admitgate_backend_failures_total",
 			"Counts the calls that ended without a verdict.", "backend", "phase", "cause"),
 		failOpens: counter("admitgate_backend_fail_open_total",
-			"Counts the failed calls that were ignored.", "backend", "phase"),
+			"Counts the failed calls that were ignored, in every mode and in dry runs too.", "backend", "phase"),
+		failedOpenWrites: counter("admitgate_failed_open_writes_total",
+			"Counts the failed calls in Enforce mode whose review admitted a write, with bindings under their offer.",
+			"backend"),
 		ownPods: counter("admitgate_backend_own_pods_total",
 			"Counts the failed calls that were ignored so that a server which is down gets its own Pod.",
 			"backend", "phase"),
@@ -152,6 +159,9 @@ func (m *Metrics) Decided(result *dispatch.Result, outcomes []verdict.Outcome) {
 		} else if m.has(o.Offer) && !o.FailedForMutator() {
 			m.countBinding(phase, o)
 		}
+		if name := cmp.Or(o.Offer, o.Backend); result.FailedOpen(o) && m.has(name) {
+			m.failedOpenWrites.WithLabelValues(name).Inc()
+		}
 	}
 	if c := result.Comparison; c != nil {
 		m.compared(c.Shadow, c.Agreement)
@@ -176,6 +186,8 @@ func (m *Metrics) countCall(phase string, o *verdict.Outcome) {
 		m.reused.WithLabelValues(o.Backend, phase).Inc()
 	} else {
 		m.calls.WithLabelValues(o.Backend, phase, string(o.Result())).Inc()
+	}
+	if wasSent(o) {
 		m.callTime.WithLabelValues(o.Backend, phase).Observe(o.Took.Seconds())
 	}
 	if o.ReuseDeclined {
@@ -187,6 +199,16 @@ func (m *Metrics) countCall(phase string, o *verdict.Outcome) {
 	if o.Failure != nil {
 		m.failures.WithLabelValues(o.Backend, phase, string(o.Failure.Cause)).Inc()
 	}
+}
+
+// wasSent reports whether an outcome's time is that of a server. A call that fails before it is sent takes
+// microseconds, so an open breaker would make a hung server look like the fastest.
+func wasSent(o *verdict.Outcome) bool {
+	if o.Failure == nil {
+		return !o.Reused
+	}
+	afterSending := []verdict.Cause{verdict.Timeout, verdict.Canceled, verdict.BackendError, verdict.IllegalReply}
+	return !o.Reused && o.Took > 0 && slices.Contains(afterSending, o.Failure.Cause)
 }
 
 // countEffect counts what an outcome did to the request.
@@ -292,6 +314,7 @@ func (m *Metrics) has(backend string) bool {
 
 func (m *Metrics) start(b *backend.Backend) {
 	m.backendInfo.WithLabelValues(b.Name(), string(b.Mode), redact.FailurePolicy(b.Policy)).Set(1)
+	m.failedOpenWrites.WithLabelValues(b.Name())
 	for _, severity := range redact.Severities {
 		m.findings.WithLabelValues(b.Name(), severity)
 	}
@@ -315,6 +338,7 @@ func (m *Metrics) drop(backend string) {
 		m.auditQueued.MetricVec, m.ownPods.MetricVec, m.droppedPatches.MetricVec,
 		m.viewMisses.MetricVec, m.waivers.MetricVec, m.exceptionExpiry.MetricVec, m.comparisons.MetricVec,
 		m.teams.calls.MetricVec, m.teams.bindings.MetricVec, m.reused.MetricVec, m.reuseDeclined.MetricVec,
+		m.teams.callTime.MetricVec, m.failedOpenWrites.MetricVec,
 	} {
 		vector.DeletePartialMatch(prometheus.Labels{"backend": backend})
 	}

@@ -1,19 +1,24 @@
 package metrics_test
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/observe/metrics"
 	"github.com/admitgate/admitgate/gateway/internal/observe/traffic"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	fake "github.com/admitgate/admitgate/gateway/internal/serving/backend/backendtest"
 	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
+	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	"github.com/admitgate/admitgate/internal/harness"
+	"github.com/admitgate/admitgate/internal/review"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
@@ -90,6 +95,52 @@ func TestReusedDenialsCountOnceForEachKind(t *testing.T) {
 	for _, name := range []string{"plain", "shadow", "offer"} {
 		if got := sampler.Recent().Backends[name]; got.GetRequests() != 10 || got.GetDenied() != 10 || hits[name] != 8 {
 			t.Errorf("%s has the traffic %v, and %v hits", name, got, hits[name])
+		}
+	}
+}
+
+func TestWhatStatusShowsOfAHungServer(t *testing.T) {
+	enforced := verdict.Policy{Backend: "a", Mode: apis.Enforce}
+	warning := verdict.Policy{Backend: "a", Mode: apis.Warn}
+	closed := verdict.Policy{Backend: "a", Mode: apis.Enforce, FailsClosed: true}
+	binding := verdict.Policy{Backend: "shop/own", Offer: "a", Mode: apis.Enforce}
+	for name, c := range map[string]struct {
+		policy              verdict.Policy
+		dryRun              bool
+		failedOpen, ignored int
+	}{
+		"Enforce":     {enforced, false, 301, 301},
+		"a dry run":   {enforced, true, 0, 301},
+		"Warn":        {warning, false, 0, 301},
+		"fail-closed": {closed, false, 0, 0},
+		"a binding":   {binding, false, 301, 0},
+	} {
+		registry := prometheus.NewRegistry()
+		m := metrics.New(registry)
+		m.SetBackends([]*backend.Backend{fake.New("a", "mode: Enforce", nil)}, nil)
+		fail := func(cause verdict.Cause, took time.Duration) {
+			outcomes := []verdict.Outcome{{Policy: c.policy, Failure: &verdict.Failure{Cause: cause}, Took: took}}
+			m.Decided(&dispatch.Result{
+				Review:   &review.Review{Request: &backendv1.Request{DryRun: c.dryRun}},
+				Decision: verdict.Decide(routing.Validate, outcomes),
+			}, outcomes)
+		}
+		fail(verdict.Timeout, 2*time.Second)
+		for range 100 {
+			fail(verdict.CircuitOpen, time.Microsecond)
+			fail(verdict.Overloaded, time.Microsecond)
+			fail(verdict.NotReady, 0)
+		}
+		recent := traffic.NewSampler(registry).Recent().Backends["a"]
+		const format = "%v failed, %v failed open, %v ignored, p50 %v"
+		got := fmt.Sprintf(format, recent.GetFailed(), recent.GetFailedOpen(),
+			counts(t, registry, "admitgate_backend_fail_open_total", "backend")["a"], recent.GetP50Milliseconds())
+		if want := fmt.Sprintf(format, 301, c.failedOpen, c.ignored, 1750); got != want {
+			t.Errorf("%s: got %s, want %s", name, got, want)
+		}
+		m.SetBackends(nil, nil)
+		if left := traffic.NewSampler(registry).Recent().Backends; len(left) > 0 {
+			t.Errorf("%s: a deleted backend has left %v", name, left)
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 // teams counts bindings by their offer alone, so that no team can add a series.
 type teams struct {
 	calls    *prometheus.CounterVec
+	callTime *prometheus.HistogramVec
 	bindings *prometheus.GaugeVec
 }
 
@@ -20,6 +21,11 @@ func newTeams(with promauto.Factory) teams {
 			Name: "admitgate_binding_calls_total",
 			Help: "Counts the calls and the reused answers of all the bindings of an offer.",
 		}, []string{"backend", "outcome"}),
+		callTime: with.NewHistogramVec(prometheus.HistogramOpts{
+			Name:    "admitgate_binding_call_duration_seconds",
+			Help:    "Measures the time of a call that was sent, for all the bindings of an offer.",
+			Buckets: buckets,
+		}, []string{"backend"}),
 		bindings: with.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "admitgate_bindings",
 			Help: "Gives the number of an offer's bindings in force, by whether their server is described and usable.",
@@ -32,6 +38,9 @@ func (m *Metrics) countBinding(phase string, o *verdict.Outcome) {
 	m.teams.calls.WithLabelValues(o.Offer, string(o.Result())).Inc()
 	if o.Reused {
 		m.reused.WithLabelValues(o.Offer, phase).Inc()
+	}
+	if wasSent(o) {
+		m.teams.callTime.WithLabelValues(o.Offer).Observe(o.Took.Seconds())
 	}
 }
 

@@ -80,15 +80,20 @@ func (t table) recentCalls(report *gatewayv1.StatusReport) {
 		return
 	}
 	slices.SortStableFunc(called, func(a, b *gatewayv1.Backend) int {
-		return cmp.Compare(b.GetRecent().GetP99Milliseconds(), a.GetRecent().GetP99Milliseconds())
+		return cmp.Or(cmp.Compare(failedShare(b.GetRecent()), failedShare(a.GetRecent())),
+			cmp.Compare(b.GetRecent().GetP99Milliseconds(), a.GetRecent().GetP99Milliseconds()))
 	})
-	t.paragraph(fmt.Sprintf("In the last %s, the slowest first:", period(report.GetRecentSeconds())))
+	t.paragraph(fmt.Sprintf("In the last %s, the failing and the slowest first:", period(report.GetRecentSeconds())))
 	t.row("BACKEND", "REQUESTS", "DENIED", "FAILED", "FAILED OPEN", "P50", "P99")
 	for _, b := range called {
 		r := b.GetRecent()
 		t.row(b.GetName(), fmt.Sprint(r.GetRequests()), fmt.Sprint(r.GetDenied()), fmt.Sprint(r.GetFailed()),
 			fmt.Sprint(r.GetFailedOpen()), latency(r.GetP50Milliseconds()), latency(r.GetP99Milliseconds()))
 	}
+}
+
+func failedShare(t *gatewayv1.Traffic) float64 {
+	return float64(t.GetFailed()) / float64(max(t.GetRequests(), 1))
 }
 
 func (t table) replicas(report *gatewayv1.StatusReport) {

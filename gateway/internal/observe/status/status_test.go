@@ -47,10 +47,10 @@ quick true Warn - - unknown T2 timeout:
 slow false - - - unknown down (on b)
  shadow of quick: agreed on 9 of 10
 
-In the last 5m10s, the slowest first:
+In the last 5m10s, the failing and the slowest first:
 BACKEND REQUESTS DENIED FAILED FAILED OPEN P50 P99
-slow 10 0 0 0 1.6ms 2.9s
 quick 100 3 3 3 1.5ms 2.0ms
+slow 10 0 0 0 1.6ms 2.9s
 
 REPLICA PERIOD REVIEWS REFUSED P50 P99 VERSION
 a 5m10s 90 1 - - 2.0.0
@@ -71,6 +71,18 @@ The latest Backends are not in force: no routes yet (on starting)
 	got := strings.ReplaceAll(regexp.MustCompile(` +`).ReplaceAllString(text.String(), " "), " \n", "\n")
 	if got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+}
+
+func TestTheBackendsAreRankedByTheirShareOfFailuresAndThenByLatency(t *testing.T) {
+	var text strings.Builder
+	harness.Check(t, WriteText(&text, merged(t, `name: "a" state {
+		backends {name: "quick" recent {requests: 9 latency {to_milliseconds: 1 count: 9}}}
+		backends {name: "slow" recent {requests: 9 latency {to_milliseconds: 900 count: 9}}}
+		backends {name: "flaky" recent {requests: 900 failed: 20 latency {to_milliseconds: 5 count: 900}}}
+		backends {name: "dead" recent {requests: 9 failed: 9}}}`)))
+	if !regexp.MustCompile(`P99\ndead .*\nflaky .*\nslow .*\nquick `).MatchString(text.String()) {
+		t.Errorf("got\n%s", &text)
 	}
 }
 

@@ -68,6 +68,7 @@ var readers = map[string]func(labels string, increase value) *gatewayv1.Traffic{
 	"admitgate_reviews_total":                 readOutcomes,
 	"admitgate_review_duration_seconds":       readLatency,
 	"admitgate_backend_call_duration_seconds": readLatency,
+	"admitgate_binding_call_duration_seconds": readLatency,
 	bindingCalls: readOutcomes,
 	"admitgate_backend_calls_total": func(labels string, increase value) *gatewayv1.Traffic {
 		calls := readOutcomes(labels, increase)
@@ -80,7 +81,7 @@ var readers = map[string]func(labels string, increase value) *gatewayv1.Traffic{
 	"admitgate_backend_denials_total": func(_ string, increase value) *gatewayv1.Traffic {
 		return &gatewayv1.Traffic{Denied: uint32(increase.count)}
 	},
-	"admitgate_backend_fail_open_total": func(_ string, increase value) *gatewayv1.Traffic {
+	"admitgate_failed_open_writes_total": func(_ string, increase value) *gatewayv1.Traffic {
 		return &gatewayv1.Traffic{FailedOpen: uint32(increase.count)}
 	},
 }

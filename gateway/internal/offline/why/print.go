@@ -92,10 +92,21 @@ func (a *Answer) writeTable(out io.Writer) {
 		if item.Count > 1 {
 			seen += fmt.Sprintf(" (x%d over %s)", item.Count, duration.HumanDuration(max(0, a.now.Sub(item.First))))
 		}
-		row(orNone(item.Namespace), seen, string(item.Result), item.Operation+" "+item.Object(), orNone(item.User),
+		row(orNone(item.Namespace), seen, item.resultText(), item.Operation+" "+item.Object(), orNone(item.User),
 			item.Backend, orNone(strings.Join(item.Rules, ",")), item.Message)
 	}
 	_ = table.Flush() // It writes to memory.
+}
+
+// resultText returns the result, and says if some of the writes that failed open may not have got in.
+func (i *Item) resultText() string {
+	switch i.MayHaveBeenRefused {
+	case 0:
+		return string(i.Result)
+	case i.Count:
+		return fmt.Sprintf("%s (may have been refused)", i.Result)
+	}
+	return fmt.Sprintf("%s (%d may have been refused)", i.Result, i.MayHaveBeenRefused)
 }
 
 func orNone(text string) string {
@@ -147,7 +158,7 @@ func (a *Answer) latestDenials() (denials []Item) {
 		isNew := !slices.ContainsFunc(denials, func(other Item) bool {
 			return other.Backend == item.Backend && other.PodTemplate == item.PodTemplate
 		})
-		if item.Write == latest.Write && latest.Last.Sub(item.Last) < laterBy && isNew {
+		if item.Write == latest.Write && latest.Last.Sub(item.Last) < longestWrite && isNew {
 			denials = append(denials, item)
 		}
 	}

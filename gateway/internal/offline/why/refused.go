@@ -1,55 +1,101 @@
 package why
 
 import (
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/admitgate/admitgate/gateway/internal/observe/events"
+	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
 )
 
-// A refusal can belong to the same write as a call that failed open if it is at most this much earlier or later.
-// Validating calls start together, give or take the replicas' clocks. The apiserver ends a write after 34 s.
-// The jq command in docs/monitoring.md applies the same rule to the decision log.
-const earlierBy, laterBy = time.Second, 35 * time.Second
+// The apiserver sends several reviews for one write, and nothing in them identifies that write. A refusal that follows
+// a call which failed open may thus be of the same write, or of the same user's next one, such as a sibling Pod.
+// So a refusal only marks such a call, and never hides it. The jq command in docs/monitoring.md has the same rule.
+const (
+	// skew is how far apart the times of simultaneous calls can be, as the replicas' clocks differ.
+	skew = time.Second
+	// longestWrite is above the 34 s after which the apiserver ends a write.
+	longestWrite = 35 * time.Second
+	// callsOfAWrite is how often the apiserver can call one route for a write, since it may reinvoke a mutator.
+	callsOfAWrite = 2
+)
 
-// withoutRefusedWrites takes out of the records that failed open each write that another call then refused.
-func withoutRefusedWrites(records []*events.Record) []*events.Record {
-	refusals := map[events.Write][]*events.Record{}
+// itemsOf merges the records, and counts in each that failed open the calls whose write may have been refused.
+func itemsOf(records []*events.Record) (items []Item) {
+	refusals := map[events.Write][]calls{}
 	for _, r := range records {
 		if r.Result != events.FailedOpen {
-			refusals[r.Write] = append(refusals[r.Write], r)
+			refusals[r.Write] = append(refusals[r.Write], callsOf(r)...)
 		}
 	}
+	// This comes before the merge, which loses the period of each Event's unlisted calls.
+	inDoubt := map[events.Key]int32{}
 	for _, r := range records {
 		if r.Result == events.FailedOpen {
-			r.Count -= countRefused(r, refusals[r.Write])
-		}
-	}
-	return slices.DeleteFunc(records, func(r *events.Record) bool { return r.Count <= 0 })
-}
-
-// countRefused returns how many of a record's calls are the nearest to some refusal. Several refusals of one write
-// thus count once. A refusal on the record's own route is of another write, since that route allowed this one.
-func countRefused(open *events.Record, refusals []*events.Record) int32 {
-	refused := map[int]bool{}
-	for _, refusal := range refusals {
-		for _, call := range refusal.Calls {
-			if i := nearest(open.Calls, call); i >= 0 && refusal.Route != open.Route {
-				refused[i] = true
+			for _, open := range callsOf(r) {
+				inDoubt[r.Key()] += open.countInDoubt(refusals[r.Write])
 			}
 		}
 	}
-	return int32(len(refused))
+	for _, r := range merge(records) {
+		r.Calls = nil
+		items = append(items, Item{Record: *r, MayHaveBeenRefused: min(inDoubt[r.Key()], r.Count)})
+	}
+	return items
 }
 
-// nearest returns the index of the call that most likely belongs to the same write as a refusal, or -1.
-func nearest(calls []events.Call, refusal events.Call) int {
-	best, least := -1, laterBy
-	for i, call := range calls {
-		later := time.UnixMilli(refusal.At).Sub(time.UnixMilli(call.At))
-		if call.Revision == refusal.Revision && later > -earlierBy && later.Abs() < least {
-			best, least = i, later.Abs()
+// calls is one call that an Event lists, or all the older ones that it only counts.
+type calls struct {
+	route    string
+	count    int32
+	from, to time.Time
+	// revision is known only if the call is listed.
+	listed   bool
+	revision string
+}
+
+func callsOf(r *events.Record) (all []calls) {
+	for _, call := range r.Calls {
+		at := time.UnixMilli(call.At)
+		all = append(all, calls{route: r.Route, count: 1, from: at, to: at, listed: true, revision: call.Revision})
+	}
+	if unlisted := r.Count - int32(len(r.Calls)); unlisted > 0 {
+		// First is when a review ended, and a call's time may be the start of its review.
+		older := calls{route: r.Route, count: unlisted, from: r.First.Add(-longestWrite), to: r.Last}
+		if len(all) > 0 {
+			older.to = all[0].to
+		}
+		all = append(all, older)
+	}
+	return all
+}
+
+// countInDoubt returns how many of these calls, which failed open, can belong to a write with one of the refusals.
+func (c calls) countInDoubt(refusals []calls) int32 {
+	var count int64
+	for _, refusal := range refusals {
+		if c.canShareWriteWith(refusal) {
+			count += callsOfAWrite * int64(refusal.count)
+		}
+		if count >= int64(c.count) {
+			return c.count
 		}
 	}
-	return best
+	return int32(count)
+}
+
+// canShareWriteWith follows the order of a write's calls. Any route can follow a mutating one, even that route itself.
+// The validating routes come last, start together, and are each called once.
+func (c calls) canShareWriteWith(refusal calls) bool {
+	if c.listed && refusal.listed && c.revision != refusal.revision || !refusal.to.After(c.from.Add(-skew)) {
+		return false
+	}
+	if c.isMutating() {
+		return refusal.from.Before(c.to.Add(longestWrite))
+	}
+	return !refusal.isMutating() && refusal.route != c.route && refusal.from.Before(c.to.Add(skew))
+}
+
+func (c calls) isMutating() bool {
+	return strings.HasPrefix(c.route, routing.Route{Role: routing.Mutate}.Phase())
 }

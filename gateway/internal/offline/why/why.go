@@ -36,7 +36,9 @@ type Query struct {
 // Item is a record, with the exception that would waive it if the caller may create one.
 type Item struct {
 	events.Record
-	Exception *Exception `json:"exception,omitempty"`
+	// MayHaveBeenRefused is how many of the calls that failed open can belong to a write that another review refused.
+	MayHaveBeenRefused int32      `json:"mayHaveBeenRefused,omitempty"`
+	Exception          *Exception `json:"exception,omitempty"`
 }
 
 // Answer is what a query has found.
@@ -62,10 +64,9 @@ func Ask(ctx context.Context, client *kube.Client, query Query) (*Answer, error)
 	if err != nil {
 		return nil, err
 	}
-	for _, record := range withoutRefusedWrites(merge(records)) {
-		if answer.selects(record) && target.selects(record) {
-			record.Calls = nil
-			answer.Items = append(answer.Items, Item{Record: *record})
+	for _, item := range itemsOf(records) {
+		if answer.selects(&item.Record) && target.selects(&item.Record) {
+			answer.Items = append(answer.Items, item)
 		}
 	}
 	slices.SortStableFunc(answer.Items, func(a, b Item) int {

@@ -13,38 +13,60 @@ import (
 	"github.com/admitgate/admitgate/internal/harness"
 )
 
-func TestAWriteThatWasThenRefusedDidNotGetIn(t *testing.T) {
-	type call struct {
-		events.Call
-		Route string
+type call struct {
+	events.Call
+	Route string
+}
+
+// recordsOf returns what the Events of some calls say, if those are repeated once a second.
+func recordsOf(result events.Result, calls []call, repeats int) (records []*events.Record) {
+	for i := range max(repeats, 1) {
+		for _, c := range calls {
+			c.At += int64(i) * 1000
+			at := time.UnixMilli(c.At)
+			records = append(records, &events.Record{
+				Result: result, Route: c.Route, Count: 1, First: at, Last: at, Calls: []events.Call{c.Call},
+			})
+		}
 	}
+	records = merge(records)
+	for _, r := range records {
+		r.Calls = r.Calls[max(0, len(r.Calls)-64):]
+	}
+	return records
+}
+
+func TestAWriteThatFailedOpenIsShownAsAdmittedOrAsPerhapsRefused(t *testing.T) {
 	var histories map[string]struct {
-		Open, Refused []call
-		GotIn         int32
+		Open, Refused          []call
+		Repeats                int
+		Admitted, MayBeRefused int32
 	}
 	text, err := os.ReadFile("testdata/histories.yaml")
 	harness.Check(t, err)
 	harness.Check(t, yaml.UnmarshalStrict(text, &histories))
 	for name, history := range histories {
-		var records []*events.Record
-		add := func(result events.Result, calls []call) {
-			for _, c := range calls {
-				records = append(records,
-					&events.Record{Result: result, Route: c.Route, Count: 1, Calls: []events.Call{c.Call}})
+		var admitted, mayBeRefused int32
+		for _, item := range itemsOf(append(recordsOf(events.FailedOpen, history.Open, history.Repeats),
+			recordsOf(events.Denied, history.Refused, history.Repeats)...)) {
+			if item.Result == events.FailedOpen {
+				admitted += item.Count - item.MayHaveBeenRefused
+				mayBeRefused += item.MayHaveBeenRefused
 			}
 		}
-		add(events.FailedOpen, history.Open)
-		add(events.Denied, history.Refused)
-		var got int32
-		for _, r := range withoutRefusedWrites(merge(records)) {
-			if r.Result == events.FailedOpen {
-				got += r.Count
-			}
-		}
-		if got != history.GotIn {
-			t.Errorf("%s: %d got in, want %d", name, got, history.GotIn)
+		if admitted != history.Admitted || mayBeRefused != history.MayBeRefused {
+			t.Errorf("%s: %d admitted and %d perhaps refused, want %d and %d", name, admitted, mayBeRefused,
+				history.Admitted, history.MayBeRefused)
 		}
 	}
+}
+
+func TestOneRefusalCastsNoDoubtOnAWholeOutage(t *testing.T) {
+	items := itemsOf(append(recordsOf(events.FailedOpen, []call{{Route: "mutate"}}, 1000),
+		recordsOf(events.Denied, []call{{Route: "validate"}}, 1)...))
+	var text strings.Builder
+	(&Answer{Items: items}).writeTable(&text)
+	harness.WantText(t, text.String(), "(x1000 ", "FailedOpen (2 may have been refused)")
 }
 
 func TestTheSuggestedException(t *testing.T) {
@@ -85,7 +107,7 @@ func TestTheSuggestedException(t *testing.T) {
 		}
 		// What counts is how the printed text is read.
 		var text strings.Builder
-		harness.Check(t, (&Answer{Items: []Item{{*record, exception}}}).writeExceptions(&text))
+		harness.Check(t, (&Answer{Items: []Item{{Record: *record, Exception: exception}}}).writeExceptions(&text))
 		var read Exception
 		harness.Check(t, yaml.UnmarshalStrict([]byte(strings.Split(text.String(), "\n---\n")[1]), &read))
 		got, err := json.Marshal(read.Spec)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/serving/match"
 	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
@@ -39,6 +40,13 @@ type Result struct {
 	Audited bool
 	// Comparison is set if that call was a shadow's.
 	Comparison *verdict.Comparison
+}
+
+// FailedOpen reports whether the review admitted a real write although an outcome's call, in Enforce mode, failed.
+// Events, the decision log's list of such writes, and `admitgate status` all go by this.
+func (r *Result) FailedOpen(o *verdict.Outcome) bool {
+	return o.Failure != nil && o.Mode == apis.Enforce && !r.Audited && r.Decision.Allowed() &&
+		!r.Review.Request.GetDryRun()
 }
 
 // Skipped is a backend that did not see a review.

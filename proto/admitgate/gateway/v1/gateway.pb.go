@@ -156,7 +156,7 @@ type Traffic struct {
 	Denied uint32 `protobuf:"varint,2,opt,name=denied,proto3" json:"denied,omitempty"`
 	// A backend's calls that ended without a verdict.
 	Failed uint32 `protobuf:"varint,3,opt,name=failed,proto3" json:"failed,omitempty"`
-	// Those of them that were ignored.
+	// Those of them in Enforce mode whose review admitted a write that was no dry run.
 	FailedOpen uint32 `protobuf:"varint,4,opt,name=failed_open,json=failedOpen,proto3" json:"failed_open,omitempty"`
 	// The buckets that are not empty, in rising order. A reused answer is in none.
 	Latency []*LatencyBucket `protobuf:"bytes,5,rep,name=latency,proto3" json:"latency,omitempty"`
