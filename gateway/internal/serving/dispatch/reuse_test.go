@@ -352,7 +352,8 @@ func TestACallThatEndsEarlyMakesNoOtherFailOpen(t *testing.T) {
 
 func TestTheWaitForAnEqualCallTakesNoTimeFromALaterMutator(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		d := newReusing(dispatch.Options{}, newPromiser(fake.Hanging).backend("a", "failurePolicy: Ignore, timeout: 10s"),
+		hung := newPromiser(fake.Hanging).backend("a", "failurePolicy: Ignore, timeout: 10s")
+		d := newReusing(dispatch.Options{}, hung,
 			fake.New("b", "failurePolicy: Fail, timeout: 500ms", after(100*time.Millisecond, allow)))
 		var writes sync.WaitGroup
 		for i := range 2 {
