@@ -51,38 +51,43 @@ func Test(ctx context.Context, options TestOptions, stdin io.Reader, stdout io.W
 	if write == nil {
 		return false, fmt.Errorf("--output must be text or junit, not %q", options.Output)
 	}
-	asCheck := CheckOptions{
-		Backends: options.Backends, Namespace: DefaultCheckNamespace, User: options.User, Groups: options.Groups,
-		Dial: options.Dial, Use: options.Use,
-		GatewayNamespace: options.GatewayNamespace, ExemptNamespaces: options.ExemptNamespaces,
-	}
-	run := check.Options{Simulation: asCheck.simulation(), Exempt: asCheck.exempt()}
-	var client *kube.Client
-	if options.Kubeconfig.Explicit() {
-		if client, err = options.Kubeconfig.Connect(); err != nil {
-			return false, err
+	suite, err := options.run(ctx, stdin)
+	if err != nil {
+		if options.Output == "junit" { // CI uploads the file whatever the exit code.
+			err = errors.Join(err, check.WriteUnfinishedSuite(stdout, err))
 		}
-	}
-	names, unread, err := manifest.Expand(options.Cases, true)
-	if err != nil {
-		return false, err
-	}
-	documents, err := manifest.ReadFiles(migration.SelectFiles(names, options.Cases, testFormats), stdin)
-	if err != nil {
-		return false, err
-	}
-	var suite *check.Suite
-	if migration.HasTestFile(documents, testFormats) {
-		runner := migration.Runner{Formats: testFormats, Importers: importFormats, Check: run}
-		runner.Import.CompileCEL = options.CompileCEL
-		suite, err = asCheck.runForeignTests(ctx, client, documents, runner)
-	} else {
-		suite, err = asCheck.runCases(ctx, client, documents, run, unread)
-	}
-	if err != nil {
 		return false, err
 	}
 	return suite.Failed() == 0, write(suite, stdout)
+}
+
+func (o *TestOptions) run(ctx context.Context, stdin io.Reader) (_ *check.Suite, err error) {
+	asCheck := CheckOptions{
+		Backends: o.Backends, Namespace: DefaultCheckNamespace, User: o.User, Groups: o.Groups,
+		Dial: o.Dial, Use: o.Use,
+		GatewayNamespace: o.GatewayNamespace, ExemptNamespaces: o.ExemptNamespaces,
+	}
+	run := check.Options{Simulation: asCheck.simulation(), Exempt: asCheck.exempt()}
+	var client *kube.Client
+	if o.Kubeconfig.Explicit() {
+		if client, err = o.Kubeconfig.Connect(); err != nil {
+			return nil, err
+		}
+	}
+	names, unread, err := manifest.Expand(o.Cases, true)
+	if err != nil {
+		return nil, err
+	}
+	documents, err := manifest.ReadFiles(migration.SelectFiles(names, o.Cases, testFormats), stdin)
+	if err != nil {
+		return nil, err
+	}
+	if migration.HasTestFile(documents, testFormats) {
+		runner := migration.Runner{Formats: testFormats, Importers: importFormats, Check: run}
+		runner.Import.CompileCEL = o.CompileCEL
+		return asCheck.runForeignTests(ctx, client, documents, runner)
+	}
+	return asCheck.runCases(ctx, client, documents, run, unread)
 }
 
 // runCases runs cases in admitgate's own format. The notes are printed after them.

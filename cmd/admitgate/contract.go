@@ -54,11 +54,14 @@ The command exits with 0 if the server passes, 1 if it breaks an obligation, and
 			if !command.Flags().Changed("timeout") {
 				options.Timeout = 0
 			}
-			if err := readContractParams(params, command.InOrStdin(), &options); err != nil {
-				return err
+			var report *contract.Report
+			if err = readContractParams(params, command.InOrStdin(), &options); err == nil {
+				report, err = contract.Run(command.Context(), args[0], options)
 			}
-			report, err := contract.Run(command.Context(), args[0], options)
 			if err != nil {
+				if output == "junit" { // CI uploads the file whatever the exit code.
+					err = errors.Join(err, contract.WriteUnfinishedJUnit(command.OutOrStdout(), args[0], err))
+				}
 				return err
 			}
 			if err := write(report, command.OutOrStdout()); err != nil || report.Passed() {

@@ -132,6 +132,29 @@ func (r *Report) WriteJUnit(w io.Writer) error {
 		}
 		suite.Cases = append(suite.Cases, c)
 	}
+	return writeXML(w, suite)
+}
+
+// WriteUnfinishedJUnit writes the JUnit of a server that could not be tested: one test case, with the error.
+func WriteUnfinishedJUnit(w io.Writer, address string, failure error) error {
+	type testCase struct {
+		Class string `xml:"classname,attr"`
+		Name  string `xml:"name,attr"`
+		Error string `xml:"error"`
+	}
+	return writeXML(w, struct {
+		XMLName xml.Name `xml:"testsuite"`
+		Name    string   `xml:"name,attr"`
+		Tests   int      `xml:"tests,attr"`
+		Errors  int      `xml:"errors,attr"`
+		Case    testCase `xml:"testcase"`
+	}{
+		Name: "admitgate contract " + address, Tests: 1, Errors: 1,
+		Case: testCase{Class: "contract", Name: "The server is tested", Error: failure.Error()},
+	})
+}
+
+func writeXML(w io.Writer, suite any) error {
 	data, err := xml.MarshalIndent(suite, "", "  ")
 	if err == nil {
 		_, err = fmt.Fprintf(w, "%s%s\n", xml.Header, data)

@@ -122,6 +122,9 @@ func TestJUnitAsGitLabReadsIt(t *testing.T) {
 		"breaks team":        checkStdin(t, teams, twice, "-o=junit", "-"),
 		"stdin":              checkStdin(t, teams, "a: [", "-o=junit", "-"),
 		"no Backend judged":  checkStdin(t, teams, pod("a", "a"), "-o=junit", "--strict", "-"),
+		"absent.yaml":        admitgate(t, "test", "-o=junit", filepath.Join(t.TempDir(), "absent.yaml")),
+		"lost.yaml": admitgate(t, "contract", "-o=junit", "--plaintext", harness.StartScripted(t).Address,
+			"--params", filepath.Join(t.TempDir(), "lost.yaml")),
 	} {
 		if err := harness.Lacks(faults(result), says); err != nil {
 			t.Error(err)

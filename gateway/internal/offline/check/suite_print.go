@@ -11,6 +11,8 @@ import (
 	"github.com/admitgate/admitgate/internal/cases"
 )
 
+const suiteName = "admitgate test"
+
 // WriteText writes a line for each case, and the decision on each that failed.
 func (s *Suite) WriteText(w io.Writer) error {
 	out := bufio.NewWriter(w)
@@ -38,7 +40,7 @@ func (s *Suite) WriteText(w io.Writer) error {
 
 // WriteJUnit writes a test case for each case.
 func (s *Suite) WriteJUnit(w io.Writer) error {
-	suite := junitSuite{Name: "admitgate test", Output: strings.Join(s.closing(), "\n")}
+	suite := junitSuite{Name: suiteName, Output: strings.Join(s.closing(), "\n")}
 	for i, t := range s.trials {
 		c := newJUnitCase(s.name(i), placeOf(&t.Document, ""))
 		if t.err != nil {
@@ -50,6 +52,14 @@ func (s *Suite) WriteJUnit(w io.Writer) error {
 		}
 		suite.Cases = append(suite.Cases, c)
 	}
+	return suite.write(w)
+}
+
+// WriteUnfinishedSuite writes the JUnit of cases that could not be run: one test case, with the error.
+func WriteUnfinishedSuite(w io.Writer, failure error) error {
+	suite := junitSuite{Name: suiteName, Cases: []junitCase{
+		{Class: suiteName, Name: "The cases are run", Error: &junitNote{Message: failure.Error()}},
+	}}
 	return suite.write(w)
 }
 
