@@ -223,20 +223,19 @@ func (o *ScanOptions) scan(ctx context.Context, client *kube.Client) (report *sc
 }
 
 // readOverlay reads the cluster's Backends, bindings and exceptions, and those of --overlay if it is given.
-func (o *ScanOptions) readOverlay(ctx context.Context, client *kube.Client) (overlay scan.Overlay, err error) {
-	overlay.Files = &source.Desired{}
+func (o *ScanOptions) readOverlay(ctx context.Context, client *kube.Client) (scan.Overlay, error) {
+	applied := &source.Desired{}
 	if o.Overlay != "" {
 		files := &source.Files{Path: o.Overlay, Namespace: o.Namespace}
 		if err := files.Load(); err != nil {
-			return overlay, err
+			return scan.Overlay{}, err
 		}
-		overlay.Files = files.Desired()
-		if len(overlay.Files.Backends)+len(overlay.Files.Bindings)+len(overlay.Files.Exceptions) == 0 {
-			return overlay, fmt.Errorf("%s holds no Backend, binding or exception", o.Overlay)
+		applied = files.Desired()
+		if len(applied.Backends)+len(applied.Bindings)+len(applied.Exceptions) == 0 {
+			return scan.Overlay{}, fmt.Errorf("%s holds no Backend, binding or exception", o.Overlay)
 		}
 	}
-	overlay.Cluster, err = scan.FromCluster(ctx, source.ReadOnce(client, o.BackendSelector), o.Namespace)
-	return overlay, err
+	return scan.ReadOverlay(ctx, client.Config, source.ReadOnce(client, o.BackendSelector), applied, o.Namespace)
 }
 
 // withDialer calls use with the way to the backends and the options of the scan, and shows the progress meanwhile.

@@ -169,8 +169,9 @@ func TestAnOverlayKeepsTheRestOfTheCluster(t *testing.T) {
 	replacing := f.overlay(binding("own", lenient) + exception("moved", "owners", "layers", "2001") + pin("a:latest"))
 	wantResults(t, f.scanCluster(replacing, "-o=json"), 1, "owners team ConfigMap/plain denied",
 		"pinned no-latest Deployment/idle denied")
-	want(t, f.scanCluster(replacing, "--diff"), 1, "layers/own team layers ConfigMap/plain denied allowed",
-		"owners team layers ConfigMap/plain waived by moved denied", "Deployment/idle allowed denied")
+	want(t, f.scanCluster(replacing, "--diff"), 2, "layers/own team layers ConfigMap/plain denied allowed",
+		"owners team layers ConfigMap/plain waived by moved denied", "Deployment/idle allowed denied",
+		"pin: the overlay changes this mutator")
 }
 
 func TestARuleAboutWhoWritesIsNotJudged(t *testing.T) {

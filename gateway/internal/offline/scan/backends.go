@@ -41,12 +41,30 @@ func (s *survey) prepare() (backends []*backend.Backend) {
 	for i := range s.snapshot.BindingStates {
 		state := &s.snapshot.BindingStates[i]
 		b, problem := s.usable(state.Serving, state.Held)
+		if problem != nil && staysOutOfForce(state) {
+			s.note(state.Desired.Key() + " would stay out of force: " + problem.Error())
+			continue
+		}
 		if problem != nil {
 			b = s.blockedBinding(state, problem)
 		}
 		backends = append(backends, b)
 	}
 	return backends
+}
+
+// staysOutOfForce reports whether a binding is stored but does not serve, and the gateway would go on refusing it.
+// Such a binding decides no write, so it is no gap. A binding from a file has no status.
+func staysOutOfForce(state *reconcile.BindingState) bool {
+	status := &state.Desired.Status
+	if status.ObservedGeneration == 0 || status.Mode != "" || state.Serving != nil {
+		return false
+	}
+	refusals := []error{
+		state.Desired.Invalid, backend.ErrRefused, backend.ErrExceedsOffer, reconcile.ErrTooMany,
+		reconcile.ErrNotOffered,
+	}
+	return slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(state.Held, refusal) })
 }
 
 // usable returns a backend with its matchConditions, or why it cannot be called.
@@ -56,6 +74,9 @@ func (s *survey) usable(b *backend.Backend, held error) (*backend.Backend, error
 		return nil, held
 	case b.Blocked || !b.Known() || errors.Is(b.Problem, backend.ErrRefused):
 		return nil, cmp.Or(b.Problem, errors.New("its rules are not known"))
+	}
+	if isUnknown(s.User) && (slices.ContainsFunc(b.MatchConditions, readsUser) || s.hidesWriters(b)) {
+		return s.forUnknownUser(b)
 	}
 	b, notes, err := conditions.Attach(b, s.Quote)
 	s.note(notes...)

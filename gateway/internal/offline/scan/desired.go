@@ -29,31 +29,43 @@ func FromCluster(ctx context.Context, cluster *source.Cluster, namespaces ...str
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the cluster's exceptions: %w", err)
 	}
-	desired := &source.Desired{Backends: backends, Exceptions: exceptions}
+	bindings, err := listBindings(ctx, cluster, backends, namespaces...)
+	if err != nil {
+		return nil, err
+	}
+	return &source.Desired{Backends: backends, Bindings: inForce(bindings), Exceptions: exceptions}, nil
+}
+
+// listBindings returns the bindings in some namespaces that name one of the backends.
+// It needs no right to list them unless one of the backends is an offer.
+func listBindings(
+	ctx context.Context, cluster *source.Cluster, backends []*source.Backend, namespaces ...string,
+) (all []*source.Binding, err error) {
 	if !slices.ContainsFunc(backends, func(b *source.Backend) bool { return b.Spec.IsOffer() }) {
-		return desired, nil
+		return nil, nil
 	}
 	for _, namespace := range namespaces {
 		bindings, err := cluster.Bindings.Live(ctx, namespace)
 		if err != nil {
 			return nil, fmt.Errorf("cannot list the bindings in %s: %w", cmp.Or(namespace, "the cluster"), err)
 		}
-		desired.Bindings = append(desired.Bindings, inForce(bindings, backends)...)
+		all = append(all, bindings...)
 	}
-	return desired, nil
+	names := namesOf(backends, backendName)
+	return slices.DeleteFunc(all, func(b *source.Binding) bool { return !names.Has(b.Spec.BackendName) }), nil
 }
 
-// inForce returns the bindings of some offers, each as its status says that it serves.
-func inForce(bindings []*source.Binding, offers []*source.Backend) (served []*source.Binding) {
+// inForce returns the bindings that serve, each with the spec that its status has recorded.
+// It does not take status.mode, which the offer has capped: an overlay may lift that cap.
+func inForce(bindings []*source.Binding) (served []*source.Binding) {
 	for _, b := range bindings {
 		applied := b.Status.Applied
-		if applied == nil || b.Status.Mode == "" || !slices.ContainsFunc(offers, func(offer *source.Backend) bool {
-			return offer.Name == b.Spec.BackendName
-		}) {
+		if applied == nil || b.Status.Mode == "" {
 			continue
 		}
+		mode := applied.Spec.Mode.CappedBy(b.Spec.Mode) // A milder mode counts even if the rest of an edit is held.
 		b.Spec = applied.Spec
-		b.Spec.Mode = b.Status.Mode
+		b.Spec.Mode = mode
 		b.Invalid = nil
 		served = append(served, b)
 	}

@@ -81,7 +81,12 @@ func Compare(
 	if err := s.run(ctx, old, next); err != nil {
 		return nil, err
 	}
-	return newDiff(newSide(old.collector, s.objects), newSide(next.collector, s.objects)), nil
+	d := newDiff(newSide(old.collector, s.objects), newSide(next.collector, s.objects))
+	oldVersions, nextVersions := old.versions(touched), next.versions(touched)
+	for _, name := range sets.List(touched) {
+		d.addUnshown(name, edit{before: oldVersions[name], after: nextVersions[name], userNamed: !isUnknown(s.User)})
+	}
+	return d, nil
 }
 
 // affectedBy returns the touched backends. If one may be a mutator, it adds those that judge the Pods of templates,
@@ -150,6 +155,7 @@ func (s *side) judgement(id subjectID, name string) judgement {
 	for _, result := range judged.results {
 		if result.Backend == name {
 			j.results = append(j.results, result)
+			j.failed = j.failed || result.Rule == conditionsRule && result.Status == NotJudged
 		}
 	}
 	return j

@@ -109,7 +109,7 @@ func netOutcomes(ctx context.Context, p pass, r *review.Review, judges []*backen
 	object := r.Object
 	for _, route := range p.table.Routes(routing.Mutate) {
 		result, _ := p.dispatcher.Decide(ctx, route, r.WithObject(object), apis.MaxTimeout) // The table has the route.
-		outcomes = append(outcomes, result.Outcomes...)
+		outcomes = append(outcomes, outcomesOf(result)...)
 		object = apiobject.KindOf(object).TryNormalizeChange(object, result.Object)
 	}
 	var filter redact.Filter

@@ -33,7 +33,8 @@ type Options struct {
 	User *backendv1.UserInfo
 	// Concurrency is the number of objects that are judged at once.
 	Concurrency int
-	// Quote lets the report hold error texts, which can repeat parts of an object.
+	// Quote lets the report hold error texts, which can repeat parts of an object, and the messages that
+	// redact.WithheldNotice keeps from the viewers of a namespace.
 	Quote bool
 	// ListAllowed lets the report name the objects that are allowed, besides counting them.
 	ListAllowed bool

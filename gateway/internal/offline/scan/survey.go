@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
@@ -70,7 +71,7 @@ func (s *survey) useValidators(backends []*backend.Backend) {
 func validate(ctx context.Context, _ *target, p pass, r *review.Review) []verdict.Outcome {
 	// The shared route is always there.
 	result, _ := p.dispatcher.Decide(ctx, routing.Route{Role: routing.Validate}, r, apis.MaxTimeout)
-	return withhold(&redact.Filter{}, result.Outcomes)
+	return withhold(&redact.Filter{}, outcomesOf(result))
 }
 
 // withhold returns outcomes as they may be shown. A finding about the writer keeps its field, which is a constant.
@@ -84,6 +85,30 @@ func withhold(filter *redact.Filter, outcomes []verdict.Outcome) []verdict.Outco
 		}
 	}
 	return shown
+}
+
+// withholdFromReports replaces the texts of some outcomes that the viewers of the review's namespace must not read.
+func withholdFromReports(r *review.Review, outcomes []verdict.Outcome) {
+	for i := range outcomes {
+		o := &outcomes[i]
+		notice := redact.WithheldNotice(r, o.Policy)
+		if notice == "" {
+			continue
+		}
+		if o.Failure != nil && o.Failure.Cause == verdict.IllegalReply { // Its reason can repeat a part of the reply.
+			o.Failure = &verdict.Failure{Cause: verdict.IllegalReply, Reason: notice}
+		}
+		o.Verdict = proto.CloneOf(o.Verdict)
+		if deny := o.Verdict.GetDeny(); deny != nil {
+			deny.Message = notice
+		}
+		for _, finding := range o.Verdict.GetFindings() {
+			finding.Message = notice
+			if finding.GetField() != requester.Field {
+				finding.Field = ""
+			}
+		}
+	}
 }
 
 func (s *survey) noteExemptions() {
@@ -105,7 +130,11 @@ func (s *survey) judge(ctx context.Context, t *target, item *jsondoc.Value, unre
 	var outcomes []verdict.Outcome
 	for _, p := range t.passes {
 		if r := s.review(t, p.operation, item); p.exempt == s.exempts(r.Request.GetNamespace()) {
-			outcomes = append(outcomes, s.decide(ctx, t, p, r)...)
+			decided := s.decide(ctx, t, p, r)
+			if !s.Quote {
+				withholdFromReports(r, decided)
+			}
+			outcomes = append(outcomes, decided...)
 		}
 	}
 	if unreadable != nil { // the calls showed only who covers it
@@ -120,7 +149,6 @@ func (s *survey) judge(ctx context.Context, t *target, item *jsondoc.Value, unre
 // record adds what the backends said of one object.
 func (s *survey) record(t *target, item *jsondoc.Value, outcomes []verdict.Outcome) {
 	object := referenceTo(item)
-	_, userUnknown := s.User.GetExtra()[requester.UnknownKey]
 	worst := map[string]Status{}
 	var results []*Result
 	for i := range outcomes {
@@ -129,7 +157,7 @@ func (s *survey) record(t *target, item *jsondoc.Value, outcomes []verdict.Outco
 			continue
 		}
 		status := Allowed
-		for _, result := range resultsOf(o, userUnknown) {
+		for _, result := range resultsOf(o, isUnknown(s.User)) {
 			status = max(status, result.Status)
 			results = append(results, result)
 		}

@@ -36,7 +36,7 @@ var errWithheld = errors.New("its matchConditions could not be evaluated")
 // Attach returns b as a backend that evaluates its matchConditions, and a note on each that it cannot.
 // An evaluation's error can repeat a part of the object, so it is given only with quote, and never for a Secret.
 func Attach(b *backend.Backend, quote bool) (attached *backend.Backend, notes []string, err error) {
-	conditions, notes, err := compile(b, quote)
+	conditions, notes, err := Compile(b, quote)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -46,8 +46,8 @@ func Attach(b *backend.Backend, quote bool) (attached *backend.Backend, notes []
 	return b.WithConditions(conditions), notes, nil
 }
 
-// compile returns nil conditions if the backend has none that can be evaluated.
-func compile(b *backend.Backend, quote bool) (_ match.Conditions, notes []string, _ error) {
+// Compile returns the conditions that Attach attaches. They are nil if the backend has none that can be evaluated.
+func Compile(b *backend.Backend, quote bool) (_ match.Conditions, notes []string, _ error) {
 	var compiled []cel.CompilationResult
 	for i, condition := range b.MatchConditions {
 		expression := new(matchconditions.MatchCondition(condition))

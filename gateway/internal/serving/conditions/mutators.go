@@ -53,7 +53,7 @@ func (m *PodMutators) conditionsOf(mutator *backend.Backend) match.Conditions {
 	if cached, found := m.compiled.Get(mutator.Revision); found {
 		return cached.(match.Conditions)
 	}
-	conditions, _, _ := compile(mutator, false)
+	conditions, _, _ := Compile(mutator, false)
 	m.compiled.Add(mutator.Revision, conditions)
 	return conditions
 }
