@@ -108,17 +108,21 @@ func (r *rig) expect(backend string, matched, evaluated, failed, dropped, queued
 }
 
 func TestAHungBackendCostsReviewsAndOtherBackendsNothing(t *testing.T) {
+	reviews := 10000
+	if testing.Short() {
+		reviews = 1500 // enough to fill the queue
+	}
 	run(t, defaults, []*backend.Backend{fake.New("hung", "mode: Audit", fake.Hanging), fake.New("well", "mode: Audit",
 		fake.Denying("no"))}, func(r *rig) {
-		for range 10000 {
+		for range reviews {
 			if decision := r.review(routing.Validate).Decision; !decision.Allowed() || decision.Warnings != nil ||
 				decision.AuditAnnotations != nil {
 				r.Fatalf("decision: %+v", decision)
 			}
 		}
 		// Five run, and the last place in the queue goes to the other backend.
-		r.expect("hung", 10000, 0, 0, 8996, 1004)
-		r.expect("well", 10000, 10000, 0, 0, 0)
+		r.expect("hung", reviews, 0, 0, reviews-1004, 1004)
+		r.expect("well", reviews, reviews, 0, 0, 0)
 		if n := strings.Count(r.log.String(), "queue is full"); n != 1 {
 			r.Errorf("%d warnings", n)
 		}
@@ -126,7 +130,7 @@ func TestAHungBackendCostsReviewsAndOtherBackendsNothing(t *testing.T) {
 			r.Errorf("%d events were left", left)
 		}
 		r.review(routing.Validate)
-		r.expect("hung", 10001, 0, 10, 9991, 0)
+		r.expect("hung", reviews+1, 0, 10, reviews-9, 0)
 	})
 }
 

@@ -89,6 +89,7 @@ func TestAnEarlyCallIsRepeatedIfADefaultChangedWhatItReads(t *testing.T) {
 }
 
 func TestAPatchWhoseDefaultsWouldFillMemoryIsRefused(t *testing.T) {
+	harness.Computes(t)
 	patch := `[{"op":"add","path":"/spec/containers","value":[{}` + strings.Repeat(",{}", 200_000) + `]}]`
 	expect(t, decide(t, mutate, captured(t, "pod-create"), fake.New("a", "", fake.Patching(patch))), false,
 		"a=illegal_reply")

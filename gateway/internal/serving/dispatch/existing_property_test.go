@@ -114,6 +114,7 @@ func (b widgetBackend) violations(w widget) map[string]int {
 }
 
 func TestNoSequenceOfWaivedUpdatesAddsAViolation(t *testing.T) {
+	harness.Computes(t)
 	harness.Check(t, errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "400"),
 		flag.Set("rapid.nofailfile", "true")))
 	waived := map[bool]int{}

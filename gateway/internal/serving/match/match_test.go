@@ -71,6 +71,7 @@ func document(t *testing.T, in runtime.Object) *jsondoc.Value {
 }
 
 func TestSelectorsAgreeWithTheAPIServer(t *testing.T) {
+	harness.Computes(t)
 	random := rand.New(rand.NewPCG(1, 2))
 	seen := map[match.Skip]int{}
 	for range 5000 {

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
+
+	"github.com/admitgate/admitgate/internal/harness"
 )
 
 var allow = &backendv1.Verdict{Result: &backendv1.Verdict_Allow{Allow: &backendv1.Allow{}}}
@@ -30,6 +32,7 @@ func heapBytes() int {
 }
 
 func TestTheCacheIsBoundedInBytes(t *testing.T) {
+	harness.Computes(t)
 	const sightingBytes = 1 << 20
 	for patchBytes, questions := range map[int]int{0: 49_000, 30 << 10: 500} {
 		before := heapBytes()

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/internal/jsondoc"
 )
 
@@ -133,6 +134,7 @@ func randomPair(random *rand.Rand, depth int) (manifest, mutated string) {
 }
 
 func TestAnyAdditionsComeAndGoCleanly(t *testing.T) {
+	harness.Computes(t)
 	for seed := range uint64(300) {
 		manifest, mutated := randomPair(rand.New(rand.NewPCG(seed, 0)), 1)
 		if checkLife(t, spec(t, manifest), spec(t, mutated)); t.Failed() {

@@ -77,6 +77,7 @@ func TestALargeReplyIsShortenedAndKeepsItsVerdict(t *testing.T) {
 }
 
 func TestADescriptionLosesNoRuleSilently(t *testing.T) {
+	harness.Computes(t)
 	for rules, fits := range map[int]bool{20_000: true, 1_000_000: false} {
 		wire, _ := proto.Marshal(&backendv1.DescribeResponse{
 			Roles: []backendv1.Role{1, 2},

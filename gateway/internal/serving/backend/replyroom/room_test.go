@@ -65,6 +65,9 @@ func TestACompressedDenialArrives(t *testing.T) {
 	for padding, room := range map[int]*replyroom.Room{
 		40 << 10: crowdedRoom(t), 2 << 20: crowdedRoom(t), 10 << 20: replyroom.New(),
 	} {
+		if testing.Short() && padding > 2<<20 {
+			continue // It takes seconds under the race detector, and make also runs it without.
+		}
 		listener, err := net.Listen("tcp", harness.AnyPort)
 		harness.Check(t, err)
 		server := grpc.NewServer()

@@ -25,6 +25,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend/replyroom"
+	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/review"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
@@ -230,6 +231,7 @@ func applyNatively(object, patch []byte) (patched []byte, ok bool) {
 }
 
 func TestPatchesApplyAsInTheAPIServer(t *testing.T) {
+	harness.Computes(t)
 	object := []byte(`{"a":{"x":1,"n":null,"k/~":"s"},"l":[{"x":1},{"x":2},{"x":3}],"e":[]}`)
 	paths := strings.Fields(`/a /a/x /a/n /a/gone /a/k~1~0 /a/b~c /a/-1 /gone/x /a/x/y /l /l/0 /l/-1 /l/-3 /l/-4 ` +
 		`/l/-5 /l/3 /l/- /l/01 /l/-1/x /l/-2/gone /e/-1 /e/0`)
