@@ -24,7 +24,9 @@ func TestAnOldViolatorsTemplateComesFromOld(t *testing.T) {
 		"object": {"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [{"name": "a", "image": "a"}]},
 			"metadata": {"name": "web-abcde", "generateName": "web-", "namespace": "default", "ownerReferences": [
 				{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "u", "controller": true}]}}}}`
-	b := fake.New("a", "roles: [Validator], existingViolations: Allow, podTemplates: Enforce, reads: [/spec/hostPID], "+
+	// The replacement has nothing from the plug-in ServiceAccount, as in a cluster where that is off.
+	b := fake.New("a", "roles: [Validator], existingViolations: Allow, podTemplates: Enforce, "+
+		"reads: [/spec/volumes, /spec/containers/*/volumeMounts, /spec/serviceAccountName, /spec/serviceAccount], "+
 		"rules: [{apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [CREATE]}]", fake.Denying("no"))
 	read := func(text string) []manifest.Document {
 		documents, err := manifest.Read("in", strings.NewReader(text))
@@ -32,6 +34,7 @@ func TestAnOldViolatorsTemplateComesFromOld(t *testing.T) {
 		return documents
 	}
 	old := set("", "a")
+	with := func(field string) string { return strings.Replace(replacement, `"spec": {`, `"spec": {`+field+",", 1) }
 	for name, c := range map[string]struct {
 		old, input string
 		passes     bool
@@ -39,6 +42,8 @@ func TestAnOldViolatorsTemplateComesFromOld(t *testing.T) {
 		"a restart":          {old, set("kubectl.kubernetes.io/restartedAt: '2030-01-01T00:00:00Z'", "a"), true},
 		"a new image":        {old, set("", "b"), false},
 		"a controller's Pod": {old, replacement, true},
+		"another volume":     {old, with(`"volumes": [{"name": "host", "hostPath": {"path": "/"}}]`), false},
+		"another account":    {old, with(`"serviceAccountName": "admin"`), false},
 		"without its owner":  {strings.Replace(old, "web", "other", 1), replacement, false},
 	} {
 		withOld := options

@@ -12,7 +12,11 @@ import (
 	"github.com/admitgate/admitgate/internal/jsondoc"
 )
 
-const tokenVolumePrefix = "kube-api-access-"
+const (
+	tokenVolumePrefix = "kube-api-access-"
+	// modelledToken is the name of the token's volume in the Pod of a template.
+	modelledToken = tokenVolumePrefix + apiobject.GeneratedSuffix
+)
 
 var (
 	// assignedFields differ between the Pods that controllers make from equal templates.
@@ -36,7 +40,7 @@ var (
 // another Pod, such as its name and its node. The two are then equal if the other one comes from the same template.
 func InPlaceOf(pod, other *jsondoc.Value) *jsondoc.Value {
 	pod = withClaimsOf(pod, other) // This needs the Pod's own name.
-	pod = withNodeOf(withTokenOf(pod, other), other)
+	pod = withNodeOf(withTokenOf(withAccountOf(pod, other), other), other)
 	take := func(path ...string) {
 		if value := other.Get(path...); value != nil && pod.Get(path...) != nil {
 			pod = pod.Set(value, path...)
@@ -62,27 +66,49 @@ func withClaimsOf(pod, other *jsondoc.Value) *jsondoc.Value {
 	})
 }
 
-// withTokenOf renames the volume of the ServiceAccount's token, whose name is random.
-func withTokenOf(pod, other *jsondoc.Value) *jsondoc.Value {
-	others := other.Get(podVolumes...).Items()
-	i := slices.IndexFunc(others, func(volume *jsondoc.Value) bool {
-		return strings.HasPrefix(volume.Get("name").Text(), tokenVolumePrefix)
-	})
-	if i < 0 {
+// withAccountOf removes the default ServiceAccount if the other Pod has none, as in a cluster without the plug-in
+// ServiceAccount.
+func withAccountOf(pod, other *jsondoc.Value) *jsondoc.Value {
+	if other.Get("spec", "serviceAccountName") != nil || pod.Get("spec", "serviceAccountName").Text() != "default" {
 		return pod
 	}
-	rename := func(item *jsondoc.Value) *jsondoc.Value {
-		if item.Get("name").Text() != tokenVolumePrefix+apiobject.GeneratedSuffix {
-			return item
+	return pod.Set(nil, "spec", "serviceAccountName").Set(nil, "spec", "serviceAccount")
+}
+
+// withTokenOf renames the volume of the ServiceAccount's token, whose name is random. If the other Pod has no such
+// volume, it removes the volume and its mounts.
+func withTokenOf(pod, other *jsondoc.Value) *jsondoc.Value {
+	var name *jsondoc.Value
+	for _, volume := range other.Get(podVolumes...).Items() {
+		if strings.HasPrefix(volume.Get("name").Text(), tokenVolumePrefix) {
+			name = volume.Get("name")
+			break
 		}
-		return item.Set(others[i].Get("name"), "name")
 	}
 	for _, list := range []string{"containers", "initContainers"} {
 		pod = pod.MapItems(jsondoc.Pointer{"spec", list}, func(container *jsondoc.Value) *jsondoc.Value {
-			return container.MapItems(jsondoc.Pointer{"volumeMounts"}, rename)
+			return withTokenNamed(container, jsondoc.Pointer{"volumeMounts"}, name)
 		})
 	}
-	return pod.MapItems(podVolumes, rename)
+	return withTokenNamed(pod, podVolumes, name)
+}
+
+// withTokenNamed renames the modelled token in a list of volumes or mounts, or removes it if name is nil.
+func withTokenNamed(owner *jsondoc.Value, list jsondoc.Pointer, name *jsondoc.Value) *jsondoc.Value {
+	isToken := func(item *jsondoc.Value) bool { return item.Get("name").Text() == modelledToken }
+	if name != nil {
+		return owner.MapItems(list, func(item *jsondoc.Value) *jsondoc.Value {
+			if !isToken(item) {
+				return item
+			}
+			return item.Set(name, "name")
+		})
+	}
+	rest := slices.DeleteFunc(owner.Get(list...).Items(), isToken)
+	if len(rest) == 0 { // The apiserver leaves out an empty list.
+		return owner.With(list, nil)
+	}
+	return owner.Set(jsondoc.NewArray(rest...), list...)
 }
 
 // withNodeOf binds a DaemonSet's Pod to the other Pod's node.
