@@ -1,12 +1,15 @@
 package check
 
 import (
+	"context"
 	"encoding/binary"
+	"slices"
 
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
 	"github.com/admitgate/admitgate/gateway/internal/serving/match"
 	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
+	"github.com/admitgate/admitgate/gateway/internal/serving/workload"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 	gatewayv1 "github.com/admitgate/admitgate/proto/admitgate/gateway/v1"
 )
@@ -49,6 +52,27 @@ func skipsOf(item *Item, results []*dispatch.Result, backends []*backend.Backend
 		}
 	}
 	return skips
+}
+
+// leftOut returns a line for each backend that a selector, a condition or an exclusion has kept from an item or from
+// the Pod of its template. The item must have its skips.
+func (in *input) leftOut(ctx context.Context, item *Item) (texts []string) {
+	judges := item.judges()
+	template := workload.TemplateOf(item.review)
+	for _, b := range in.gatewayFor(item.review.Request).reaching(item.review.Request) {
+		i := slices.IndexFunc(item.Skipped, func(s *gatewayv1.Skip) bool { return s.GetBackend() == b.Name() })
+		if i < 0 || slices.Contains(judges, b.Name()) {
+			continue
+		}
+		why := match.Skip(item.Skipped[i].GetReason())
+		if why == match.Rules && template != nil && b.JudgesTemplates() { // The skip is about the workload itself.
+			why = b.Matcher.RulesOut(template.Pod, 0, namespaceOf{ctx, in, template.Pod.Request.GetNamespace()})
+		}
+		if why != "" && why != match.Rules && why != refusedBefore {
+			texts = append(texts, b.Name()+": skipped: "+string(why))
+		}
+	}
+	return texts
 }
 
 // skipLists keeps each distinct skip, and each distinct list of them, once. Every item names nearly

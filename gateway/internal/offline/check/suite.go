@@ -32,11 +32,13 @@ type trial struct {
 	// result is the object that the case's own result is compared with.
 	result *jsondoc.Value
 	err    error
+	// leftOut has a line for each backend that was not called although its rules cover the case.
+	leftOut []string
 }
 
 // Test takes each case through all the backends, alone. An error means that the cases could not be run.
 func Test(ctx context.Context, backends []*backend.Backend, all []*cases.Case, options Options) (*Suite, error) {
-	options.OmitSkipped = true
+	options.OmitSkipped = false
 	in := newInput(options)
 	if err := in.prepare(backends); err != nil {
 		return nil, err
@@ -57,7 +59,7 @@ func Test(ctx context.Context, backends []*backend.Backend, all []*cases.Case, o
 		}
 		in.add(item)
 		result := in.resultOf(c, &item)
-		s.trials = append(s.trials, trial{c, result, in.compare(c, &item, result)})
+		s.trials = append(s.trials, trial{c, result, in.compare(c, &item, result), in.leftOut(ctx, &item)})
 	}
 	s.untested = untested(in.backends, in.Items)
 	return s, nil
@@ -176,7 +178,7 @@ func (in *input) compare(c *cases.Case, item *Item, result *jsondoc.Value) error
 	case len(denials) == 0 && !item.GetAllowed():
 		return fmt.Errorf("expected a denial by %s, but only others refused it", c.Backend)
 	case len(denials) == 0:
-		return c.Compare(nil, result)
+		return withUnenforcedDenial(c.Compare(nil, result), c, item)
 	}
 	var err error
 	for _, o := range denials {
@@ -184,6 +186,20 @@ func (in *input) compare(c *cases.Case, item *Item, result *jsondoc.Value) error
 		err = c.Compare(standing, result)
 		if err == nil {
 			break
+		}
+	}
+	return err
+}
+
+// withUnenforcedDenial adds advice to the error of a case that expects a refusal, if a backend denied without refusing.
+func withUnenforcedDenial(err error, c *cases.Case, item *Item) error {
+	if err == nil || c.Want.GetOutcome() != backendv1.Outcome_OUTCOME_DENIED {
+		return err
+	}
+	for i := range item.outcomes {
+		if o := &item.outcomes[i]; o.Result() == verdict.Denied && (c.Backend == "" || c.Backend == o.Backend) {
+			return fmt.Errorf(`%w: %s denied it in the mode %s. To expect that, add "enforced: false" to the case`,
+				err, o.Backend, o.Mode)
 		}
 	}
 	return err

@@ -19,7 +19,7 @@ func (s *Suite) WriteText(w io.Writer) error {
 	line := lines(out)
 	for i, t := range s.trials {
 		if t.err == nil {
-			line("ok    ", s.name(i))
+			line("ok    ", s.name(i)+s.uncalled(i))
 			continue
 		}
 		line("FAIL  ", fmt.Sprintf("%s (%s:%d)", s.name(i), t.Document.File, t.Document.Line("")))
@@ -67,6 +67,14 @@ func (s *Suite) name(i int) string {
 	return cmp.Or(s.trials[i].Want.GetName(), s.trials[i].Document.Source)
 }
 
+// uncalled returns a remark for a case that a backend could have judged and none did, or else "".
+func (s *Suite) uncalled(i int) string {
+	if len(s.report.Items[i].GetCalls()) > 0 || len(s.trials[i].leftOut) == 0 {
+		return ""
+	}
+	return " (no backend was called; " + strings.Join(s.trials[i].leftOut, "; ") + ")"
+}
+
 // evidence returns the decision on a case, and how its object differs from the expected one, or
 // else from what was sent.
 func (s *Suite) evidence(i int) (string, error) {
@@ -77,6 +85,9 @@ func (s *Suite) evidence(i int) (string, error) {
 	}
 	var text strings.Builder
 	item.writeDecision(lines(&text), (*Item).callsAndRules)
+	for _, skipped := range t.leftOut {
+		lines(&text)("  ", skipped)
+	}
 	if item.withheld {
 		return text.String(), nil
 	}
