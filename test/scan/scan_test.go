@@ -54,6 +54,22 @@ func TestWhatIsNotJudgedIsNeverClean(t *testing.T) {
 	t.Run("a mutator is not needed", func(t *testing.T) {
 		want(t, f.scan(good+gone.Manifest("mutator", "roles: [Mutator]")), 0)
 	})
+	t.Run("a backend of other namespaces is not needed", func(t *testing.T) {
+		of := func(namespace string) string {
+			return good + gone.Manifest("bad",
+				"namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: "+namespace+"}}")
+		}
+		want(t, f.scan(of("other")), 0, "bad judged nothing")
+		want(t, f.scan(of("gaps")), 2, "bad: nothing listens")
+		want(t, f.scan(gone.Manifest("bad"), "--exempt-namespaces=gaps"), 0, "bad judged nothing")
+		want(t, f.scan(gone.Manifest("bad", "mode: Warn", "includeExempt: true"), "--exempt-namespaces=gaps"), 2,
+			"bad: nothing listens")
+	})
+	t.Run("a name does not resolve", func(t *testing.T) {
+		// Go asks no DNS server for a name with so long a label.
+		unnamed := strings.Replace(gone.Manifest("bad"), gone.Address, strings.Repeat("a", 64)+".invalid:9000", 1)
+		want(t, f.scan(unnamed), 2, "does not resolve", "kubectl port-forward", "--use bad=127.0.0.1:PORT")
+	})
 	t.Run("a report does not quote", func(t *testing.T) {
 		result := f.scan(scripted.Manifest("bad", patient, failing), "-o=policyreport")
 		want(t, result, 2, "result: error")

@@ -3,6 +3,7 @@ package scan
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/control/reconcile"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	"github.com/admitgate/admitgate/gateway/internal/serving/backend/netdiag"
 	"github.com/admitgate/admitgate/gateway/internal/serving/conditions"
 	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
@@ -110,20 +112,47 @@ func (s *survey) blockedBinding(state *reconcile.BindingState, problem error) *b
 }
 
 // enlist adds the backends that may play a role to the report, and returns those that can be called.
-// Each of the others is a gap.
+// Each of the others is a gap, unless it would judge nothing in the scanned namespace.
 func (s *survey) enlist(backends []*backend.Backend, role backendv1.Role) (callable []*backend.Backend) {
 	for _, b := range backends {
 		if !b.MayPlay(role) {
 			continue
 		}
 		s.addBackend(Backend{Name: b.Name(), Mode: b.Mode, Help: b.Help, Category: s.categoryOf(b)})
-		if b.Blocked {
-			s.addGap(Gap{Backend: b.Name(), Message: verdict.Line(b.Problem.Error(), maxMessage)})
-		} else {
+		if !b.Blocked {
 			callable = append(callable, b)
+		} else if !s.sparesNamespace(b) {
+			s.addGap(Gap{Backend: b.Name(), Message: verdict.Line(s.describeProblem(b), maxMessage)})
 		}
 	}
 	return callable
+}
+
+// sparesNamespace reports whether the scan is of one namespace, and a backend's spec certainly leaves that one out.
+func (s *survey) sparesNamespace(b *backend.Backend) bool {
+	state := s.snapshot.State(b.Name())
+	if s.Namespace == "" || state == nil || state.Desired.Invalid != nil {
+		return false
+	}
+	spec := &state.Desired.Spec
+	if s.exempts(s.Namespace) && !spec.IncludeExempt {
+		return true
+	}
+	if spec.NamespaceSelector == nil || len(s.namespaceLabels) == 0 {
+		return false
+	}
+	selector, err := metav1.LabelSelectorAsSelector(spec.NamespaceSelector)
+	return err == nil && !selector.Matches(s.namespaceLabels)
+}
+
+// describeProblem says why a backend cannot be called, and how to reach a server whose name only its cluster knows.
+// A published report gets no advice, and nor does a binding, which --use cannot name.
+func (s *survey) describeProblem(b *backend.Backend) string {
+	if !errors.Is(b.Problem, netdiag.ErrUnresolved) || !s.Quote || NamespaceOf(b.Name()) != "" {
+		return b.Problem.Error()
+	}
+	return fmt.Sprintf("%v. From outside the cluster, start kubectl port-forward and add --use %s=127.0.0.1:PORT",
+		b.Problem, b.Name())
 }
 
 // categoryLabel is the label of an AdmissionBackend that names the category of its results.

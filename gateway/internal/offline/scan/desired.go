@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/control/source"
 )
 
@@ -99,14 +100,37 @@ func FromFiles(
 
 // leftOut returns a note on those of a cluster's Backends that some candidates neither hold nor replace.
 func leftOut(ctx context.Context, cluster *source.Cluster, candidates *source.Desired) (notes []string) {
-	const consequence = "A mutator among them may repair what is denied here. scan --overlay keeps them."
 	stored, _, err := cluster.Live(ctx)
 	if err != nil && !apierrors.IsNotFound(err) {
-		return []string{"--backends left out the cluster's Backends, which could not be listed. " + consequence}
+		return []string{"--backends left out the cluster's Backends, which could not be listed. " + mayRepair + kept}
 	}
-	names := sets.List(namesOf(stored, backendName).Difference(namesOf(candidates.Backends, backendName)))
-	if len(names) == 0 {
+	replacing := namesOf(candidates.Backends, backendName)
+	return noteLeftOut(slices.DeleteFunc(stored, func(b *source.Backend) bool { return replacing.Has(b.Name) }))
+}
+
+// The sentences that follow the names of the backends that were left out.
+const (
+	mayRepair = "A mutator among them may repair what is denied here. "
+	kept      = "scan --overlay keeps them."
+)
+
+// noteLeftOut names some backends, and warns of their patches unless none is a mutator.
+func noteLeftOut(backends []*source.Backend) (notes []string) {
+	if len(backends) == 0 {
 		return nil
 	}
-	return []string{"--backends left out the cluster's " + strings.Join(names, ", ") + ". " + consequence}
+	note := "--backends left out the cluster's " + strings.Join(sets.List(namesOf(backends, backendName)), ", ") + ". "
+	if slices.ContainsFunc(backends, mayMutate) {
+		note += mayRepair
+	}
+	return []string{note + kept}
+}
+
+// mayMutate reports whether a stored backend is a mutator, or neither its spec nor a current status tells.
+func mayMutate(b *source.Backend) bool {
+	if len(b.Spec.Roles) > 0 {
+		return slices.Contains(b.Spec.Roles, apis.Mutator)
+	}
+	return b.Status.Roles == "" || b.Status.ObservedGeneration != b.Generation ||
+		strings.Contains(b.Status.Roles, string(apis.Mutator))
 }

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/rest"
@@ -64,6 +65,8 @@ type scanner struct {
 	cluster *reader
 	owners  *owners
 	objects int // only the goroutine that lists touches it
+	// namespaceLabels are those of Options.Namespace, or nil if they are not known.
+	namespaceLabels labels.Set
 }
 
 func newScanner(ctx context.Context, config *rest.Config, options Options) (*scanner, error) {
@@ -74,13 +77,17 @@ func newScanner(ctx context.Context, config *rest.Config, options Options) (*sca
 	if err := cluster.ReadVersion(ctx); err != nil {
 		return nil, err
 	}
+	var namespaceLabels labels.Set
 	if options.Namespace != "" {
 		// A mistyped namespace holds nothing, and would pass for clean.
-		if _, _, err := cluster.Namespace(ctx, options.Namespace); apierrors.IsNotFound(err) {
+		if namespaceLabels, _, err = cluster.Namespace(ctx, options.Namespace); apierrors.IsNotFound(err) {
 			return nil, err
 		}
 	}
-	return &scanner{Options: options, cluster: cluster, owners: newOwners(ctx, cluster, options.Namespace)}, nil
+	return &scanner{
+		Options: options, cluster: cluster, owners: newOwners(ctx, cluster, options.Namespace),
+		namespaceLabels: namespaceLabels,
+	}, nil
 }
 
 // run lists all that the surveys' judges cover.

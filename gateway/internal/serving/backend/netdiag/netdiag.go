@@ -14,6 +14,9 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 )
 
+// ErrUnresolved marks the explanation for a server whose name has no address.
+var ErrUnresolved = errors.New("does not resolve")
+
 // Connect opens a connection to a TCP address or a Unix socket, with TLS unless tlsConfig is nil.
 func Connect(ctx context.Context, address string, tlsConfig *tls.Config) (net.Conn, error) {
 	network := "tcp"
@@ -37,7 +40,7 @@ func Explain(address string, err error) error {
 		return fmt.Errorf("%s does not speak TLS", address)
 	}
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
-		return fmt.Errorf("the name %s does not resolve", lookup.Name)
+		return fmt.Errorf("the name %s %w", lookup.Name, ErrUnresolved)
 	}
 	operation, _ := errors.AsType[*net.OpError](err)
 	switch {
