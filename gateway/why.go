@@ -19,9 +19,12 @@ type WhyOptions struct {
 
 // Why prints the recent refusals, and the writes that failed open. Remarks go to notes.
 func Why(ctx context.Context, options WhyOptions, out, notes io.Writer) error {
+	write := map[string]func(*why.Answer, io.Writer) error{
+		"text": (*why.Answer).WriteText, "json": (*why.Answer).WriteJSON, "yaml": (*why.Answer).WriteYAML,
+	}[options.Output]
 	switch {
-	case options.Output != "text" && options.Output != "json":
-		return fmt.Errorf("--output must be text or json, not %q", options.Output)
+	case write == nil:
+		return fmt.Errorf("--output must be text, json or yaml, not %q", options.Output)
 	case options.Since < 0:
 		return errors.New("--since must not be negative")
 	case options.GatewayNamespace == "":
@@ -43,11 +46,7 @@ func Why(ctx context.Context, options WhyOptions, out, notes io.Writer) error {
 	if err != nil {
 		return err
 	}
-	write := answer.WriteText
-	if options.Output == "json" {
-		write = answer.WriteJSON
-	}
-	if err := write(out); err != nil {
+	if err := write(answer, out); err != nil {
 		return err
 	}
 	_, err = io.WriteString(notes, answer.Notes())

@@ -15,7 +15,8 @@ func whyCommand() *cobra.Command {
 		Short: "Show which writes were refused or failed open, and why",
 		Long: `Show which writes were refused or failed open, and why. The command reads the
 gateway's Events with your own rights. If you may create exceptions, it also
-prints the one that would waive the latest denial.`,
+prints the one that would waive the latest denial. With -o yaml it prints only
+that.`,
 		Example: `  # Why does this Deployment have no Pods?
   admitgate why -n shop deployment/web
 
@@ -40,7 +41,7 @@ prints the one that would waive the latest denial.`,
 		"Show only the writes that were admitted although a call failed.")
 	flags.StringVar(&options.GatewayNamespace, "gateway-namespace", "admitgate",
 		"Look for the Events of cluster-scoped objects in this `NAMESPACE`, which is the gateway's.")
-	outputFlag(command, &options.Output, "text", "json")
+	outputFlag(command, &options.Output, "text", "json", "yaml")
 	kubeconfigFlags(command, &options.Kubeconfig)
 	return command
 }

@@ -89,6 +89,7 @@ func TestWhyTellsATeamOfItsOwnRefusalsAfterTheReplicasAreReplaced(t *testing.T) 
 		"no-tmp", "tmp-cart is  [2Jtemporary", "Help for names: https://wiki.example.com/names")
 	wantNone(t, text+r.awaitWhy(t, "--as why-shop -n why-shop -o json", `"no-tmp"`),
 		"\x1b", "vault", "why-bank", "dry-run", "AdmissionException")
+	harness.WantText(t, r.why(t, "--as=why-shop", "-n=why-shop").Stderr, "ask someone who may create exceptions")
 	harness.WantText(t, shop.kubectl("events").OK(t), "Warning", "AdmissionDenied", "ConfigMap/tmp-cart", "(no-tmp)")
 	for _, args := range []string{"-n why-bank", "-A", "namespace/why-bank"} {
 		result := r.why(t, strings.Fields("--as why-shop "+args)...)
@@ -102,8 +103,13 @@ func TestWhyTellsATeamOfItsOwnRefusalsAfterTheReplicasAreReplaced(t *testing.T) 
 	}
 
 	// An administrator gets the exception, and it admits that object alone.
-	text = r.awaitWhy(t, "-n why-shop", "kind: AdmissionException", "- no-tmp")
-	r.KubectlWith(t, text[strings.Index(text, "\n#"):], "apply").OK(t)
+	r.awaitWhy(t, "-n why-shop", "kind: AdmissionException", "- no-tmp")
+	r.KubectlWith(t, r.why(t, "-n=why-shop", "-o=yaml").OK(t), "apply").OK(t)
+	for _, output := range []string{"text", "json", "yaml"} {
+		again := r.why(t, "-n=why-shop", "-o", output)
+		wantNone(t, again.OK(t), "AdmissionException")
+		harness.WantText(t, again.Stderr, "The exception names-", "exists already")
+	}
 	harness.Eventually(t, func() error { return shop.create("configmaps", named("tmp-cart")) })
 	shop.wantDenied("tmp-other", "temporary")
 	bank.wantDenied("tmp-cart", "temporary")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/control/kube"
+	"github.com/admitgate/admitgate/gateway/internal/control/source"
 	"github.com/admitgate/admitgate/gateway/internal/observe/events"
 )
 
@@ -20,6 +21,28 @@ const exceptionLasts = 24 * time.Hour
 
 // Exception is an AdmissionException that is yet to be created.
 type Exception = apis.AdmissionException
+
+// suggestExceptions gives each item its exception, if the caller may create one.
+func (a *Answer) suggestExceptions(ctx context.Context, client *kube.Client) {
+	if !slices.ContainsFunc(a.Items, func(item Item) bool { return exceptionFor(&item.Record, a.now) != nil }) {
+		return
+	}
+	if !mayCreateExceptions(ctx, client) {
+		a.lacksRight = true
+		return
+	}
+	// Whoever may not list the exceptions gets every suggestion.
+	stored, _ := source.ReadOnce(client, "").Exceptions.Live(ctx, "")
+	for i := range a.Items {
+		item := &a.Items[i]
+		e := exceptionFor(&item.Record, a.now)
+		if e != nil && slices.ContainsFunc(stored, func(other *source.Exception) bool { return other.Name == e.Name }) {
+			item.ExistingException = e.Name
+		} else {
+			item.Exception = e
+		}
+	}
+}
 
 // mayCreateExceptions asks the apiserver about the caller. If that fails, the refusals are shown all the same.
 func mayCreateExceptions(ctx context.Context, client *kube.Client) bool {

@@ -38,6 +38,16 @@ func (a *Answer) WriteText(out io.Writer) error {
 	return err
 }
 
+// WriteYAML prints only the exceptions of WriteText, for kubectl.
+func (a *Answer) WriteYAML(out io.Writer) error {
+	var text bytes.Buffer
+	if err := a.writeExceptions(&text); err != nil {
+		return err
+	}
+	_, err := out.Write(bytes.TrimPrefix(text.Bytes(), []byte("\n")))
+	return err
+}
+
 // Notes returns lines that say what the answer may lack.
 func (a *Answer) Notes() string {
 	var notes string
@@ -46,6 +56,15 @@ func (a *Answer) Notes() string {
 		notes = a.whyEmpty()
 	case a.query.FailedOpen:
 		notes = "Events are limited in rate, and tenants can delete them. The decision log has the full list.\n"
+	}
+	if a.lacksRight {
+		notes += "If you cannot change the object, ask someone who may create exceptions to run this command.\n"
+	}
+	for _, item := range a.latestDenials() {
+		if item.ExistingException != "" {
+			notes += fmt.Sprintf("The exception %s exists already. If the write is still denied, see whether it has "+
+				"expired.\n", item.ExistingException)
+		}
 	}
 	if a.misplacedIn != "" {
 		notes += fmt.Sprintf("Ignored Events in namespace %s that are about other places. "+
@@ -128,7 +147,8 @@ func (a *Answer) writeHelp(out io.Writer) {
 
 // writeExceptions prints YAML documents, with all else in comments.
 func (a *Answer) writeExceptions(out io.Writer) error {
-	for i, item := range a.latestDenials() {
+	suggested := slices.DeleteFunc(a.latestDenials(), func(item Item) bool { return item.Exception == nil })
+	for i, item := range suggested {
 		if i == 0 {
 			fmt.Fprintf(out, "\n# The YAML below would waive the latest denial of %s for a day.\n"+
 				"# Read it first: whoever may create Events in a namespace can make up a denial there.\n",
@@ -147,11 +167,12 @@ func (a *Answer) writeExceptions(out io.Writer) error {
 	return nil
 }
 
-// latestDenials returns the items with an exception that belong to the latest write which has one.
+// latestDenials returns the items with an exception that belong to the latest write which has one. An exception that
+// exists already counts too, or each run of the command would offer to waive an older write.
 func (a *Answer) latestDenials() (denials []Item) {
 	var latest *events.Record
 	for _, item := range slices.Backward(a.Items) {
-		if item.Exception == nil {
+		if item.Exception == nil && item.ExistingException == "" {
 			continue
 		}
 		latest = cmp.Or(latest, &item.Record)

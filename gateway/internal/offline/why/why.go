@@ -39,6 +39,8 @@ type Item struct {
 	// MayHaveBeenRefused is how many of the calls that failed open can belong to a write that another review refused.
 	MayHaveBeenRefused int32      `json:"mayHaveBeenRefused,omitempty"`
 	Exception          *Exception `json:"exception,omitempty"`
+	// ExistingException is set in place of Exception if the cluster already has one with that name.
+	ExistingException string `json:"existingException,omitempty"`
 }
 
 // Answer is what a query has found.
@@ -51,6 +53,8 @@ type Answer struct {
 	now           time.Time
 	// misplacedIn is a namespace with an Event that was ignored, as it is about another one.
 	misplacedIn string
+	// lacksRight is set if an exception would waive a denial, but the caller may not create one.
+	lacksRight bool
 }
 
 // Ask answers a query from a cluster's Events.
@@ -72,12 +76,7 @@ func Ask(ctx context.Context, client *kube.Client, query Query) (*Answer, error)
 	slices.SortStableFunc(answer.Items, func(a, b Item) int {
 		return cmp.Or(a.Last.Compare(b.Last), cmp.Compare(a.Backend, b.Backend))
 	})
-	isDenial := func(item Item) bool { return item.Result == events.Denied }
-	if slices.ContainsFunc(answer.Items, isDenial) && mayCreateExceptions(ctx, client) {
-		for i := range answer.Items {
-			answer.Items[i].Exception = exceptionFor(&answer.Items[i].Record, answer.now)
-		}
-	}
+	answer.suggestExceptions(ctx, client)
 	return answer, nil
 }
 

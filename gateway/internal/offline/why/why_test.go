@@ -123,3 +123,22 @@ func TestTheSuggestedException(t *testing.T) {
 		}
 	}
 }
+
+func TestAnExistingExceptionDoesNotBringUpAnOlderDenial(t *testing.T) {
+	older := events.Record{Result: events.Denied, Backend: "judge"}
+	older.Resource, older.Namespace, older.Name = "configmaps", "shop", "older"
+	latest := older
+	latest.Name = "latest"
+	answer := &Answer{Items: []Item{{Record: older, Exception: exceptionFor(&older, time.Now())}}}
+	var text strings.Builder
+	harness.Check(t, answer.WriteYAML(&text))
+	harness.WantText(t, text.String(), "- older")
+
+	text.Reset()
+	answer.Items = append(answer.Items, Item{Record: latest, ExistingException: "judge-1"})
+	harness.Check(t, answer.WriteYAML(&text))
+	harness.WantText(t, answer.Notes(), "The exception judge-1 exists already")
+	if text.Len() > 0 {
+		t.Errorf("got\n%s", &text)
+	}
+}
