@@ -90,6 +90,9 @@ func describe(b *backend.Backend) *gatewayv1.Backend {
 	default:
 		out.Address = b.Endpoint.Webhook.Target().String()
 	}
+	if b.Kind != backend.Shadow {
+		out.FailurePolicyInEnforce = redact.FailurePolicy(verdict.Policy{FailsClosed: b.FailsClosedInEnforce})
+	}
 	if b.Problem != nil {
 		out.Problem = line(b.Problem)
 	}

@@ -21,12 +21,20 @@ func (t table) backends(backends []*gatewayv1.Backend) {
 			}
 		}
 		rules := ruleLines(b.GetRules())
-		t.row(b.GetName(), fmt.Sprint(b.GetReady()), b.GetMode(), b.GetFailurePolicy(),
+		t.row(b.GetName(), fmt.Sprint(b.GetReady()), b.GetMode(), onFailure(b),
 			strings.Join(b.GetRoles(), ","), rules[0], problem)
 		for _, more := range slices.Concat(rules[1:], viewLines(b), purposeLines(b)) {
 			_, _ = fmt.Fprintf(t.out, "\t\t\t\t\t%s\t\n", verdict.Line(more, maxCell))
 		}
 	}
+}
+
+// onFailure returns the failure policy in force, and the one in Enforce mode if that differs.
+func onFailure(b *gatewayv1.Backend) string {
+	if enforced := b.GetFailurePolicyInEnforce(); enforced != "" && enforced != b.GetFailurePolicy() {
+		return fmt.Sprintf("%s (%s in Enforce)", b.GetFailurePolicy(), enforced)
+	}
+	return b.GetFailurePolicy()
 }
 
 // viewLines says what a backend sees, unless that is the whole object, and whom it runs with.

@@ -46,6 +46,9 @@ type Backend struct {
 	Namespace, ShadowOf string
 
 	verdict.Policy
+	// FailsClosedInEnforce is what FailsClosed would be in Enforce mode.
+	FailsClosedInEnforce bool
+
 	Timeout time.Duration
 	Order   int32
 	// PodTemplates is the strongest mode in which it judges the Pod template of a workload, or "" if it does not.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	registrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
@@ -35,7 +36,9 @@ func New(config *apis.AdmissionBackend, description *backendv1.DescribeResponse,
 		Revision: revisionOf(config),
 		ShadowOf: spec.ShadowOf,
 
-		Policy:         policy,
+		Policy:               policy,
+		FailsClosedInEnforce: spec.FailurePolicy != registrationv1.Ignore,
+
 		Timeout:        spec.CallTimeout(),
 		Order:          spec.Order,
 		PodTemplates:   templateModes[spec.PodTemplates],

@@ -513,9 +513,11 @@ type Backend struct {
 	// The metadata.generation that is in force; 0 for a Backend from a file.
 	Generation int64 `protobuf:"varint,21,opt,name=generation,proto3" json:"generation,omitempty"`
 	// Its recent requests, if it has had any. Those of an offer are the calls of its bindings.
-	Recent        *Traffic `protobuf:"bytes,22,opt,name=recent,proto3" json:"recent,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Recent *Traffic `protobuf:"bytes,22,opt,name=recent,proto3" json:"recent,omitempty"`
+	// The policy that it has in Enforce mode, whatever its mode is: "Fail" or "Ignore". Empty for a shadow.
+	FailurePolicyInEnforce string `protobuf:"bytes,23,opt,name=failure_policy_in_enforce,json=failurePolicyInEnforce,proto3" json:"failure_policy_in_enforce,omitempty"`
+	unknownFields          protoimpl.UnknownFields
+	sizeCache              protoimpl.SizeCache
 }
 
 func (x *Backend) Reset() {
@@ -700,6 +702,13 @@ func (x *Backend) GetRecent() *Traffic {
 		return x.Recent
 	}
 	return nil
+}
+
+func (x *Backend) GetFailurePolicyInEnforce() string {
+	if x != nil {
+		return x.FailurePolicyInEnforce
+	}
+	return ""
 }
 
 // Agreement counts a shadow's calls by how they compare with those of the Backend that it shadows.
@@ -2127,7 +2136,7 @@ const file_admitgate_gateway_v1_gateway_proto_rawDesc = "" +
 	"\aReplica\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12@\n" +
 	"\x05state\x18\x02 \x01(\v2*.admitgate.gateway.v1.ListBackendsResponseR\x05state\x12\x14\n" +
-	"\x05error\x18\x03 \x01(\tR\x05error\"\xf9\x05\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\"\xb4\x06\n" +
 	"\aBackend\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x12\n" +
@@ -2154,7 +2163,8 @@ const file_admitgate_gateway_v1_gateway_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x15 \x01(\x03R\n" +
 	"generation\x125\n" +
-	"\x06recent\x18\x16 \x01(\v2\x1d.admitgate.gateway.v1.TrafficR\x06recent\"q\n" +
+	"\x06recent\x18\x16 \x01(\v2\x1d.admitgate.gateway.v1.TrafficR\x06recent\x129\n" +
+	"\x19failure_policy_in_enforce\x18\x17 \x01(\tR\x16failurePolicyInEnforce\"q\n" +
 	"\tAgreement\x12\x16\n" +
 	"\x06agreed\x18\x01 \x01(\x04R\x06agreed\x12\x1a\n" +
 	"\bdiffered\x18\x02 \x01(\x04R\bdiffered\x12\x16\n" +
