@@ -27,6 +27,9 @@ func TestEachProjectIsWholeAndNamedAfterItsFolder(t *testing.T) {
 			if err != nil || strings.Contains(string(content), placeholder) || strings.HasSuffix(path, ".tmpl") {
 				t.Errorf("%s is still a template, or cannot be read: %v", path, err)
 			}
+			if filepath.Base(path) == "README.md" && !strings.Contains(string(content), "\nadmitgate test ") {
+				t.Errorf("%s lacks the step admitgate test", path)
+			}
 			if filepath.Base(path) == "backend.yaml" && !strings.Contains(string(content), `name: "image-policy"`) {
 				t.Errorf("%s has the wrong name:\n%s", path, content)
 			}
@@ -47,6 +50,7 @@ func TestAProjectIsPinnedToTheProgramsVersion(t *testing.T) {
 		{Origin{Release: "1.2.3-alpha.4"}, "python", "requirements.txt", "admitgate-1.2.3a4-"},
 		{Origin{Release: "1.2.3-beta.4"}, "python", "requirements.txt", "admitgate-1.2.3b4-"},
 		{Origin{Release: "1.2.3-rc.4"}, "python", "requirements.txt", "admitgate-1.2.3rc4-"},
+		{release, "python", "README.md", "is the folder of admitgate's release 1.2.3.\n"},
 		{release, "go", "README.md", "```sh\ngo mod tidy\n"},
 		{Origin{}, "go", "README.md", "```sh\ngo get github.com/admitgate/admitgate@latest\ngo mod tidy\n"},
 		{Origin{}, "python", "README.md", `cp "$ADMITGATE"/bin/admitgate-0.1.0-py3-none-any.whl .`},

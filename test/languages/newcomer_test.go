@@ -84,7 +84,8 @@ func TestANewProjectPassesTheContractByItsREADME(t *testing.T) {
 
 		// Only the port differs from the README, and the patience with a busy machine.
 		const documented = "127.0.0.1:9000"
-		serve, check := steps[len(steps)-1], blocks[1]
+		serve := steps[len(steps)-1]
+		check, test, _ := strings.Cut(blocks[1], "\n")
 		harness.WantText(t, serve, documented)
 		harness.WantText(t, check, documented)
 		harness.WantText(t, read(t, harness.Path(t, "docs/deploying-a-server.md")), check)
@@ -92,6 +93,9 @@ func TestANewProjectPassesTheContractByItsREADME(t *testing.T) {
 		address := server.WaitLog(t, "listening").Text("address")
 		check = strings.Replace(check, documented, address+" --timeout=60s", 1)
 		want(t, shell(dir, check, env...).Run(t), 0, " 0 failed")
+		backend := strings.Replace(read(t, dir+"/backend.yaml"), documented, address, 1) + "  timeout: 30s\n"
+		harness.WriteFile(t, dir+"/backend.yaml", backend)
+		want(t, shell(dir, test, env...).Run(t), 0, "Passed 3 of 3 cases.")
 	})
 }
 

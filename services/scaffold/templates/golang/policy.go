@@ -29,8 +29,8 @@ func setup(p params) ([]sdk.Handler, error) {
 	}
 	return []sdk.Handler{
 		sdk.Defaulter(sdk.Resource("", "v1", "pods"), addTeam),
-		// kubectl debug adds its container through the subresource.
-		sdk.Validator(sdk.Resource("", "v1", "pods", "pods/ephemeralcontainers"), p.checkImages),
+		// The gateway also shows this validator the Pod when kubectl debug adds a container.
+		sdk.Validator(sdk.Resource("", "v1", "pods"), p.checkImages),
 	}, nil
 }
 

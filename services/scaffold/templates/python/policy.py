@@ -27,8 +27,8 @@ def setup(params: Params) -> list[Handler]:
     ]
     return [
         admitgate.mutator(Match("", "v1", "pods", examples=examples), add_team),
-        # kubectl debug adds its container through the subresource.
-        admitgate.validator(Match("", "v1", "pods", "pods/ephemeralcontainers"), partial(check_images, params)),
+        # The gateway also shows this validator the Pod when kubectl debug adds a container.
+        admitgate.validator(Match("", "v1", "pods"), partial(check_images, params)),
     ]
 
 

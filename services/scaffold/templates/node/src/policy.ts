@@ -16,10 +16,8 @@ export function setup({ registry }: typeof defaults): Handler[] {
   ];
   return [
     mutator({ version: "v1", resources: ["pods"], examples }, addTeam),
-    // kubectl debug adds its container through the subresource.
-    validator({ version: "v1", resources: ["pods", "pods/ephemeralcontainers"] }, (request, pod) =>
-      checkImages(registry, request, pod),
-    ),
+    // The gateway also shows this validator the Pod when kubectl debug adds a container.
+    validator({ version: "v1", resources: ["pods"] }, (request, pod) => checkImages(registry, request, pod)),
   ];
 }
 
