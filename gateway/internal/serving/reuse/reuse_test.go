@@ -6,9 +6,8 @@ import (
 	"testing"
 	"time"
 
-	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
-
 	"github.com/admitgate/admitgate/internal/harness"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
 var allow = &backendv1.Verdict{Result: &backendv1.Verdict_Allow{Allow: &backendv1.Allow{}}}
