@@ -17,7 +17,8 @@ import (
 //
 // Once every handler has declared its reads, the gateway sends a view: those parts,
 // and apiVersion, kind, name, generateName, namespace, uid and deletionTimestamp.
-// A field that is not declared then looks absent. The contract tests catch that.
+// A field that is not declared can then look absent. The contract tests catch that.
+// A [Request.Anonymous] request has the name and the uid only if they are declared.
 func (m Match) Reads(pointers ...string) Match {
 	m.reads = slices.Concat(m.reads, pointers)
 	return m

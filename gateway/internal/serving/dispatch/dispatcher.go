@@ -10,6 +10,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/serving/call"
 	"github.com/admitgate/admitgate/gateway/internal/serving/capacity"
 	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
+	"github.com/admitgate/admitgate/internal/reads"
 	"github.com/admitgate/admitgate/internal/review"
 )
 
@@ -80,22 +81,24 @@ func newPipeline(table *routing.Table, options Options, previous *pipeline) *pip
 		before = previous.quotas
 	}
 	quotas := newQuotas(table.Called(), before)
-	p := buildStacks(table, options, quotas)
+	p := buildStacks(table, options, quotas, mergeViews(table.Called()))
 	p.replaced = make(chan struct{})
 	p.simulation = sync.OnceValue(func() *pipeline {
 		options.Background = Inline{}
-		return buildStacks(table, options, quotas)
+		// Each validator gets its own view. A merged one would hide from a test a read that it forgot to declare.
+		return buildStacks(table, options, quotas, nil)
 	})
 	return p
 }
 
-func buildStacks(table *routing.Table, options Options, quotas *quotas) *pipeline {
+func buildStacks(
+	table *routing.Table, options Options, quotas *quotas, mergedViews map[*backend.Backend]*reads.Set,
+) *pipeline {
 	p := &pipeline{table: table, options: options, quotas: quotas, stacks: map[*backend.Backend]stack{}}
 	p.downServers = findDownServers(table.Called(), options.ClusterDomain)
-	views := mergeViews(table.Called())
 	for _, b := range table.Called() {
 		if b.MayPlay(routing.Validate) {
-			p.stacks[b] = p.newStack(b.WithMergedView(views[b]))
+			p.stacks[b] = p.newStack(b.WithMergedView(mergedViews[b]))
 		}
 	}
 	return p

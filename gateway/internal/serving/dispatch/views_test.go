@@ -122,3 +122,14 @@ func TestAReplyIsConfirmedByTheBackendsOwnReads(t *testing.T) {
 		t.Errorf("the outcome is %+v", o)
 	}
 }
+
+// A neighbour's reads would hide one that a validator has forgotten to declare, until a large object parts them.
+func TestASimulationMergesNoViews(t *testing.T) {
+	a, b := newViewer("/spec/dnsPolicy"), newViewer("/spec/priority")
+	d := newReusing(dispatch.Options{}, a.backend("a", ""), b.backend("b", ""))
+	if _, err := d.SimulateValidation(t.Context(), replica(t, 0), budget); err != nil {
+		t.Fatal(err)
+	}
+	a.expectOwnView(t)
+	b.expectOwnView(t)
+}

@@ -65,7 +65,7 @@ type storedFaults struct {
 	Baseline
 	// before and after are whole, with nothing blanked: a backend must not take two Secrets for the same.
 	before, after *jsondoc.Value
-	// view is all that the backend saw in either call.
+	// view is all that the backend read in either call.
 	view *reads.Set
 	// denial is the verdict on the write, and stored that on the stored object.
 	denial, stored *backendv1.Verdict

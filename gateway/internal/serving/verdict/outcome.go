@@ -56,8 +56,8 @@ type Outcome struct {
 	// SawSecrets is set if the backend was given secret values. What it wrote
 	// may then repeat them, and is for the requester alone.
 	SawSecrets bool
-	// View is what the backend saw of the object. ViewMissed is set if that is the
-	// whole object because it did not confirm a narrower one.
+	// View is the backend's own reads, though it may have been sent a merged view. ViewMissed is set if View is the
+	// whole object because the backend did not confirm a narrower one.
 	View       *reads.Set
 	ViewMissed bool
 	// Reused is set if no call was made, because the answer to an equal one was at hand.

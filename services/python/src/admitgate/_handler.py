@@ -67,7 +67,7 @@ class Match:
         include: any of "Namespace", "Parent", "ManagedFields", "SecretData" and "Cluster". The AdmissionBackend must
             grant the last two.
         reads: all that the handler looks at or writes, as JSON Pointers with * for any one segment. Once every
-            handler declares them, the gateway sends only those parts, and any other field looks absent.
+            handler declares them, the gateway sends only those parts, and any other field can look absent.
         examples: requests that `admitgate contract` runs.
         undeclared: also matches the requests that no rule covers, which otherwise fail.
         """
