@@ -31,11 +31,17 @@ func (p *pipeline) failClosedIfHurried(result *Result, backends []*backend.Backe
 		return
 	}
 	for i := range result.Outcomes {
-		if o := &result.Outcomes[i]; failedOpenForTime(*o) && o.Took < timeouts[o.Backend] {
+		if o := &result.Outcomes[i]; failedOpenForTime(*o) && wasCutShort(o.Took, timeouts[o.Backend]) {
 			o.FailsClosed = true
 			o.Failure.Reason += "; it does not fail open, as the request's timeout was too short for it"
 		}
 	}
+}
+
+// wasCutShort reports whether a call had clearly less than its timeout. One that had all of it can still end a moment
+// early: it may share another call's timer, and its server may report the deadline first.
+func wasCutShort(took, timeout time.Duration) bool {
+	return took < timeout-timeout/100-time.Millisecond
 }
 
 // failedOpenForTime leaves out a failure that an own Pod passes: that backend is down, however long a call waits.

@@ -1,6 +1,7 @@
 package dispatch_test
 
 import (
+	"context"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -14,12 +15,20 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	"github.com/admitgate/admitgate/internal/harness"
+	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
 func TestOnlyACallThatTheRequesterCutShortFailsClosed(t *testing.T) {
 	hung := func(name, timeout string) *backend.Backend {
 		return fake.New(name, "failurePolicy: Ignore, timeout: "+timeout, fake.Hanging)
 	}
+	// A call that shares another's timer ends a moment early.
+	early := fake.New("a", "failurePolicy: Ignore, timeout: 1s",
+		func(ctx context.Context, request *backendv1.Request) (backend.Reply, *verdict.Failure) {
+			ctx, cancel := context.WithTimeout(ctx, 999*time.Millisecond)
+			defer cancel()
+			return fake.Hanging(ctx, request)
+		})
 	type all = []*backend.Backend
 	patient := fake.New("b", "timeout: 5s", allow)
 	unselected := fake.New("b", "timeout: 5s, objectSelector: {matchLabels: {absent: here}}", allow)
@@ -38,6 +47,7 @@ func TestOnlyACallThatTheRequesterCutShortFailsClosed(t *testing.T) {
 		"with all that there can be":  {validate, all{hung("a", "30s")}, 9, true},
 		"in Warn mode":                {validate, all{hung("a", "5s, mode: Warn")}, 2, true},
 		"beside a patient validator":  {validate, all{hung("a", "1s"), patient}, 2, true},
+		"a moment before its timeout": {validate, all{early, patient}, 2, true},
 		"a mutator cut short":         {mutate, all{hung("a", "2s"), patient}, 3, false},
 		"by one that is not selected": {mutate, all{hung("a", "2s"), unselected}, 3, false},
 		"mutators with their time":    {mutate, all{hung("a", "2s"), hung("b", "2s")}, 5, true},
