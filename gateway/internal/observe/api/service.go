@@ -92,7 +92,7 @@ func (s *service) Explain(ctx context.Context, in *gatewayv1.ExplainRequest) (*g
 		user.Groups = []string{check.DefaultGroup}
 	}
 	simulation := review.Simulation{User: user, Namespace: cmp.Or(in.GetNamespace(), check.DefaultNamespace)}
-	deciding := slices.DeleteFunc(slices.Clone(state.Backends), func(b *backend.Backend) bool {
+	deciding := slices.DeleteFunc(slices.Concat(state.Backends, state.Bindings), func(b *backend.Backend) bool {
 		return b.Kind == backend.Offer
 	})
 	report, err := check.RunLive(ctx, s.Dispatcher, s.Objects, deciding, documents,

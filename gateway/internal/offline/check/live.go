@@ -21,9 +21,13 @@ func RunLive(
 	in := newInput(options)
 	in.stored = &cluster.Memo{Reader: stored}
 	namespaces := NamespacesOf(documents, options.Simulation.Namespace)
+	// A cluster can have thousands of bindings, whose conditions must not be compiled for nothing.
+	isLeftOut := func(b *backend.Backend) bool {
+		return b.Kind == backend.Shadow || b.Kind == backend.Binding && !slices.Contains(namespaces, b.Namespace)
+	}
+	backends = slices.DeleteFunc(slices.Clone(backends), isLeftOut)
 	in.setGateway(gateway{backends, dispatcher.Variant(func(b *backend.Backend) *backend.Backend {
-		// A cluster can have thousands of bindings, whose conditions must not be compiled for nothing.
-		if b.Kind == backend.Shadow || b.Kind == backend.Binding && !slices.Contains(namespaces, b.Namespace) {
+		if isLeftOut(b) {
 			return nil
 		}
 		attached, notes, err := conditions.Attach(b, true)
