@@ -12,8 +12,8 @@ const (
 )
 
 // scanner checks JSON and notes its outline in one pass, so that opening a path
-// does not scan the same bytes again at every level. A library's check and a
-// second pass for the outline were a sixth of the gateway's time for a review.
+// does not scan the same bytes again at every level. Checking with a library and
+// outlining in a second pass would take a sixth of the gateway's time for a review.
 type scanner struct {
 	data    []byte
 	i       int // the next byte; at the fault when a method returns false

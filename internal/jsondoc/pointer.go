@@ -56,3 +56,8 @@ func (p Pointer) Child(segment string) Pointer {
 func (p Pointer) Within(ancestor Pointer) bool {
 	return len(p) >= len(ancestor) && slices.Equal(p[:len(ancestor)], ancestor)
 }
+
+// Overlaps reports whether one of the two pointers is at or below the other.
+func (p Pointer) Overlaps(other Pointer) bool {
+	return p.Within(other) || other.Within(p)
+}

@@ -64,7 +64,7 @@ func Judge(
 	}
 	for _, withheld := range r.Withheld(include) {
 		for i, o := range patch {
-			if overlap(o.Path, withheld) || o.HasFrom() && overlap(o.From, withheld) {
+			if o.Path.Overlaps(withheld) || o.HasFrom() && o.From.Overlaps(withheld) {
 				return nil, fmt.Errorf("%w: operation %d is at, below or above %s", ErrWithheld, i, withheld)
 			}
 		}
@@ -152,10 +152,6 @@ func CheckPatchSize(patch []byte) error {
 		return ErrLargePatch
 	}
 	return nil
-}
-
-func overlap(a, b jsondoc.Pointer) bool {
-	return a.Within(b) || b.Within(a)
 }
 
 // CheckDescription checks a reply to Describe. A role or an include from a

@@ -86,7 +86,7 @@ func (s *Simulation) Review(document *jsondoc.Value) (*Review, error) {
 		Operation: backendv1.Operation_OPERATION_CREATE,
 		UserInfo:  s.User,
 		DryRun:    true,
-		Options:   []byte(`{"kind":"CreateOptions","apiVersion":"meta.k8s.io/v1","dryRun":["All"]}`),
+		Options:   DryRunOptions(backendv1.Operation_OPERATION_CREATE),
 	}
 	request.RequestKind = request.GetKind()
 	request.RequestResource = request.GetResource()
@@ -115,12 +115,21 @@ func (r *Review) SetObjects(object, old *jsondoc.Value) {
 	r.Object = object
 	r.OldObject = old
 	r.Request.Operation = backendv1.Operation_OPERATION_UPDATE
-	options := "UpdateOptions"
 	if object == nil {
 		r.Request.Operation = backendv1.Operation_OPERATION_DELETE
-		options = "DeleteOptions"
 	}
-	r.Request.Options = fmt.Appendf(nil, `{"kind":%q,"apiVersion":"meta.k8s.io/v1","dryRun":["All"]}`, options)
+	r.Request.Options = DryRunOptions(r.Request.GetOperation())
+}
+
+var optionsKinds = map[backendv1.Operation]string{
+	backendv1.Operation_OPERATION_CREATE: "CreateOptions",
+	backendv1.Operation_OPERATION_UPDATE: "UpdateOptions",
+	backendv1.Operation_OPERATION_DELETE: "DeleteOptions",
+}
+
+// DryRunOptions returns the options of a creation, an update or a deletion that is a dry run.
+func DryRunOptions(operation backendv1.Operation) []byte {
+	return []byte(`{"kind":"` + optionsKinds[operation] + `","apiVersion":"meta.k8s.io/v1","dryRun":["All"]}`)
 }
 
 func mergeStringData(secret *jsondoc.Value) (*jsondoc.Value, error) {

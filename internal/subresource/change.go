@@ -13,11 +13,6 @@ import (
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
-var dryRunOptions = map[backendv1.Operation]string{
-	backendv1.Operation_OPERATION_CREATE: `{"kind":"CreateOptions","apiVersion":"meta.k8s.io/v1","dryRun":["All"]}`,
-	backendv1.Operation_OPERATION_UPDATE: `{"kind":"UpdateOptions","apiVersion":"meta.k8s.io/v1","dryRun":["All"]}`,
-}
-
 // Changed returns the parts of the parent that a review of this kind changes, and whether there are any.
 func (k *Kind) Changed(r *review.Review) (*reads.Set, bool) {
 	if k.IsScale() {
@@ -55,7 +50,7 @@ func (k *Kind) ParentRequest(written *backendv1.Request, operation backendv1.Ope
 	request.SubResource = ""
 	request.RequestSubResource = cmp.Or(written.GetRequestSubResource(), k.name)
 	request.Operation = operation
-	request.Options = []byte(dryRunOptions[operation])
+	request.Options = review.DryRunOptions(operation)
 	request.DryRun = true
 	return request
 }

@@ -85,7 +85,7 @@ func (p pod) adding(base probe, list containerList, container *jsondoc.Value) pr
 			r.Object = object
 			return
 		}
-		setObjects(r, object, r.Object)
+		r.SetObjects(object, r.Object)
 		r.Request.SubResource = "ephemeralcontainers"
 		r.Request.RequestSubResource = r.Request.SubResource
 	})

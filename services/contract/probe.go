@@ -3,7 +3,6 @@ package contract
 import (
 	"bytes"
 	_ "embed"
-	"fmt"
 
 	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
@@ -94,9 +93,9 @@ func (p probe) shapes() []probe {
 		With(metadata("resourceVersion"), jsondoc.NewString("7"))
 	return append(shapes,
 		p.vary("with generateName and no name", withoutName),
-		p.vary("stored and unchanged", func(r *review.Review) { setObjects(r, stored, stored) }),
-		p.vary("stored", func(r *review.Review) { setObjects(r, nil, stored) }),
-		p.vary("with no old object", func(r *review.Review) { setObjects(r, nil, nil) }),
+		p.vary("stored and unchanged", func(r *review.Review) { r.SetObjects(stored, stored) }),
+		p.vary("stored", func(r *review.Review) { r.SetObjects(nil, stored) }),
+		p.vary("with no old object", func(r *review.Review) { r.SetObjects(nil, nil) }),
 	)
 }
 
@@ -108,20 +107,6 @@ func withoutName(r *review.Review) {
 	r.Object = r.Object.With(metadata("name"), nil).
 		With(metadata("generateName"), jsondoc.NewString(r.Request.GetName()+"-"))
 	r.Request.Name = ""
-}
-
-// setObjects turns a creation into an update, or into a deletion if object is nil.
-func setObjects(r *review.Review, object, old *jsondoc.Value) {
-	operation := backendv1.Operation_OPERATION_UPDATE
-	options := "UpdateOptions"
-	if object == nil {
-		operation = backendv1.Operation_OPERATION_DELETE
-		options = "DeleteOptions"
-	}
-	r.Object = object
-	r.OldObject = old
-	r.Request.Operation = operation
-	r.Request.Options = fmt.Appendf(nil, `{"kind":%q,"apiVersion":"meta.k8s.io/v1","dryRun":["All"]}`, options)
 }
 
 // prepare returns the request, with what the gateway would read from a cluster.

@@ -33,7 +33,8 @@ var knownReads = map[policy.CheckID][]string{
 	"windowsHostProcess":         inSecurityContexts("windowsOptions/hostProcess"),
 }
 
-// readsOf gives a check or a revision that the library has gained all that a check is shown.
+// readsOf returns the fields that a check reads. A check or a revision that knownReads lacks gets all that
+// a check can be shown.
 func readsOf(id policy.CheckID, revision api.Version) []string {
 	if knownReads[id] == nil || knownUpTo.Older(revision) {
 		return []string{"/metadata", "/spec"}

@@ -146,7 +146,7 @@ func (p params) judge(before, after state, path string) sdk.Verdict {
 	case rise.Message != "":
 		verdict = sdk.Forbidden("%s", rise.Message)
 	}
-	// Also beside a malformed limit, so that to waive that does not waive this.
+	// Report the rise even if the limit is malformed, so that an exception for that fault does not waive this one.
 	if rise.Message != "" {
 		verdict = verdict.WithFinding(rise)
 	}

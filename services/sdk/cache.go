@@ -8,8 +8,8 @@ import (
 const (
 	// maxCachedBytes is a quarter of a bundled backend's memory.
 	maxCachedBytes = 64 << 20
-	// A binding is taken to keep so much, beside what its handlers declare.
-	bindingBytes, bytesPerParamsByte = 4 << 10, 8
+	// A handler set is taken to keep so much, beside what its handlers declare.
+	handlerSetBytes, bytesPerParamsByte = 4 << 10, 8
 
 	// The gateway describes each of its Backends at least every 30 s. So params that are used over
 	// settlingTime belong to one, and those that are unused for idleTime have been edited away.
@@ -25,10 +25,10 @@ func (h Handler) WithMemory(bytes int) Handler {
 	return h
 }
 
-// bindingCache keeps the bindings of recent params. It does not simply drop the least
+// handlerCache keeps the handlers of recent params. It does not simply drop the least
 // recently used, since one Backend's edits would then push out those of all others.
-type bindingCache struct {
-	setUp func(params []byte) (*binding, error)
+type handlerCache struct {
+	setUp func(params []byte) (*handlerSet, error)
 
 	mu      sync.Mutex
 	entries map[string]*cacheEntry
@@ -37,32 +37,32 @@ type bindingCache struct {
 
 type cacheEntry struct {
 	params      string
-	bind        func() (*binding, error)
+	setUp       func() (*handlerSet, error)
 	bytes       int // 0 while it is being set up
 	added, used time.Time
 }
 
-func newBindingCache(setUp func(params []byte) (*binding, error)) *bindingCache {
-	return &bindingCache{setUp: setUp, entries: map[string]*cacheEntry{}}
+func newHandlerCache(setUp func(params []byte) (*handlerSet, error)) *handlerCache {
+	return &handlerCache{setUp: setUp, entries: map[string]*cacheEntry{}}
 }
 
 // get sets params up once, without holding up calls that have other params.
-func (c *bindingCache) get(params []byte) (*binding, error) {
+func (c *handlerCache) get(params []byte) (*handlerSet, error) {
 	now := time.Now()
 	c.mu.Lock()
 	entry := c.entries[string(params)]
 	if entry == nil {
 		entry = &cacheEntry{params: string(params), added: now}
-		entry.bind = sync.OnceValues(func() (*binding, error) { return c.fill(entry) })
+		entry.setUp = sync.OnceValues(func() (*handlerSet, error) { return c.fill(entry) })
 		c.entries[entry.params] = entry
 	}
 	entry.used = now
 	c.mu.Unlock()
-	return entry.bind()
+	return entry.setUp()
 }
 
-// find returns the binding of params that are set up already, or nil.
-func (c *bindingCache) find(params []byte) *binding {
+// find returns the handlers of params that are set up already, or nil.
+func (c *handlerCache) find(params []byte) *handlerSet {
 	now := time.Now()
 	c.mu.Lock()
 	entry := c.entries[string(params)]
@@ -72,11 +72,11 @@ func (c *bindingCache) find(params []byte) *binding {
 	}
 	entry.used = now
 	c.mu.Unlock()
-	b, _ := entry.bind() // It has succeeded, or the entry would have no size.
+	b, _ := entry.setUp() // It has succeeded, or the entry would have no size.
 	return b
 }
 
-func (c *bindingCache) fill(entry *cacheEntry) (*binding, error) {
+func (c *handlerCache) fill(entry *cacheEntry) (*handlerSet, error) {
 	b, err := c.setUp([]byte(entry.params))
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -84,7 +84,7 @@ func (c *bindingCache) fill(entry *cacheEntry) (*binding, error) {
 		delete(c.entries, entry.params) // The cause may pass, such as a file that setup reads.
 		return nil, err
 	}
-	bytes := bindingBytes + bytesPerParamsByte*len(entry.params)
+	bytes := handlerSetBytes + bytesPerParamsByte*len(entry.params)
 	for _, h := range b.handlers {
 		bytes += h.bytes
 	}
@@ -101,7 +101,7 @@ func (c *bindingCache) fill(entry *cacheEntry) (*binding, error) {
 
 // victim returns the entry that makes room for so many bytes: an idle one, or else the
 // largest of the new ones if they would have over their share, or else the largest of all.
-func (c *bindingCache) victim(bytes int) *cacheEntry {
+func (c *handlerCache) victim(bytes int) *cacheEntry {
 	idleSince := time.Now().Add(-idleTime)
 	var largest, largestNew *cacheEntry
 	for _, entry := range c.entries {

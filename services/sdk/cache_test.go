@@ -12,18 +12,18 @@ import (
 // countedCache takes params such as "team-7 1024", whose number is the handler's memory.
 type countedCache struct {
 	t      *testing.T
-	cache  *bindingCache
+	cache  *handlerCache
 	setups int
 }
 
 func newCountedCache(t *testing.T) *countedCache {
 	c := &countedCache{t: t}
-	c.cache = newBindingCache(func(params []byte) (*binding, error) {
+	c.cache = newHandlerCache(func(params []byte) (*handlerSet, error) {
 		c.setups++
 		var name string
 		var bytes int
 		_, err := fmt.Sscan(string(params), &name, &bytes)
-		return &binding{handlers: []Handler{Handler{}.WithMemory(bytes)}}, err
+		return &handlerSet{handlers: []Handler{Handler{}.WithMemory(bytes)}}, err
 	})
 	return c
 }

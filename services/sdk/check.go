@@ -24,12 +24,12 @@ func (h Handler) WithCheck(check func(context.Context) error) Handler {
 }
 
 // lacksGrant reports whether the params need the grant Cluster, and a call does not have it.
-func (b *binding) lacksGrant(granted bool) bool {
+func (b *handlerSet) lacksGrant(granted bool) bool {
 	return !granted && slices.Contains(b.description.Include, backendv1.Include_INCLUDE_CLUSTER)
 }
 
 // describe returns the description, with the problem that the handlers' checks find.
-func (b *binding) describe(ctx context.Context, granted bool) *backendv1.DescribeResponse {
+func (b *handlerSet) describe(ctx context.Context, granted bool) *backendv1.DescribeResponse {
 	if b.lacksGrant(granted) {
 		return b.description
 	}

@@ -57,7 +57,7 @@ func readsOf(handlers []Handler) ([]string, error) {
 }
 
 // suffices reports whether a request's view holds all that the handlers declare.
-func (b *binding) suffices(view []string) bool {
+func (b *handlerSet) suffices(view []string) bool {
 	if len(view) == 0 || reads.Lists(view, b.description.Reads) {
 		return true
 	}
@@ -67,7 +67,7 @@ func (b *binding) suffices(view []string) bool {
 
 // keepsToView reports whether the patch is legal for a view. Where it is not, as when it
 // inserts into a list of which the view has only parts, the backend asks for the whole object.
-func (b *binding) keepsToView(view []string, object *jsondoc.Value, patch jsondoc.Patch) bool {
+func (b *handlerSet) keepsToView(view []string, object *jsondoc.Value, patch jsondoc.Patch) bool {
 	if len(view) == 0 || len(patch) == 0 {
 		return true
 	}

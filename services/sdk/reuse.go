@@ -19,7 +19,7 @@ func (h Handler) NotReusable(reason string) Handler {
 }
 
 // describeReuse describes for how long answers may be reused, or why they may not.
-func (b *binding) describeReuse(period time.Duration) {
+func (b *handlerSet) describeReuse(period time.Duration) {
 	d := b.description
 	for _, h := range b.handlers {
 		if h.whyNotReusable != "" {
@@ -35,7 +35,7 @@ func (b *binding) describeReuse(period time.Duration) {
 
 // checkAnonymous fails an anonymous request if a handler objects to reuse. The gateway then sends the full one.
 // It sends an anonymous one only if its description has come from another version of the backend.
-func (b *binding) checkAnonymous(request *backendv1.Request) error {
+func (b *handlerSet) checkAnonymous(request *backendv1.Request) error {
 	if reason := b.description.WhyNotReusable; reason != "" && request.GetAnonymous() {
 		return status.Error(codes.FailedPrecondition, "the request is anonymous, but "+reason)
 	}

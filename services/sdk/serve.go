@@ -72,7 +72,7 @@ func (b *Backend) serve(
 		decoding: newDecodingRooms(), uncached: newUncachedRoom(), reuseAnswers: b.ReuseAnswers,
 		sharedCalls: sharedCalls,
 	}
-	calls.bindings = newBindingCache(calls.newBinding)
+	calls.handlers = newHandlerCache(calls.newHandlerSet)
 	backendv1.RegisterBackendServiceServer(server, calls)
 	backendv1.RegisterMutatorServiceServer(server, calls)
 	backendv1.RegisterValidatorServiceServer(server, calls)

@@ -29,11 +29,11 @@ type service struct {
 	ready        func() bool // nil for always
 	decoding     decodingRooms
 	uncached     *room.Room
-	bindings     *bindingCache
+	handlers     *handlerCache
 }
 
 func (s *service) Describe(ctx context.Context, in *backendv1.DescribeRequest) (*backendv1.DescribeResponse, error) {
-	b, err := s.bindings.get(in.GetParams())
+	b, err := s.handlers.get(in.GetParams())
 	if err != nil {
 		return nil, err
 	}
@@ -56,14 +56,14 @@ func (s *service) review(
 	if s.ready != nil && !s.ready() {
 		return nil, nil, errNotReady
 	}
-	b := s.bindings.find(params)
+	b := s.handlers.find(params)
 	if b == nil {
 		release, ok := s.uncached.Acquire(ctx, 1)
 		if !ok {
 			return nil, nil, status.FromContextError(ctx.Err()).Err()
 		}
 		defer release()
-		if b, err = s.bindings.get(params); err != nil {
+		if b, err = s.handlers.get(params); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -77,11 +77,11 @@ func (s *service) review(
 	return verdict, patch, cmp.Or(noRoom, err)
 }
 
-func (s *service) newBinding(params []byte) (b *binding, err error) {
+func (s *service) newHandlerSet(params []byte) (b *handlerSet, err error) {
 	err = guard(s.log, func() error {
 		handlers, err := s.setup(params)
 		if err == nil {
-			b, err = newBinding(handlers, s.log)
+			b, err = newHandlerSet(handlers, s.log)
 		}
 		if err == nil {
 			b.description.Streaming = s.streaming

@@ -130,7 +130,7 @@ func (t *TLS) identity() string {
 	return cmp.Or(t.ServerName, t.SPIFFEID)
 }
 
-// validateEndpoint takes an offer's as it is in some namespace.
+// validateEndpoint validates the endpoint. An offer's {namespace} is first replaced with an example.
 func (s *Spec) validateEndpoint(path *field.Path) field.ErrorList {
 	g := s.GRPC
 	if g == nil || s.Webhook != nil || s.Bundled != "" ||

@@ -36,8 +36,9 @@ export interface Match {
   include?: readonly Include[];
   /**
    * All that the handler looks at or writes, as JSON Pointers with * for any one segment. Once every handler declares
-   * them, the gateway sends only those parts, and any other field can look absent. An edit that replaces a part which the
-   * handler did not see whole, as `pod.spec = { ...pod.spec }` does, costs a second call with the whole object.
+   * them, the gateway sends only those parts, and any other field can look absent. An edit that replaces a part
+   * which the handler did not see whole, as `pod.spec = { ...pod.spec }` does, costs a second call with the
+   * whole object.
    */
   reads?: readonly string[];
   /** Requests that `admitgate contract` runs. */

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"slices"
 	"testing"
 
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
@@ -16,17 +17,17 @@ import (
 )
 
 func TestExplainShowsABindingWhatTheAdmissionPlugInsAdd(t *testing.T) {
-	offer := fake.Config("offer", "offeredTo: {namespaceSelector: {}}, roles: [Validator], "+
+	offer := fake.Config("offer", "offeredTo: {namespaceSelector: {}}, "+
 		"rules: [{apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [CREATE]}]")
 	var seen string
-	binding := fake.Bind(offer, "shop", "own", nil,
+	binding := fake.Bind(offer, "shop", "own", fake.Everything(),
 		func(ctx context.Context, request *backendv1.Request) (backend.Reply, *verdict.Failure) {
 			seen = string(request.GetObject())
 			return fake.Denying("no")(ctx, request)
 		})
-	state := &State{Bindings: []*backend.Backend{binding}}
+	state := &State{Backends: []*backend.Backend{backend.New(offer, nil, nil)}, Bindings: []*backend.Backend{binding}}
 	dispatcher := dispatch.New(dispatch.Options{Cluster: cluster.None{}})
-	dispatcher.SetTable(routing.NewTable(state.Bindings))
+	dispatcher.SetTable(routing.NewTable(slices.Concat(state.Backends, state.Bindings)))
 	s := &service{
 		Options:    Options{State: func() *State { return state }, Dispatcher: dispatcher, Objects: cluster.None{}},
 		explaining: make(chan struct{}, 1),

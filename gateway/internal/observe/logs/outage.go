@@ -15,7 +15,8 @@ const longestWrite = 35 * time.Second
 // outage tells whether a write that is refused now may have failed open in an earlier review.
 type outage struct {
 	lastFailedOpen atomic.Pointer[time.Time]
-	// hasUnreadyBackend stands for the other replicas, which may get all the reviews that fail open.
+	// hasUnreadyBackend is set while a fail-open backend in Enforce mode is not ready.
+	// Writes may then fail open on another replica.
 	hasUnreadyBackend atomic.Bool
 }
 

@@ -27,6 +27,5 @@ func (r *Redactor) Tainted(in *review.Review) bool {
 }
 
 func canCopySecrets(b *backend.Backend) bool {
-	mayMutate := len(b.Roles) == 0 || b.Plays(backendv1.Role_ROLE_MUTATOR)
-	return mayMutate && b.Mode == apis.Enforce && b.Include.Has(review.SecretData)
+	return b.MayPlay(backendv1.Role_ROLE_MUTATOR) && b.Mode == apis.Enforce && b.Include.Has(review.SecretData)
 }

@@ -49,8 +49,8 @@ func NewSuite() *Suite {
 	return &Suite{report: newReport()}
 }
 
-// Fail adds a case that made no request. It passes if err is nil.
-func (s *Suite) Fail(name string, document manifest.Document, err error) {
+// AddResult adds a case that made no request. It passes if err is nil.
+func (s *Suite) AddResult(name string, document manifest.Document, err error) {
 	s.report.Items = append(s.report.Items, Item{})
 	s.trials = append(s.trials, trial{
 		Case: &cases.Case{Want: &backendv1.Example{Name: name}, Document: document}, err: err,
@@ -67,7 +67,7 @@ func (s *Suite) Run(ctx context.Context, backends []*backend.Backend, all []Fore
 	for _, c := range all {
 		item, err := in.decideForeign(ctx, c)
 		if err != nil {
-			s.Fail(c.Name, c.Document, err)
+			s.AddResult(c.Name, c.Document, err)
 			continue
 		}
 		t := trial{

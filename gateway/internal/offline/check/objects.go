@@ -58,7 +58,7 @@ func (in *input) forget() {
 	}
 }
 
-// Objects implements dispatch.Cluster. An object of the input takes the place of a stored one with its name.
+// Objects implements call.Cluster. An object of the input takes the place of a stored one with its name.
 func (in *input) Objects(ctx context.Context, query apiobject.Query) ([]*jsondoc.Value, error) {
 	own := in.pluginObjects[apiobject.Query{Resource: query.Resource, Namespace: query.Namespace}]
 	if object := own[query.Name]; object != nil && query.Name != "" {

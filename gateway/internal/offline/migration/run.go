@@ -47,7 +47,7 @@ func (r *Runner) Run(ctx context.Context, documents []manifest.Document) (*check
 			err = errors.New("it has no case")
 		}
 		if err != nil {
-			suite.Fail(document.Source, document, err)
+			suite.AddResult(document.Source, document, err)
 			continue
 		}
 		for _, scenario := range scenarios {
@@ -66,12 +66,12 @@ func (r *Runner) runScenario(ctx context.Context, suite *check.Suite, document m
 	var runnable []check.ForeignCase
 	for _, c := range scenario.Cases {
 		if c.Request == nil {
-			suite.Fail(c.Name, document, c.Err)
+			suite.AddResult(c.Name, document, c.Err)
 			continue
 		}
 		backends, err := c.backends(results)
 		if err = cmp.Or(c.Err, importErr, err); err != nil {
-			suite.Fail(c.Name, document, err)
+			suite.AddResult(c.Name, document, err)
 			continue
 		}
 		runnable = append(runnable, check.ForeignCase{
@@ -94,7 +94,7 @@ func (r *Runner) runScenario(ctx context.Context, suite *check.Suite, document m
 	})
 	if err != nil {
 		for _, c := range runnable {
-			suite.Fail(c.Name, document, err)
+			suite.AddResult(c.Name, document, err)
 		}
 	}
 }

@@ -160,10 +160,9 @@ func authorOf(path jsondoc.Pointer, outcomes []verdict.Outcome, takers []string)
 		}
 		return ""
 	}
-	overlaps := func(a, b jsondoc.Pointer) bool { return a.Within(b) || b.Within(a) }
 	return cmp.Or(
-		lastWriter(func(write jsondoc.Operation) bool { return overlaps(write.Path, path) }),
-		lastWriter(func(write jsondoc.Operation) bool { return overlaps(anyIndex(write.Path), anyIndex(path)) }),
+		lastWriter(func(write jsondoc.Operation) bool { return write.Path.Overlaps(path) }),
+		lastWriter(func(write jsondoc.Operation) bool { return anyIndex(write.Path).Overlaps(anyIndex(path)) }),
 		cmp.Or(takers...),
 		lastWriter(func(jsondoc.Operation) bool { return true }),
 	)

@@ -176,11 +176,9 @@ func (s *scanner) review(t *target, operation backendv1.Operation, object *jsond
 		request.Namespace = request.GetName()
 	}
 	r := &review.Review{APIVersion: review.V1, Request: request, Object: object}
-	options := "CreateOptions"
 	if operation == backendv1.Operation_OPERATION_UPDATE {
 		r.OldObject = object
-		options = "UpdateOptions"
 	}
-	request.Options = fmt.Appendf(nil, `{"kind":%q,"apiVersion":"meta.k8s.io/v1","dryRun":["All"]}`, options)
+	request.Options = review.DryRunOptions(operation)
 	return r
 }

@@ -127,7 +127,8 @@ func (c *Call) confirmsReuse() bool {
 	return hadIdentity && c.reply.Verdict.GetReusable()
 }
 
-// mayKeep reports whether the reply is all that the backend has to say, and says nothing of its state at this moment.
+// mayKeep reports whether the reply can be reused: it is complete, and is no denial that may be due to load or to
+// a lack of time.
 func (c *Call) mayKeep(timeGiven time.Duration) bool {
 	v := c.reply.Verdict
 	if c.Failure != nil || c.viewMissed || c.needsFullRequest || c.findingsDropped || len(v.GetFailedRules()) > 0 {

@@ -46,7 +46,8 @@ type stack struct {
 	excludedTemplate Evaluator
 }
 
-// newStack builds a validator's layers, from the inside. A new feature is a new line here.
+// newStack builds a validator's layers, from the inside. A new feature is a new line here, and also in newPodStack
+// and newParentStack if it applies to templates or subresources. See passesAllow if it only acts on denials.
 // Each with... function returns its argument unless the backend needs that layer with this table.
 func (p *pipeline) newStack(b *backend.Backend) stack {
 	b = p.quotas.limitCalls(b)

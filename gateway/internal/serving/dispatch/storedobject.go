@@ -19,8 +19,6 @@ import (
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
-const dryRunOptions = `{"kind":"CreateOptions","apiVersion":"meta.k8s.io/v1","dryRun":["All"]}`
-
 // judgeStoredObject asks a backend about the stored object of an update.
 func judgeStoredObject(ctx context.Context, s *Subject, b *backend.Backend) precedent {
 	stored := s.phase.stored.of(s)
@@ -61,7 +59,7 @@ func (o *storedObject) of(s *Subject) *Subject {
 			}
 			request := proto.CloneOf(in)
 			request.Operation = backendv1.Operation_OPERATION_CREATE
-			request.Options = []byte(dryRunOptions)
+			request.Options = review.DryRunOptions(backendv1.Operation_OPERATION_CREATE)
 			request.DryRun = true
 			request.Housekeeping = false
 			creation := &review.Review{APIVersion: r.APIVersion, Request: request, Object: r.OldObject.Detach()}

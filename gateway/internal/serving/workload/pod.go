@@ -54,7 +54,7 @@ func newTemplate(r *review.Review) *Template {
 			RequestResource: podResource, Operation: backendv1.Operation_OPERATION_CREATE,
 			Namespace: r.Request.GetNamespace(), Name: pod.Get("metadata", "name").Text(),
 			UserInfo: k.podCreator(r.Request), DryRun: true,
-			Options: []byte(`{"kind":"CreateOptions","apiVersion":"meta.k8s.io/v1","dryRun":["All"]}`),
+			Options: review.DryRunOptions(backendv1.Operation_OPERATION_CREATE),
 		}},
 	}
 }

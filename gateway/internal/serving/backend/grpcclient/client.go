@@ -98,7 +98,7 @@ func (c *client) checkServices(ctx context.Context) error {
 	return nil
 }
 
-// Call implements backend.Caller. See resend.go for when a call is sent again.
+// Call implements backend.Caller. The RPC itself is in invokeOnce, and resend.go only decides whether to repeat it.
 func (c *client) Call(
 	ctx context.Context, role backendv1.Role, request *backendv1.Request,
 ) (backend.Reply, *verdict.Failure) {

@@ -62,7 +62,7 @@ func (r replicas) follow(ctx context.Context, host, port string, conn resolver.C
 		if _, err := netip.ParseAddr(host); err == nil {
 			return
 		}
-		// On the beat, so that the Backends of one host ask together, which the net package makes one query.
+		// Wake at a multiple of the pause. All backends of one host then resolve together, in one query.
 		select {
 		case <-ctx.Done():
 			return

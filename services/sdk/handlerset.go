@@ -22,15 +22,15 @@ import (
 
 var errPanic = errors.New("the backend panicked; its log has the stack")
 
-// binding is what a backend does with one set of params.
-type binding struct {
+// handlerSet is what a backend does with one set of params.
+type handlerSet struct {
 	handlers    []Handler // with their default operations filled in
 	description *backendv1.DescribeResponse
 	reads       *reads.Set // those of the description
 	log         *slog.Logger
 }
 
-func newBinding(handlers []Handler, log *slog.Logger) (*binding, error) {
+func newHandlerSet(handlers []Handler, log *slog.Logger) (*handlerSet, error) {
 	d := &backendv1.DescribeResponse{}
 	handlers = slices.Clone(handlers)
 	for i := range handlers {
@@ -70,7 +70,7 @@ func newBinding(handlers []Handler, log *slog.Logger) (*binding, error) {
 		return nil, err
 	}
 	own, err := reads.Parse(d.Reads)
-	return &binding{handlers: handlers, description: d, reads: own, log: log}, err
+	return &handlerSet{handlers: handlers, description: d, reads: own, log: log}, err
 }
 
 // withRule appends a rule to a list, unless the list has it.
@@ -82,7 +82,7 @@ func withRule(list []*backendv1.Rule, rule *backendv1.Rule) []*backendv1.Rule {
 }
 
 // review runs the handlers of one role, and returns their verdict and patch.
-func (b *binding) review(
+func (b *handlerSet) review(
 	ctx context.Context, role backendv1.Role, in *incoming,
 ) (*backendv1.Verdict, []byte, error) {
 	if b.lacksGrant(in.GetClusterGranted()) {
@@ -164,7 +164,7 @@ func callError(failure error) error {
 
 // choose returns the handlers for a request. There are rightly none if only the
 // other role wants it, since one list of rules describes both.
-func (b *binding) choose(role backendv1.Role, request *backendv1.Request) ([]*Handler, error) {
+func (b *handlerSet) choose(role backendv1.Role, request *backendv1.Request) ([]*Handler, error) {
 	if !slices.Contains(b.description.Roles, role) {
 		return nil, status.Errorf(codes.Unimplemented, "the backend is no %s: check spec.roles",
 			strings.ToLower(strings.TrimPrefix(role.String(), "ROLE_")))
