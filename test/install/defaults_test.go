@@ -31,7 +31,7 @@ func TestWithDefaultValuesOnlyTheGatewayCallsABackendAndItsCallsAreBalanced(t *t
 	s := sharedSite(t)
 	s.rollGateway(current)
 	s.node.Roll(current)
-	s.Apply(charts.Backend("names").Manifest("bundled: cel", patient,
+	s.Apply(charts.Backend("names").Manifest("bundled: cel", patient, "reuseAnswers: 0s",
 		strings.Replace(noBadNames, "'bad'", "'bad' && object.?data.a.orValue('') != 'b'", 1)))
 	s.Apply(charts.Backend("baseline").Manifest("bundled: pod-security", patient,
 		"params: {level: baseline, version: latest}"))

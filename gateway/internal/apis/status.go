@@ -135,8 +135,13 @@ func IncludeName(in backendv1.Include) Include {
 	return namesOf(includes, []backendv1.Include{in})[0]
 }
 
-func namesOf[N ~string, V comparable](table map[N]V, values []V) []N {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(table)), func(name N) bool {
-		return !slices.Contains(values, table[name])
-	})
+// namesOf returns the sorted names of some values. For none it returns nil, which is what a stored status decodes to.
+// A leader would otherwise find each status changed, and write it again.
+func namesOf[N ~string, V comparable](table map[N]V, values []V) (names []N) {
+	for _, name := range slices.Sorted(maps.Keys(table)) {
+		if slices.Contains(values, table[name]) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
