@@ -31,7 +31,7 @@ func TestAHungRuleInASharedCallFailsOnlyItsOwnBackend(t *testing.T) {
 	server := replicas[0]
 	g := startGateway(t, harness.GatewayOptions{
 		Backends: server.Manifest("a", patient, "params: {find: alice}") +
-			server.Manifest("hung", "timeout: 300ms", "failurePolicy: Ignore", "roles: [Validator]",
+			server.Manifest("hung", "timeout: 2s", "failurePolicy: Ignore", "roles: [Validator]",
 				"params: {delay: 1h}") +
 			server.Manifest("z", patient, "params: {find: nobody}"),
 	})

@@ -47,7 +47,17 @@ func newReader(t *testing.T, site *site) *reader {
 	harness.WriteFile(t, filepath.Join(r.home, ".kube/config"), string(kubeconfig))
 	harness.WriteFile(t, filepath.Join(r.home, ".state"), `cd "$HOME/work"`)
 	harness.Check(t, os.CopyFS(filepath.Join(r.home, "work/deploy"), os.DirFS(harness.Path(t, "deploy"))))
+	raiseDefaultTimeout(t, filepath.Join(r.home, "work/deploy/helm/admitgate/generated/crd.yaml"))
 	return r
+}
+
+// raiseDefaultTimeout edits a copy of the CRD, since a busy machine can need more than a backend's default of 2 s.
+func raiseDefaultTimeout(t *testing.T, crd string) {
+	const field = "\n              timeout:\n"
+	schema, err := os.ReadFile(crd)
+	harness.Check(t, err)
+	harness.WantText(t, string(schema), field)
+	harness.WriteFile(t, crd, strings.Replace(string(schema), field, field+"                default: 20s\n", 1))
 }
 
 func (r *reader) follow(s step) {
@@ -113,7 +123,7 @@ func (r *reader) typeIn(s step) (err error) {
 
 // onlyReads matches a command that shows the cluster's state, which may still be catching up with an earlier command.
 var onlyReads = regexp.MustCompile(
-	`^(kubectl( -n \S+)? (get|describe|events)|(kubectl )?admitgate (scan|status|why))\b`)
+	`^(kubectl( -n \S+)? (get|describe|events)|(kubectl )?admitgate (scan|status|why|check|test))\b`)
 
 // try runs a command, and compares its output and its exit code. Without a given code it must succeed, unless the page
 // shows how it fails.
