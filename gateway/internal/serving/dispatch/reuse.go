@@ -1,7 +1,8 @@
 package dispatch
 
 // passesAllow reports whether some layers only return the allow of a backend that they select.
-// A layer that is not named here runs for every review, whether or not the answer is reused.
+// A layer that is not named here runs for every review, whether or not the answer is reused. A binding's quota is one
+// of those, because to find an answer takes a view, whose cost the team decides.
 func passesAllow(layers Evaluator) bool {
 	switch layer := layers.(type) {
 	case remote:
@@ -9,8 +10,6 @@ func passesAllow(layers Evaluator) bool {
 	case selector:
 		return passesAllow(layer.next)
 	case waiver:
-		return passesAllow(layer.next)
-	case withinQuota:
 		return passesAllow(layer.next)
 	}
 	return false

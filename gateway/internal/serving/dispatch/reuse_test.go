@@ -425,6 +425,32 @@ func TestAReusedAllowStillReachesShadowsAndSelectors(t *testing.T) {
 	}
 }
 
+// To find an answer takes the binding's view, whose cost the team decides.
+func TestABindingReusesAnswersOnlyWithinItsQuota(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPromiser(func(ctx context.Context, request *backendv1.Request) (backend.Reply, *verdict.Failure) {
+			if !request.GetAnonymous() {
+				return fake.Hanging(ctx, request)
+			}
+			return allow(ctx, request)
+		})
+		offer := fake.Config("offer", `offeredTo: {namespaceSelector: {}}, timeout: 10s,
+			rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]`)
+		binding := fake.Bind(offer, "shop", "", p.description, nil).WithCaller(p)
+		d := newReusing(dispatch.Options{}, backend.New(offer, nil, nil), binding)
+		d.write(t, validate, 4)
+		p.expectCalls(t, "aa")
+
+		var writer sync.WaitGroup
+		defer writer.Wait()
+		writer.Go(func() { decidePod(t, d.Dispatcher, "shop", `"`+strings.Repeat("x", 2<<20)+`"`) })
+		synctest.Wait()
+		if failure := d.write(t, validate, 1).Outcomes[0].Failure; failure == nil || failure.Cause != verdict.Overloaded {
+			t.Errorf("with a full quota, the failure is %v", failure)
+		}
+	})
+}
+
 // BenchmarkReuse measures the gateway's own work for a review, with servers that answer at once.
 func BenchmarkReuse(b *testing.B) {
 	body := harness.Captured(b, "pod-create")

@@ -21,7 +21,7 @@ const (
 // Cache holds the answers of all backends.
 type Cache struct {
 	cluster, teams *store
-	byName         map[string]*Answers
+	byOwner        map[Owner]*Answers
 }
 
 // NewCache returns a cache that is empty.
@@ -40,24 +40,26 @@ type Owner struct {
 // Renew returns the answers of each owner by its name. An owner keeps those that it had only if the last call had it
 // in the same version. Calls of Renew must not overlap.
 func (c *Cache) Renew(owners []Owner) map[string]*Answers {
-	previous := c.byName
-	c.byName = make(map[string]*Answers, len(owners))
+	previous := c.byOwner
+	c.byOwner = make(map[Owner]*Answers, len(owners))
+	byName := make(map[string]*Answers, len(owners))
 	for _, owner := range owners {
-		answers := previous[owner.Name]
-		if answers == nil || answers.owner != owner {
-			answers = &Answers{owner: owner, store: c.cluster}
+		answers := previous[owner]
+		if answers == nil {
+			answers = &Answers{store: c.cluster}
 			if owner.IsBinding {
 				answers.store = c.teams
 			}
 		}
-		c.byName[owner.Name] = answers
+		c.byOwner[owner] = answers
+		byName[owner.Name] = answers
 	}
-	return c.byName
+	return byName
 }
 
 // Answers are those of one version of one backend. Any goroutine may use them.
+// It does not refer to that version, since the store holds its keys until they are evicted.
 type Answers struct {
-	owner Owner
 	store *store
 }
 

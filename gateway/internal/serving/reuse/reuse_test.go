@@ -48,6 +48,20 @@ func TestTheCacheIsBoundedInBytes(t *testing.T) {
 	}
 }
 
+func TestKeptAnswersHoldNoOldVersionInMemory(t *testing.T) {
+	const versions, versionBytes = 200, 100 << 10
+	before := heapBytes()
+	cache := NewCache()
+	for range versions {
+		answers := cache.Renew([]Owner{{Name: "team/a", IsBinding: true, Version: new([versionBytes]byte)}})
+		ask(keyOf(answers["team/a"], 0), 2, 0)
+	}
+	if taken := heapBytes() - before; taken > teamBytes {
+		t.Errorf("%d answers take %d bytes", versions, taken)
+	}
+	runtime.KeepAlive(cache)
+}
+
 func TestNeitherBindingsNorDistinctQuestionsEvictAnAnswer(t *testing.T) {
 	answers := NewCache().Renew([]Owner{{Name: "a"}, {Name: "team/b", IsBinding: true}})
 	ask(keyOf(answers["a"], 0), 2, 0)
