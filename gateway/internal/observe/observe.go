@@ -234,7 +234,7 @@ func (o *Observer) noteFailures(result *dispatch.Result, role backendv1.Role, ou
 }
 
 func (o *Observer) raise(result *dispatch.Result, outcome *verdict.Outcome) {
-	for _, finding := range redact.Findings(outcome) {
+	for _, finding := range redact.AlertFindings(result.Review, outcome) {
 		o.Metrics.Found(outcome.Backend, finding.Severity)
 		if o.alerts.Any() {
 			o.alerts.Send(&alert.Alert{

@@ -2,6 +2,7 @@ package observe
 
 import (
 	"io"
+	"net/http"
 	"net/http/httptest"
 	"regexp"
 	"strings"
@@ -78,6 +79,31 @@ func TestAPodMutatorThatFailsOnATemplateIsReportedUnderItsOwnName(t *testing.T) 
 		const line = `"msg":"backend call failed","backend":"injector","phase":"mutate"`
 		if !strings.Contains(log.String(), line) || strings.Count(log.String(), "backend call failed") != 1 {
 			t.Errorf("%s: the log is\n%s", policy, log.String())
+		}
+	}
+}
+
+func TestAnAlertQuotesNeitherASecretNorAnotherObject(t *testing.T) {
+	for _, c := range []struct {
+		review, fields string
+		quotes         bool
+	}{
+		{"pod-create", "", true},
+		{"pod-create", "include: [Cluster]", false},
+		{"secret-create", "secretAnnotations: [example.com/owner]", false},
+	} {
+		bodies := make(chan string, 1)
+		receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			bodies <- string(body)
+		}))
+		t.Cleanup(receiver.Close)
+		o, err := Start(Options{AlertURLs: []string{receiver.URL}}, io.Discard)
+		harness.Check(t, err)
+		t.Cleanup(o.Close)
+		report(t, o, c.review, routing.Validate, fake.New("judge", c.fields, fake.Denying("hunter2")))()
+		if body := <-bodies; strings.Contains(body, "hunter2") != c.quotes {
+			t.Errorf("%+v: got %s", c, body)
 		}
 	}
 }

@@ -37,3 +37,17 @@ func StoredMessage(r *review.Review, o *verdict.Outcome, limit int) string {
 	}
 	return strings.Clone(verdict.Line(o.Message(), limit))
 }
+
+// AlertFindings returns an outcome's findings as an alert may hold them. Those of a CONNECT keep their messages,
+// because to report such a command is what the operator has asked for.
+func AlertFindings(r *review.Review, o *verdict.Outcome) []Finding {
+	findings := Findings(o)
+	if len(findings) == 0 || !r.HoldsSecrets() && !o.ReadsCluster {
+		return findings
+	}
+	for i := range findings {
+		findings[i].Message = WithheldNotice(r, o.Policy)
+		findings[i].Field = ""
+	}
+	return findings
+}
