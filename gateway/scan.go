@@ -129,9 +129,14 @@ func (o *ScanOptions) printReport(ctx context.Context, client *kube.Client, stdo
 	case store != nil: // the results are in the reports, and stay out of a Pod's log
 		write = report.WriteSummary
 	}
-	incomplete := report.Err()
-	if store != nil && o.Namespace == "" { // A team finds its binding's errors in its reports, and cannot fail the Job.
-		incomplete = report.ErrWithoutTeams()
+	var incomplete error
+	switch {
+	case store == nil:
+		incomplete = report.Err()
+	case o.Namespace != "":
+		incomplete = report.GapErr()
+	default: // A team finds its binding's errors in its reports, and cannot fail the Job.
+		incomplete = report.GapErrWithoutTeams()
 	}
 	err = errors.Join(write(stdout), incomplete)
 	if store != nil {

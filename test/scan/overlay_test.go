@@ -185,11 +185,11 @@ func TestARuleAboutWhoWritesIsNotJudged(t *testing.T) {
 
 	wantResults(t, f.scan(backends, "-o=json"), 1, "writers only-alice ConfigMap/locked not-judged",
 		"writers only-alice ConfigMap/stray not-judged", "writers team ConfigMap/stray denied")
-	want(t, f.scan(chartCEL.Manifest("writers", validations(notBob))), 0, "writers Enforce 0 0 0 0 3",
+	want(t, f.scan(chartCEL.Manifest("writers", validations(notBob))), 2, "writers Enforce 0 0 0 0 3",
 		"writers: the rule not-bob, for 3 objects", "--as")
 	wantResults(t, f.scan(backends, "-o=json", "--as=alice"), 1, "writers team ConfigMap/stray denied")
 	reports := f.scan(chartCEL.Manifest("writers", validations(notBob)), "-o=policyreport", "--report-passes")
-	want(t, reports, 0, "skip: 3", "pass: 0")
+	want(t, reports, 2, "skip: 3", "pass: 0")
 	wantAbsent(t, reports.Stdout, "result: pass")
 
 	diff := []string{"--diff", f.overlay(chartCEL.Manifest("writers", validations(notBob)))}

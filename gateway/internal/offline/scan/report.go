@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -145,13 +146,23 @@ func (r *Report) Clean() bool {
 	return !slices.ContainsFunc(r.Backends, func(b Backend) bool { return b.Denied > 0 || b.Changed > 0 })
 }
 
-// Err returns an error if the scan is incomplete.
+// Err returns an error if the scan is incomplete. A rule that depends on who writes counts only if the report is
+// otherwise clean, which it would then only seem to be.
 func (r *Report) Err() error {
+	if userRules := r.userRules(); len(r.Gaps) == 0 && len(userRules) > 0 && r.Clean() {
+		return errors.New("the scan is incomplete: " + userRules[0])
+	}
+	return r.GapErr()
+}
+
+// GapErr returns an error if something could not be listed, or a backend has failed.
+func (r *Report) GapErr() error {
 	return incomplete(r.Gaps)
 }
 
-// ErrWithoutTeams is Err without the gaps that a team can cause: a binding that cannot be called, or whose calls fail.
-func (r *Report) ErrWithoutTeams() error {
+// GapErrWithoutTeams is GapErr without the gaps that a team can cause: a binding that cannot be called,
+// or whose calls fail.
+func (r *Report) GapErrWithoutTeams() error {
 	return incomplete(slices.DeleteFunc(slices.Clone(r.Gaps), func(gap *Gap) bool {
 		return NamespaceOf(gap.Backend) != "" && (gap.Resource == "" || gap.Objects > 0)
 	}))

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -95,6 +96,18 @@ func (v *version) behavior() (decoded any) {
 	})
 	_ = json.Unmarshal(text, &decoded)
 	return decoded
+}
+
+var updateVariable = regexp.MustCompile(`(oldObject|operation)\b`)
+
+// tellsUpdatesApart reports whether the backend's params or conditions name what differs between an update and the
+// creation of the same object.
+func (v *version) tellsUpdatesApart() bool {
+	if v == nil || v.Blocked {
+		return false
+	}
+	text, _ := json.Marshal([]any{v.spec.Params, v.spec.MatchConditions}) // Both were decoded from JSON.
+	return updateVariable.Match(text)
 }
 
 // write is one operation on one resource of a rule. Any of its names may be a wildcard.
@@ -196,6 +209,7 @@ func (e edit) changesBehavior() bool {
 func (e edit) unshownWrites() (unknown, approximated []string) {
 	before, after := e.before.writes(), e.after.writes()
 	changed := e.changesBehavior()
+	updatesDiffer := e.before.tellsUpdatesApart() || e.after.tellsUpdatesApart()
 	unknownSet, approximatedSet := sets.New[string](), sets.New[string]()
 	for w := range sets.KeySet(before).Union(sets.KeySet(after)) {
 		oldStands, inOld := before[w]
@@ -206,7 +220,8 @@ func (e edit) unshownWrites() (unknown, approximated []string) {
 			continue
 		}
 		// A creation stands for another write only if the two are covered on the same sides.
-		if oldStands == inOld && newStands == inNew && createdInOld == inOld && createdInNew == inNew {
+		sameSides := oldStands == inOld && newStands == inNew && createdInOld == inOld && createdInNew == inNew
+		if sameSides && !updatesDiffer {
 			approximatedSet.Insert(w.String())
 		} else {
 			unknownSet.Insert(w.String())

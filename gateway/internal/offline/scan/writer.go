@@ -6,7 +6,6 @@ import (
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 
-	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	"github.com/admitgate/admitgate/gateway/internal/serving/conditions"
 	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
@@ -38,9 +37,9 @@ func readsUser(condition registrationv1.MatchCondition) bool {
 	return userVariable.MatchString(condition.Expression)
 }
 
-// hidesWriters reports whether b is a team's own server, from which its offer keeps the writes of some users.
+// hidesWriters reports whether b is a binding, from which its offer keeps the writes of some users.
 func (s *survey) hidesWriters(b *backend.Backend) bool {
-	if b.Endpoint.Tenancy != apis.TeamServer {
+	if b.Kind != backend.Binding {
 		return false
 	}
 	exclude := s.snapshot.State(b.Offer).Desired.Spec.Exclude

@@ -17,7 +17,7 @@ import (
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
-func TestATeamsServerGetsNoObjectThatAnExcludedUserMayHaveWritten(t *testing.T) {
+func TestABindingGetsNoObjectThatAnExcludedUserMayHaveWritten(t *testing.T) {
 	const (
 		own      = "grpc: {address: 'policy.{namespace}.svc:9000', plaintext: false, tls: {}}, "
 		excludes = "exclude: {users: [platform]}, "
@@ -32,7 +32,8 @@ func TestATeamsServerGetsNoObjectThatAnExcludedUserMayHaveWritten(t *testing.T) 
 		"an exclusion":          {fields: own + excludes},
 		"a condition":           {fields: own + byUser},
 		"a named user":          {fields: own + excludes + byUser, userNamed: true, called: true},
-		"the platform's server": {fields: excludes, called: true},
+		"the platform's server": {called: true},
+		"an exclusion from it":  {fields: excludes},
 	} {
 		t.Run(name, func(t *testing.T) {
 			offer := fake.Config("offer", c.fields+"offeredTo: {namespaceSelector: {}}, "+
