@@ -104,7 +104,8 @@ func TestWhyTellsATeamOfItsOwnRefusalsAfterTheReplicasAreReplaced(t *testing.T) 
 
 	// An administrator gets the exception, and it admits that object alone.
 	r.awaitWhy(t, "-n why-shop", "kind: AdmissionException", "- no-tmp")
-	r.KubectlWith(t, r.why(t, "-n=why-shop", "-o=yaml").OK(t), "apply").OK(t)
+	exception := r.why(t, "-n=why-shop", "-o=yaml").OK(t)
+	r.KubectlWith(t, exception, "apply").OK(t)
 	for _, output := range []string{"text", "json", "yaml"} {
 		again := r.why(t, "-n=why-shop", "-o", output)
 		wantNone(t, again.OK(t), "AdmissionException")
@@ -113,6 +114,10 @@ func TestWhyTellsATeamOfItsOwnRefusalsAfterTheReplicasAreReplaced(t *testing.T) 
 	harness.Eventually(t, func() error { return shop.create("configmaps", named("tmp-cart")) })
 	shop.wantDenied("tmp-other", "temporary")
 	bank.wantDenied("tmp-cart", "temporary")
+
+	// Once it has expired, it is suggested again.
+	r.KubectlWith(t, exception, "patch", "--type=merge", "-p", `{"spec": {"expires": "2020-01-01T00:00:00Z"}}`).OK(t)
+	r.awaitWhy(t, "-n why-shop configmap/tmp-cart", "kind: AdmissionException")
 }
 
 func TestWhyFindsThePodsOfADeploymentAndWhatGotInDuringAnOutage(t *testing.T) {

@@ -39,13 +39,15 @@ func TestTheReport(t *testing.T) {
 		fake.New("seal", "roles: [Mutator], dedicated: true, rules: [{apiGroups: [''], apiVersions: [v1], "+
 			"resources: [secrets], operations: [CREATE]}]",
 			fake.Patching(`[{"op":"add","path":"/immutable","value":true}]`)),
-		fake.New("prod", "roles: [Validator], namespaceSelector: {matchLabels: {tier: prod}}", fake.Denying("frozen")))
+		fake.New("prod", "roles: [Validator], namespaceSelector: {matchLabels: {tier: prod}}, help: ask ops",
+			fake.Denying("frozen")))
 	var text, asJSON bytes.Buffer
 	harness.Check(t, report.WriteText(&text))
 	harness.Check(t, report.WriteJSON(&asJSON))
 	const want = `DENIED (403 Forbidden) CREATE Secret shop/db (in, document 1)
   seal: patched: /immutable
   prod: denied: frozen
+    help: ask ops
 --- as sent
 +++ as mutated
 @@ -1,6 +1,7 @@
@@ -58,6 +60,7 @@ func TestTheReport(t *testing.T) {
    name: db
 DENIED (403 Forbidden) CREATE Namespace shop (in, document 2)
   prod: denied: frozen
+    help: ask ops
 ALLOWED CREATE Gateway default/edge (in, document 3)
   no backend matches
 

@@ -104,6 +104,16 @@ func newCall(r *review.Review, phase string, o *verdict.Outcome) *gatewayv1.Call
 	return call
 }
 
+// helpOf returns the spec.help of a backend that was called.
+func (item *Item) helpOf(backend string) string {
+	for i := range item.outcomes {
+		if item.outcomes[i].Backend == backend {
+			return item.outcomes[i].Help
+		}
+	}
+	return ""
+}
+
 // ranWith returns the other mutators of an outcome's wave.
 func ranWith(outcomes []verdict.Outcome, i int) (names []string) {
 	for j := range outcomes {

@@ -81,6 +81,9 @@ func (item *Item) calls(line lineFunc) {
 	}
 	for _, call := range item.Calls {
 		line("  ", summary(call, ""))
+		if help := item.helpOf(call.GetBackend()); help != "" && call.GetEnforced() && call.GetMessage() != "" {
+			line("    ", "help: "+help)
+		}
 		waivers(call, "    ", line)
 	}
 }

@@ -122,16 +122,6 @@ func (s *sarifRun) add(rule, help, level, text string, p place) {
 	s.results = append(s.results, result)
 }
 
-// helpOf returns the spec.help of a backend that was called.
-func (item *Item) helpOf(backend string) string {
-	for i := range item.outcomes {
-		if item.outcomes[i].Backend == backend {
-			return item.outcomes[i].Help
-		}
-	}
-	return ""
-}
-
 func sarifRule(id, help string) object {
 	rule := object{"id": id}
 	if help != "" {

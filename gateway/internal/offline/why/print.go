@@ -62,8 +62,8 @@ func (a *Answer) Notes() string {
 	}
 	for _, item := range a.latestDenials() {
 		if item.ExistingException != "" {
-			notes += fmt.Sprintf("The exception %s exists already. If the write is still denied, see whether it has "+
-				"expired.\n", item.ExistingException)
+			notes += fmt.Sprintf("The exception %s exists already. If the write is still denied, read its status.\n",
+				item.ExistingException)
 		}
 	}
 	if a.misplacedIn != "" {

@@ -98,9 +98,15 @@ func (t *target) selects(r *events.Record) bool {
 	if t.resource.Empty() {
 		return true
 	}
-	prefix, generated := strings.CutSuffix(r.Name, "*")
-	hasName := t.name == "" || t.name == r.Name || generated && strings.HasPrefix(t.name, prefix)
+	hasName := t.name == "" || t.name == r.Name || canBecome(r.Name, t.name)
 	ownerKind := schema.FromAPIVersionAndKind(r.Owner.APIVersion, r.Owner.Kind).GroupKind()
 	return r.GroupResource() == t.resource && hasName || t.is(r.Owner.APIVersion, r.Owner.Kind, r.Owner.Name) ||
 		t.children[child{ownerKind, r.Namespace, r.Owner.Name}]
+}
+
+// canBecome reports whether a generated name, such as web-*, can end as name. What is added never has a dash.
+func canBecome(generated, name string) bool {
+	prefix, isGenerated := strings.CutSuffix(generated, "*")
+	added, hasPrefix := strings.CutPrefix(name, prefix)
+	return isGenerated && hasPrefix && !strings.Contains(added, "-")
 }

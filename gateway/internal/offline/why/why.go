@@ -39,7 +39,7 @@ type Item struct {
 	// MayHaveBeenRefused is how many of the calls that failed open can belong to a write that another review refused.
 	MayHaveBeenRefused int32      `json:"mayHaveBeenRefused,omitempty"`
 	Exception          *Exception `json:"exception,omitempty"`
-	// ExistingException is set in place of Exception if the cluster already has one with that name.
+	// ExistingException is set in place of Exception if the cluster has one with that name that has not expired.
 	ExistingException string `json:"existingException,omitempty"`
 }
 

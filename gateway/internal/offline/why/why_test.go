@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 
 	"github.com/admitgate/admitgate/gateway/internal/observe/events"
@@ -140,5 +141,16 @@ func TestAnExistingExceptionDoesNotBringUpAnOlderDenial(t *testing.T) {
 	harness.WantText(t, answer.Notes(), "The exception judge-1 exists already")
 	if text.Len() > 0 {
 		t.Errorf("got\n%s", &text)
+	}
+}
+
+func TestAGeneratedNameSelectsOnlyWhatItCanBecome(t *testing.T) {
+	var record events.Record
+	record.Resource, record.Name = "pods", "web-*"
+	for name, want := range map[string]bool{"web-0": true, "web-x7k2p": true, "web-api-0": false, "cart-0": false} {
+		pod := target{resource: record.GroupResource(), kind: schema.GroupKind{Kind: "Pod"}, name: name}
+		if got := pod.selects(&record); got != want {
+			t.Errorf("%s: got %t", name, got)
+		}
 	}
 }
