@@ -35,7 +35,7 @@ export interface Request {
   /** What the gateway took out of the objects. */
   withheld: Include[];
   /** The cluster's version, such as "v1.34", or empty if that is not known. */
-  kubernetesVersion: string;
+  kubernetesVersion?: string;
   /** The gateway means to reuse the answer, and has left out the user, the options, and an unread name or uid. */
   anonymous?: boolean;
   /** Aborts when the gateway stops waiting. Pass it to fetch. */

@@ -127,8 +127,8 @@ def validator(match: Match, function: Function) -> Handler:
 
     The object is as json.loads gives it, with exact integers. On CONNECT it holds the options.
 
-    A plain function runs in a thread, so it may wait for outside data. There are 256 threads for each params, and 512
-    in all. An async function runs on the server's loop, which it must not block, and is cancelled at the deadline.
+    A plain function runs in a thread, so it may wait for outside data. Each set of params has up to 256 threads.
+    An async function runs on the server's loop, which it must not block, and is cancelled at the deadline.
     """
     return Handler(pb.ROLE_VALIDATOR, match, function)
 
