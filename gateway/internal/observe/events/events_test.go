@@ -335,15 +335,20 @@ func (failingDecider) Decide(context.Context, routing.Route, *review.Review, tim
 func TestOnlyTheGatewaysOwnEventsSkipTheBackends(t *testing.T) {
 	decider := events.AdmitOwn(failingDecider{}, func(user string) bool { return user == "gateway" })
 	for write, skips := range map[[4]string]bool{
-		{"gateway", "", "events", "admitgate"}:            true,
-		{"tenant", "", "events", "admitgate"}:             false,
-		{"gateway", "", "events", "kubelet"}:              false,
-		{"gateway", "", "pods", "admitgate"}:              false,
-		{"gateway", "example.com", "events", "admitgate"}: false,
+		{"gateway", "", "events", "admitgate"}:              true,
+		{"tenant", "", "events", "admitgate"}:               false,
+		{"gateway", "", "events", "kubelet"}:                false,
+		{"gateway", "", "pods", "admitgate"}:                false,
+		{"gateway", "example.com", "events", "admitgate"}:   false,
+		{"gateway", "events.k8s.io", "events", "admitgate"}: true,
 	} {
+		source := "source"
+		if write[1] == "events.k8s.io" { // The apiserver converts the Event for a rule that names this group.
+			source = "deprecatedSource"
+		}
 		r := parse(t, fmt.Sprintf(`"operation":"CREATE","userInfo":{"username":%q},`+
-			`"resource":{"group":%q,"version":"v1","resource":%q},"object":{"source":{"component":%q}}`,
-			write[0], write[1], write[2], write[3]))
+			`"resource":{"group":%q,"version":"v1","resource":%q},"object":{%q:{"component":%q}}`,
+			write[0], write[1], write[2], source, write[3]))
 		if _, err := decider.Decide(t.Context(), routing.Route{}, r, time.Second); (err == nil) != skips {
 			t.Errorf("%q: %v", write, err)
 		}
