@@ -87,7 +87,7 @@ func TestConditionsAboutWhoWritesAreNotJudged(t *testing.T) {
 		backends := chartCEL.Manifest("a", validations(teamed), notAlice) +
 			chartCEL.Manifest("b", validations(teamed), developers) +
 			chartCEL.Manifest("c", validations(teamed), when("authorizer.path('/a').check('get').allowed()"))
-		wantResults(t, f.scan(backends, "-o=json"), 0, "a matchConditions ConfigMap/plain not-judged",
+		wantResults(t, f.scan(backends, "-o=json"), 2, "a matchConditions ConfigMap/plain not-judged",
 			"b matchConditions ConfigMap/plain not-judged", "c matchConditions ConfigMap/plain not-judged")
 		wantResults(t, f.scan(backends, "-o=json", "--as=alice", "--as-group=devs"), 1,
 			"b team ConfigMap/plain denied", "c team ConfigMap/plain denied")

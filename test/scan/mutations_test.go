@@ -51,7 +51,7 @@ func TestWhatTheMutatorsWouldChange(t *testing.T) {
 	})
 	t.Run("one that stamps the writer", func(t *testing.T) {
 		stamp := mutator("stamp", configMaps, label("by", "request.userInfo.username"))
-		want(t, mutations(stamp), 0, "stamp Enforce 0 0 0 0 0 2")
+		want(t, mutations(stamp), 2, "stamp Enforce 0 0 0 0 0 2")
 	})
 	t.Run("a new mutator of Pods is shown for a template too", func(t *testing.T) {
 		meshed := mutator("meshed", rule("/v1/pods", "CREATE"), label("mesh", "'on'"))

@@ -81,11 +81,16 @@ func (item *Item) calls(line lineFunc) {
 	}
 	for _, call := range item.Calls {
 		line("  ", summary(call, ""))
-		if help := item.helpOf(call.GetBackend()); help != "" && call.GetEnforced() && call.GetMessage() != "" {
+		if help := item.helpOf(call.GetBackend()); help != "" && refuses(call) {
 			line("    ", "help: "+help)
 		}
 		waivers(call, "    ", line)
 	}
+}
+
+func refuses(call *gatewayv1.Call) bool {
+	outcome := verdict.Result(call.GetOutcome())
+	return call.GetEnforced() && (outcome == verdict.Denied || outcome == verdict.Failed)
 }
 
 func (r *Report) steps(item *Item, line lineFunc) {

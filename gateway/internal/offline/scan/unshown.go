@@ -98,7 +98,7 @@ func (v *version) behavior() (decoded any) {
 	return decoded
 }
 
-var updateVariable = regexp.MustCompile(`(oldObject|operation)\b`)
+var updateVariable = regexp.MustCompile(`(oldObject|\.operation)\b`)
 
 // tellsUpdatesApart reports whether the backend's params or conditions name what differs between an update and the
 // creation of the same object.

@@ -33,6 +33,9 @@ func TestWhatADiffCannotShow(t *testing.T) {
 		"a rule about the old object": {
 			before: covering(pods), after: covering(pods) + ", params: {a: object.x == oldObject.x}", gap: "UPDATE pods",
 		},
+		"a message about an operation": {
+			before: covering(pods), after: covering(pods) + ", params: {a: no such operation}", note: "UPDATE pods",
+		},
 		"a condition on the operation": {
 			before: covering(pods) + ", matchConditions: [{name: a, expression: request.operation == 'CREATE'}]",
 			after:  covering(pods), gap: "UPDATE pods",

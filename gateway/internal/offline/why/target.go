@@ -105,8 +105,9 @@ func (t *target) selects(r *events.Record) bool {
 }
 
 // canBecome reports whether a generated name, such as web-*, can end as name. What is added never has a dash.
+// A lone * is a name that was withheld, and so can be any.
 func canBecome(generated, name string) bool {
 	prefix, isGenerated := strings.CutSuffix(generated, "*")
 	added, hasPrefix := strings.CutPrefix(name, prefix)
-	return isGenerated && hasPrefix && !strings.Contains(added, "-")
+	return generated == "*" || isGenerated && hasPrefix && !strings.Contains(added, "-")
 }

@@ -145,12 +145,15 @@ func TestAnExistingExceptionDoesNotBringUpAnOlderDenial(t *testing.T) {
 }
 
 func TestAGeneratedNameSelectsOnlyWhatItCanBecome(t *testing.T) {
-	var record events.Record
-	record.Resource, record.Name = "pods", "web-*"
-	for name, want := range map[string]bool{"web-0": true, "web-x7k2p": true, "web-api-0": false, "cart-0": false} {
-		pod := target{resource: record.GroupResource(), kind: schema.GroupKind{Kind: "Pod"}, name: name}
+	for names, want := range map[[2]string]bool{
+		{"web-*", "web-0"}: true, {"web-*", "web-x7k2p"}: true, {"web-*", "web-api-0"}: false, {"web-*", "cart"}: false,
+		{"*", "web-api-0"}: true,
+	} {
+		var record events.Record
+		record.Resource, record.Name = "pods", names[0]
+		pod := target{resource: record.GroupResource(), kind: schema.GroupKind{Kind: "Pod"}, name: names[1]}
 		if got := pod.selects(&record); got != want {
-			t.Errorf("%s: got %t", name, got)
+			t.Errorf("%q: got %t", names, got)
 		}
 	}
 }
