@@ -31,7 +31,7 @@ func TestWhatADiffCannotShow(t *testing.T) {
 		"a creation stands in": {before: covering(pods), after: covering(pods) + edited, note: "UPDATE pods, pods/eph"},
 		"a new validator":      {after: covering(pods), note: "UPDATE pods"},
 		"a rule about the old object": {
-			before: covering(pods), after: covering(pods) + ", params: {a: object.x == oldObject.x}", gap: "UPDATE pods",
+			before: covering(pods), after: covering(pods) + ", params: {a: object == oldObject}", gap: "UPDATE pods",
 		},
 		"a message about an operation": {
 			before: covering(pods), after: covering(pods) + ", params: {a: no such operation}", note: "UPDATE pods",

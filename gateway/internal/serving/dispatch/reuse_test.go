@@ -445,7 +445,8 @@ func TestABindingReusesAnswersOnlyWithinItsQuota(t *testing.T) {
 		defer writer.Wait()
 		writer.Go(func() { decidePod(t, d.Dispatcher, "shop", `"`+strings.Repeat("x", 2<<20)+`"`) })
 		synctest.Wait()
-		if failure := d.write(t, validate, 1).Outcomes[0].Failure; failure == nil || failure.Cause != verdict.Overloaded {
+		failure := d.write(t, validate, 1).Outcomes[0].Failure
+		if failure == nil || failure.Cause != verdict.Overloaded {
 			t.Errorf("with a full quota, the failure is %v", failure)
 		}
 	})
