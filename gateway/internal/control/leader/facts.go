@@ -22,6 +22,8 @@ type facts struct {
 	replicas      replica.Replicas
 	replicasErr   error
 	clusterDomain string
+	// outages has that of each backend, once a warning has needed them.
+	outages []*outage
 
 	// routing is nil if the gateway does not register. The next two are then empty too.
 	routing          *reconcile.Routing

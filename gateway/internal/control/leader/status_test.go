@@ -2,6 +2,7 @@ package leader
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -64,6 +65,25 @@ func TestBackendsThatSpareOnlyThemselvesCanLockEachOtherOut(t *testing.T) {
 		if got := meta.IsStatusConditionTrue(f.warnings(f.backends[0]), apis.LockOutRisk); got != want {
 			t.Errorf("beside one in %s: the risk is %t", namespace, got)
 		}
+	}
+}
+
+// The leader drafts every status at each change, so work for each pair of backends would delay Ready by seconds.
+func TestTheCostOfTheWarningsGrowsWithTheNumberOfBackends(t *testing.T) {
+	allocations := func(count int) float64 {
+		var backends []*backend.Backend
+		for i := range count {
+			backends = append(backends, fake.New(fmt.Sprint("b", i), "grpc: {address: 'a.admitgate.svc:9000'}", nil))
+		}
+		return testing.AllocsPerRun(1, func() {
+			f := facts{routing: &reconcile.Routing{}, exemptNamespaces: []string{"admitgate"}, backends: backends}
+			for _, b := range backends {
+				f.warnings(b)
+			}
+		})
+	}
+	if few, many := allocations(10), allocations(100); many > 20*few {
+		t.Errorf("10 backends take %v allocations, and 100 take %v", few, many)
 	}
 }
 
