@@ -10,7 +10,8 @@ type fairQueue[T any] struct {
 	name     string
 	size     int
 	children []*fairQueue[T] // in the order of their turns
-	items    []T             // of a leaf, the oldest first
+	byName   map[string]*fairQueue[T]
+	items    []T // of a leaf, the oldest first
 }
 
 // push adds an item to the leaf at a path. All paths must have the same length.
@@ -20,12 +21,27 @@ func (q *fairQueue[T]) push(item T, path ...string) {
 		q.items = append(q.items, item)
 		return
 	}
-	i := slices.IndexFunc(q.children, func(child *fairQueue[T]) bool { return child.name == path[0] })
-	if i < 0 {
-		i = len(q.children)
-		q.children = append(q.children, &fairQueue[T]{name: path[0]})
+	child := q.byName[path[0]]
+	if child == nil {
+		child = &fairQueue[T]{name: path[0]}
+		q.add(child)
 	}
-	q.children[i].push(item, path[1:]...)
+	child.push(item, path[1:]...)
+}
+
+// add gives a child the last turn.
+func (q *fairQueue[T]) add(child *fairQueue[T]) {
+	if q.byName == nil {
+		q.byName = map[string]*fairQueue[T]{}
+	}
+	q.byName[child.name] = child
+	q.children = append(q.children, child)
+}
+
+func (q *fairQueue[T]) remove(child *fairQueue[T]) {
+	delete(q.byName, child.name)
+	i := slices.Index(q.children, child)
+	q.children = slices.Delete(q.children, i, i+1)
 }
 
 // pop removes the item whose turn it is. The queue must not be empty.
@@ -36,23 +52,35 @@ func (q *fairQueue[T]) pop() T {
 	}
 	child := q.children[0]
 	item := child.pop()
-	q.children = slices.Delete(q.children, 0, 1)
+	q.remove(child)
 	if child.size > 0 {
-		q.children = append(q.children, child)
+		q.add(child)
 	}
 	return item
 }
 
 // evict follows the fullest child at each level, and removes that leaf's oldest item. The queue must not be empty.
 func (q *fairQueue[T]) evict() T {
-	q.size--
 	if len(q.children) == 0 {
+		q.size--
 		return q.takeOldest()
 	}
-	fullest := slices.MaxFunc(q.children, func(a, b *fairQueue[T]) int { return cmp.Compare(a.size, b.size) })
+	fullest := q.fullest()
+	q.size--
 	item := fullest.evict()
-	q.children = slices.DeleteFunc(q.children, func(child *fairQueue[T]) bool { return child.size == 0 })
+	if fullest.size == 0 {
+		q.remove(fullest)
+	}
 	return item
+}
+
+// fullest returns the first of the children with the most items.
+// It compares none if each has one, as in a storm of refusals of distinct objects.
+func (q *fairQueue[T]) fullest() *fairQueue[T] {
+	if q.size == len(q.children) {
+		return q.children[0]
+	}
+	return slices.MaxFunc(q.children, func(a, b *fairQueue[T]) int { return cmp.Compare(a.size, b.size) })
 }
 
 func (q *fairQueue[T]) takeOldest() T {
