@@ -28,7 +28,7 @@ var filling = &backendv1.Request{
 }
 
 // outage is what a backend refuses while its server is down, and what that server needs to come back.
-// It is worked out once for each backend, because every pair of them is compared.
+// It is worked out beforehand for each backend, because every pair of them is compared.
 type outage struct {
 	backend string
 
@@ -67,6 +67,9 @@ func (f *facts) outageOf(b *backend.Backend) *outage {
 
 // lockOutRisk describes how a backend that is down could block its own restart, or returns "".
 func (f *facts) lockOutRisk(b *backend.Backend) string {
+	if !b.FailsClosed {
+		return ""
+	}
 	own := f.outageOf(b)
 	if write := own.blockedWrite(own); write != "" {
 		return "it fails closed on " + write + ", and its Service is in " + own.namespace +

@@ -24,6 +24,7 @@ type Item struct {
 	document manifest.Document
 	review   *review.Review
 	// outcomes and mutated are as they came, with any secret values: they are to compare, and not to show.
+	// The outcomes are in the order of Calls.
 	outcomes []verdict.Outcome
 	mutated  *jsondoc.Value
 

@@ -79,18 +79,13 @@ func (item *Item) calls(line lineFunc) {
 	if len(item.Calls) == 0 {
 		line("  ", "no backend matches")
 	}
-	for _, call := range item.Calls {
+	for i, call := range item.Calls {
 		line("  ", summary(call, ""))
-		if help := item.helpOf(call.GetBackend()); help != "" && refuses(call) {
-			line("    ", "help: "+help)
+		if o := &item.outcomes[i]; o.Help != "" && o.Refuses() {
+			line("    ", "help: "+o.Help)
 		}
 		waivers(call, "    ", line)
 	}
-}
-
-func refuses(call *gatewayv1.Call) bool {
-	outcome := verdict.Result(call.GetOutcome())
-	return call.GetEnforced() && (outcome == verdict.Denied || outcome == verdict.Failed)
 }
 
 func (r *Report) steps(item *Item, line lineFunc) {

@@ -33,9 +33,7 @@ func (a *Answer) suggestExceptions(ctx context.Context, client *kube.Client) {
 	}
 	// Whoever may not list the exceptions gets every suggestion.
 	stored, _ := source.ReadOnce(client, "").Exceptions.Live(ctx, "")
-	stored = slices.DeleteFunc(stored, func(e *source.Exception) bool {
-		return e.Spec.Expires != "" && !e.Spec.Expiry().After(a.now)
-	})
+	stored = slices.DeleteFunc(stored, func(e *source.Exception) bool { return !e.Spec.Expiry().After(a.now) })
 	for i := range a.Items {
 		item := &a.Items[i]
 		e := exceptionFor(&item.Record, a.now)
