@@ -174,8 +174,9 @@ func TestARotationOfTheBackendsCAFailsNoWrite(t *testing.T) {
 	}
 }
 
+// It is not parallel, because it writes bindings. Every installation in a cluster guards those, and one whose test has
+// ended would refuse the write.
 func TestIssueTo(t *testing.T) {
-	t.Parallel()
 	installed, _ := startPlain(t)
 	i := newInstallation(t, "issue",
 		append(caFlags, fmt.Sprintf("--bundled-backend=cel={address: %q, plaintext: true}", installed.Address))...)
