@@ -13,8 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/prometheus/common/expfmt"
-	"github.com/prometheus/common/model"
 	admissionv1 "k8s.io/api/admission/v1"
 )
 
@@ -178,51 +176,6 @@ func (g *Gateway) Review(t T, path string, review []byte) *admissionv1.Admission
 	response, err := g.TryReview(path, review)
 	Check(t, err)
 	return response
-}
-
-// Metric returns the sum of a metric's series that have the given labels, which
-// are names and values in turn. A histogram gives its number of observations.
-func (g *Gateway) Metric(t T, name string, labels ...string) float64 {
-	t.Helper()
-	page, err := g.Get("/metrics")
-	Check(t, err)
-	parser := expfmt.NewTextParser(model.UTF8Validation)
-	families, err := parser.TextToMetricFamilies(bytes.NewReader(page))
-	Check(t, err)
-	sum := 0.0
-	for _, series := range families[name].GetMetric() {
-		values := map[string]string{}
-		for _, label := range series.GetLabel() {
-			values[label.GetName()] = label.GetValue()
-		}
-		if hasPairs(func(name string) string { return values[name] }, labels) {
-			sum += series.GetCounter().GetValue() + series.GetGauge().GetValue() +
-				float64(series.GetHistogram().GetSampleCount())
-		}
-	}
-	return sum
-}
-
-// WaitMetric waits until Metric is at least the given value.
-func (g *Gateway) WaitMetric(t T, atLeast float64, name string, labels ...string) {
-	t.Helper()
-	Eventually(t, func() error {
-		if got := g.Metric(t, name, labels...); got < atLeast {
-			return fmt.Errorf("%s%q is %v, want at least %v", name, labels, got, atLeast)
-		}
-		return nil
-	})
-}
-
-// WaitMetricAt waits until Metric is just the given value.
-func (g *Gateway) WaitMetricAt(t T, want float64, name string, labels ...string) {
-	t.Helper()
-	Eventually(t, func() error {
-		if got := g.Metric(t, name, labels...); got != want {
-			return fmt.Errorf("%s%q is %v, want %v", name, labels, got, want)
-		}
-		return nil
-	})
 }
 
 // Captured returns a review from testdata/reviews, such as "pod-create".

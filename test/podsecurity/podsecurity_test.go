@@ -114,16 +114,17 @@ func TestEveryFixtureOfTheLibraryInsideEachWorkload(t *testing.T) {
 	}
 	harness.Check(t, all.Wait())
 	// A template that passes was judged too.
-	for name, count := range calls {
-		harness.Eventually(t, func() error {
-			judged := g.Metric(t, "admitgate_backend_calls_total", "backend", name) +
-				g.Metric(t, "admitgate_backend_reused_answers_total", "backend", name)
+	harness.Eventually(t, func() error {
+		metrics := g.Scrape(t)
+		for name, count := range calls {
+			judged := metrics.Sum("admitgate_backend_calls_total", "backend", name) +
+				metrics.Sum("admitgate_backend_reused_answers_total", "backend", name)
 			if judged != float64(count) {
 				return fmt.Errorf("%s has judged %v templates, want %d", name, judged, count)
 			}
-			return nil
-		})
-	}
+		}
+		return nil
+	})
 	t.Logf("%d fixtures in %d kinds", len(fixtures), len(workloads))
 }
 
