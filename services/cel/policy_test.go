@@ -281,6 +281,9 @@ func TestTheDocumentedPoliciesPassTheContract(t *testing.T) {
 	if len(blocks) == 0 {
 		t.Fatal("the page has no example")
 	}
+	if testing.Short() { // One example gives the race detector enough, and make runs them all without it.
+		blocks = blocks[:1]
+	}
 	for _, block := range blocks {
 		var backend struct {
 			Spec struct{ Params json.RawMessage }
