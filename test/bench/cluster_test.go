@@ -75,10 +75,8 @@ func (b *bench) startSite() site {
 	return c
 }
 
-var serverSideApply = []string{"apply", "--server-side", "--force-conflicts", "--validate=false"}
-
 func (c site) apply(manifests string) {
-	c.KubectlWith(c, manifests, serverSideApply...).OK(c)
+	c.Objects.Apply(c, manifests).OK(c)
 }
 
 // namespaceOf returns the namespace of the set-up with that name.

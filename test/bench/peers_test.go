@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/admitgate/admitgate/internal/harness"
@@ -46,8 +45,8 @@ func (p peer) checkFlags() error {
 }
 
 func (c site) installCRDs(p peer) {
-	c.Kubectl(c, slices.Concat(serverSideApply, []string{"--recursive", "--filename", *p.crds})...).OK(c)
-	c.Kubectl(c, "wait", "--for=condition=Established", "--timeout=80s", "crd", "--all").OK(c)
+	c.Kubectl(c, "apply", "--server-side", "--force-conflicts", "--validate=false", "--recursive", "-f", *p.crds).OK(c)
+	c.AwaitCRDs(c)
 }
 
 // startKyverno runs Kyverno as a replica that is not the leader: the Lease is taken. So its controllers use no CPU in

@@ -61,7 +61,7 @@ func TestThePageLeadsFromADenialToAPassingCase(t *testing.T) {
 	c := shared.Get(t)
 	_, text := pageParts(t)
 	policy := harness.CodeBlocksOf(text, "yaml")[0]
-	c.Kubectl(t, "create", "namespace", "shop").OK(t)
+	c.Objects.CreateNamespaces(t, "shop")
 	c.Kubectl(t, "label", "namespace", "shop", "env=prod", "max-replicas=5").OK(t)
 	c.Kubectl(t, "-n", "shop", "create", "deployment", "web", "--image=web").OK(t)
 	g := serve(t, c, policy+"\n  "+patient)

@@ -10,7 +10,7 @@ import (
 
 func TestAFollowedScaleIsReplayedFromItsCaptureAlone(t *testing.T) {
 	c := shared.Get(t)
-	c.Kubectl(t, "create", "namespace", "followed").OK(t)
+	c.Objects.CreateNamespaces(t, "followed")
 	c.Kubectl(t, "-n", "followed", "create", "deployment", "web", "--image=heavy", "--save-config").OK(t)
 	cel := harness.StartBundled(t, "cel")
 	g := serve(t, c, cel.Manifest("cap", patient, "params: {validations: [{name: cap, matchRules: "+

@@ -104,10 +104,10 @@ func TestCABundleFromFollowsARotation(t *testing.T) {
 	t.Parallel()
 	c, old, next := shared.Get(t), harness.NewCA(t), harness.NewCA(t)
 	publish := func(ca *harness.CA) {
-		c.KubectlWith(t, fmt.Sprintf(`{apiVersion: v1, kind: List, items: [
+		c.Objects.Apply(t, fmt.Sprintf(`{apiVersion: v1, kind: List, items: [
 {apiVersion: v1, kind: ConfigMap, metadata: {name: ca, namespace: team}, data: {roots: %q}},
 {apiVersion: v1, kind: Secret, metadata: {name: ca, namespace: team}, data: {ca.crt: %s}}]}`, ca.PEM,
-			base64.StdEncoding.EncodeToString(ca.PEM)), "apply").OK(t)
+			base64.StdEncoding.EncodeToString(ca.PEM))).OK(t)
 	}
 	for _, command := range []string{
 		"namespace team", "serviceaccount gateway -n team",

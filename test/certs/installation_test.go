@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -58,13 +57,8 @@ const gatewayRights = `
 func newInstallation(t *testing.T, name string, args ...string) *installation {
 	t.Helper()
 	i := &installation{Cluster: shared.Get(t), t: t, name: name, ca: harness.NewCA(t)}
-	installCRDs.Do(func() {
-		crds, err := os.ReadFile(harness.Path(t, "deploy/helm/admitgate/generated/crd.yaml"))
-		harness.Check(t, err)
-		i.KubectlWith(t, string(crds), "create").OK(t)
-	})
-	chart.AwaitCRDs(t, i.Cluster)
-	i.KubectlWith(t, strings.ReplaceAll(gatewayRights, "NAME", name), "create").OK(t)
+	installCRDs.Do(func() { i.InstallCRDs(t) })
+	i.Objects.Create(t, strings.ReplaceAll(gatewayRights, "NAME", name)).OK(t)
 	service, err := i.Client.CoreV1().Services(name).Get(t.Context(), name, metav1.GetOptions{})
 	harness.Check(t, err)
 	i.service = harness.StartRelay(t, service.Spec.ClusterIP+":8443")
@@ -110,12 +104,12 @@ func (i *installation) grant(namespace, role, rule string) {
 	if namespace == "" {
 		kind = "ClusterRole"
 	}
-	i.KubectlWith(i.t, fmt.Sprintf(`{apiVersion: v1, kind: List, items: [
+	i.Objects.Apply(i.t, fmt.Sprintf(`{apiVersion: v1, kind: List, items: [
 {apiVersion: rbac.authorization.k8s.io/v1, kind: %[1]s, metadata: {name: %[2]s, namespace: %[3]q}, rules: [%[4]s]},
 {apiVersion: rbac.authorization.k8s.io/v1, kind: %[1]sBinding, metadata: {name: %[2]s, namespace: %[3]q},
  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: %[1]s, name: %[2]s},
  subjects: [{kind: ServiceAccount, name: gateway, namespace: %[5]s}]}]}`,
-		kind, i.name+"-"+role, namespace, rule, i.name), "apply").OK(i.t)
+		kind, i.name+"-"+role, namespace, rule, i.name)).OK(i.t)
 }
 
 const marker = "test/certs/marker"

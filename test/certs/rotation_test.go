@@ -46,10 +46,10 @@ func install(t *testing.T, values string, args ...string) *release {
 	r.client = kubernetes.NewForConfigOrDie(r.Config)
 	r.Helm(t, "install", name, harness.Path(t, "deploy/helm/admitgate"), "--namespace", name, "--create-namespace",
 		"--set", "image.repository=example.com/admitgate,service.port=8443,"+values).OK(t)
-	r.Kubectl(t, "wait", "--for=condition=Established", "crd/admissionbackends.admitgate.io").OK(t)
-	r.KubectlWith(t, harness.StartScripted(t).Manifest("mark", "timeout: 20s",
+	r.AwaitCRDs(t)
+	r.Objects.Apply(t, harness.StartScripted(t).Manifest("mark", "timeout: 20s",
 		`rules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE]}]`,
-		`params: {roles: [Mutator, Validator], patch: [{op: add, path: /data, value: {seen: "yes"}}]}`), "apply").OK(t)
+		`params: {roles: [Mutator, Validator], patch: [{op: add, path: /data, value: {seen: "yes"}}]}`)).OK(t)
 	deployment, err := r.client.AppsV1().Deployments(name).Get(t.Context(), name, metav1.GetOptions{})
 	harness.Check(t, err)
 	r.args = slices.Concat(deployment.Spec.Template.Spec.Containers[0].Args[1:], args,
@@ -199,8 +199,8 @@ func TestBundleMayChangeBeforeOrAfterTheCertificate(t *testing.T) {
 	dir := first.Issue(t, t.TempDir(), serviceHost)
 	r := install(t, "certificates.mode=serviceCA", "--cert-dir", dir)
 	publish := func(ca *harness.CA) {
-		r.KubectlWith(t, fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: openshift-service-ca.crt, "+
-			"namespace: %s}, data: {service-ca.crt: %q}}", name, ca.PEM), "apply").OK(t)
+		r.Objects.Apply(t, fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: openshift-service-ca.crt, "+
+			"namespace: %s}, data: {service-ca.crt: %q}}", name, ca.PEM)).OK(t)
 	}
 	publish(first)
 	g := r.start()

@@ -106,7 +106,7 @@ func TestDirtyAnnotationsReachTheAuditLog(t *testing.T) {
   `+long+`a: value-7, `+long+`b: value-8}}`)
 	c, _ := behindAPIServer(t, harness.GatewayOptions{Backends: backends}, "v1", "annotations")
 
-	c.KubectlWith(t, configMap("annotations", "annotated"), "create").OK(t)
+	c.Objects.Create(t, configMap("annotations", "annotated")).OK(t)
 	event := auditEvent(t, "annotations", "annotated")
 	harness.WantText(t, event, `"validate.admitgate.io/notes`)
 	for i := 1; i <= 8; i++ {
@@ -144,7 +144,7 @@ func TestNamespaceLabelsComeFromTheCluster(t *testing.T) {
 			b.Manifest("plain", patient, "params: {id: plain, echo: true}"),
 	}, "v1", "labels-old", "labels-new")
 	write := func(namespace string) harness.Result {
-		return c.KubectlWith(t, configMap(namespace, "selected"), "create", "--dry-run=server")
+		return c.Objects.DryRun().Create(t, configMap(namespace, "selected"))
 	}
 
 	write("labels-old").OK(t)

@@ -128,14 +128,13 @@ func TestCheckAgreesWithAnApplyToTheCluster(t *testing.T) {
 	t.Parallel()
 	cel := harness.StartBundled(t, "cel")
 	c := shared.Get(t)
-	c.Kubectl(t, "apply", "-f", harness.Path(t, "deploy/helm/admitgate/generated/crd.yaml")).OK(t)
-	c.KubectlWith(t,
+	c.Objects.Apply(t,
 		`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: mice.apply.example.com},
   spec: {
   group: apply.example.com, scope: Namespaced, names: {kind: Mouse, plural: mice},
   versions: [{name: v1, served: true, storage: true,
-  schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, "apply").OK(t)
-	c.Kubectl(t, "wait", "--for=condition=Established", "--timeout=80s", "crd", "--all").OK(t)
+  schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`).OK(t)
+	c.InstallCRDs(t)
 	c.Kubectl(t, "apply", "--dry-run=server", "-f", harness.Path(t, policyRepo+"/policies")).OK(t)
 	policy := cel.Manifest("owned", patient, "namespaceSelector: {matchLabels: {tier: prod}}", `params: {
     matchConstraints: {resourceRules: [{apiGroups: [apps, apply.example.com], apiVersions: [v1],

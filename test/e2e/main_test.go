@@ -43,7 +43,7 @@ func behindAPIServer(
 ) (*cluster.Cluster, *harness.Gateway) {
 	t.Helper()
 	c, name, probe := shared.Get(t), namespaces[0], harness.StartScripted(t)
-	c.Kubectl(t, "create", "namespace", name).OK(t)
+	c.Objects.CreateNamespaces(t, name)
 	options.Backends += probe.Manifest("probe-mutate", patient, only("probe"),
 		"params: {roles: [Mutator], warnings: [reached]}") +
 		probe.Manifest("probe-validate", patient, only("probe"), "params: {warnings: [reached]}")
@@ -60,15 +60,17 @@ webhooks:
     clientConfig: {url: "https://%s/%[3]s", caBundle: %[5]s}
     admissionReviewVersions: [%s]
     namespaceSelector: {matchExpressions: [{key: kubernetes.io/metadata.name, operator: In, values: [%s]}]}
-    rules: [{apiGroups: ["*"], apiVersions: ["*"], resources: ["*/*"], operations: ["*"]}]
+    rules: # No selector would keep out the cluster-scoped objects of other tests.
+      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*/*"], operations: ["*"], scope: Namespaced}
+      - {apiGroups: [""], apiVersions: [v1], resources: [namespaces], operations: ["*"]}
     sideEffects: NoneOnDryRun
     timeoutSeconds: 30
 `, kind, name, path, g.Address, base64.StdEncoding.EncodeToString(g.CA.PEM), version, strings.Join(namespaces, ", "))
 	}
-	c.KubectlWith(t, webhooks, "create").OK(t)
-	t.Cleanup(func() { c.KubectlWith(t, webhooks, "delete").OK(t) })
+	c.Objects.Create(t, webhooks).OK(t)
+	t.Cleanup(func() { c.Objects.Delete(t, webhooks).OK(t) })
 	harness.Eventually(t, func() error {
-		return harness.Lacks(c.KubectlWith(t, configMap(name, "probe"), "create", "--dry-run=server").Stderr,
+		return harness.Lacks(c.Objects.DryRun().Create(t, configMap(name, "probe")).Stderr,
 			"probe-mutate: reached", "probe-validate: reached")
 	})
 	return c, g

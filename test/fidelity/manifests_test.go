@@ -32,7 +32,7 @@ func furnished(t *testing.T) (*cluster.Cluster, string) {
 	data, err := os.ReadFile("testdata/cluster.yaml")
 	harness.Check(t, err)
 	furnish.Do(func() {
-		c.KubectlWith(t, string(data), "create").OK(t)
+		c.Objects.Create(t, string(data)).OK(t)
 		probes, err := os.ReadFile("testdata/probes.yaml")
 		harness.Check(t, err)
 		harness.Eventually(t, func() error {
@@ -154,7 +154,7 @@ func TestCheckShowsAnUpdateAsTheAPIServerDoes(t *testing.T) {
 		harness.Check(t, unstructured.SetNestedField(manifest, "updates", "metadata", "namespace"))
 	}
 	c.KubectlWith(t, stream(manifests), "apply", "--validate=false").OK(t)
-	t.Cleanup(func() { c.KubectlWith(t, stream(manifests), "delete", "--wait=false", "--cascade=background").OK(t) })
+	t.Cleanup(func() { c.Objects.Delete(t, stream(manifests)).OK(t) })
 	for i, manifest := range manifests {
 		path := []string{"metadata", "annotations"}
 		if kind := text(manifest, "kind"); i%2 == 0 && text(manifest, "apiVersion") == "apps/v1" {

@@ -118,8 +118,8 @@ func register(t *testing.T, c *cluster.Cluster, url, caBundle, rules, condition 
 				"admissionReviewVersions: [v1]}\n", i, url, path, caBundle, rules, condition)
 		}
 	}
-	c.KubectlWith(t, configurations, "create").OK(t)
-	t.Cleanup(func() { c.KubectlWith(t, configurations, "delete").OK(t) })
+	c.Objects.Create(t, configurations).OK(t)
+	t.Cleanup(func() { c.Objects.Delete(t, configurations).OK(t) })
 }
 
 // await sends a probe until each of the webhooks has had a request, and then forgets all requests.

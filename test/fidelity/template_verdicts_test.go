@@ -48,13 +48,13 @@ func TestAWorkloadGetsTheVerdictOfItsPods(t *testing.T) {
 
 func TestAGatewayFollowsLimitRangesOnceItMayReadThem(t *testing.T) {
 	c := shared.Get(t)
-	c.KubectlWith(t, `
+	c.Objects.Create(t, `
 {apiVersion: v1, kind: Namespace, metadata: {name: rights}}
 ---
 {apiVersion: v1, kind: ServiceAccount, metadata: {name: gateway, namespace: rights}}
 ---
 {apiVersion: v1, kind: LimitRange, metadata: {name: a, namespace: rights},
- spec: {limits: [{type: Container, max: {cpu: 1}}]}}`, "create").OK(t)
+ spec: {limits: [{type: Container, max: {cpu: 1}}]}}`).OK(t)
 	grant := func(resource string) {
 		c.Kubectl(t, "create", "clusterrole", resource, "--verb=get,list,watch", "--resource="+resource).OK(t)
 		c.Kubectl(t, "create", "clusterrolebinding", resource, "--clusterrole="+resource,

@@ -53,22 +53,21 @@ func TestATemplatesPodIsTheOneThatItsControllerCreates(t *testing.T) {
 			r.backend("validate", "Validator", podCreation, "podTemplates: Enforce"),
 		"request.?namespace.orValue('') == '"+namespace+"'")
 	r.await(t, func() harness.Result {
-		return c.KubectlWith(t, "{apiVersion: v1, kind: Pod, metadata: {name: probe}, spec: {"+oneContainer+"}}",
-			"create", "--dry-run=server", "-n", namespace)
+		return c.Objects.DryRun().In(namespace).Create(t, "{apiVersion: v1, kind: Pod, metadata: {name: probe}, spec: {"+oneContainer+"}}")
 	}, "mutate", "validate")
 
 	workloads := fromModels(t, "workloads")
-	c.KubectlWith(t, node, "create").OK(t)
+	c.Objects.Create(t, node).OK(t)
 	c.Kubectl(t, "taint", "node", "worker", "node.kubernetes.io/not-ready-").OK(t)
 	c.KubectlWith(t, stream(workloads), "apply", "-n", namespace).OK(t)
 	t.Cleanup(func() {
-		c.KubectlWith(t, stream(workloads)+"---\n"+node, "delete", "--wait=false", "-n", namespace).OK(t)
+		c.Objects.In(namespace).Delete(t, stream(workloads)+"---\n"+node).OK(t)
 	})
 	// The controllers' own ReplicaSets and Jobs come later, so the first Pod of each model is that of the workload.
 	c.Command("kube-controller-manager", "--kubeconfig="+c.Kubeconfig, "--leader-elect=false", "--secure-port=0",
 		"--kube-api-qps=500", "--kube-api-burst=500",
 		"--controllers=deployment,replicaset,statefulset,daemonset,job,cronjob,replicationcontroller").Start(t)
-	c.KubectlWith(t, stream(podsOfPodTemplates(workloads)), "create", "-n", namespace).OK(t)
+	c.Objects.In(namespace).Create(t, stream(podsOfPodTemplates(workloads))).OK(t)
 
 	harness.Eventually(t, func() error {
 		if got := len(r.seen("validate", byModel(false))); got < len(workloads) {

@@ -92,8 +92,8 @@ func TestCheckGivesTheClustersVerdict(t *testing.T) {
 
 func TestCheckAndExplainTakeASchemaFromTheCluster(t *testing.T) {
 	c := shared.Get(t)
-	c.KubectlWith(t, bucketKind, "apply").OK(t)
-	c.Kubectl(t, "wait", "--for=condition=Established", "--timeout=80s", "crd/buckets.verdicts.example.com").OK(t)
+	c.Objects.Apply(t, bucketKind).OK(t)
+	c.AwaitCRDs(t)
 	backends := rule(harness.StartBundled(t, "cel"), "buckets", notPublic)
 	harness.Eventually(t, func() error {
 		result := check(t, backends, fmt.Sprintf(bucket, ""), "--kubeconfig", c.Kubeconfig)

@@ -23,7 +23,7 @@ func TestAHostIsJudgedByTheClusterOnceTheCacheIsFilled(t *testing.T) {
 		return c.Kubectl(t, append([]string{"create", "ingress", host, "-n", namespace, "--rule", host + "/=web:80"},
 			args...)...)
 	}
-	c.Kubectl(t, "create", "namespace", "shop").OK(t)
+	c.Objects.CreateNamespaces(t, "shop")
 	create("shop", "first.example").OK(t)
 
 	// The backend runs as a user who may not list Ingresses yet, so its cache stays empty.
@@ -53,13 +53,13 @@ func TestAHostIsJudgedByTheClusterOnceTheCacheIsFilled(t *testing.T) {
 	gateway := harness.StartGateway(t, harness.GatewayOptions{
 		CA: ca, Backends: backend.Manifest("hosts", "timeout: 20s", "roles: [Validator]", rules),
 	})
-	c.KubectlWith(t, fmt.Sprintf(`apiVersion: admissionregistration.k8s.io/v1
+	c.Objects.Create(t, fmt.Sprintf(`apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata: {name: admitgate}
 webhooks:
   - {name: all.admitgate.io, clientConfig: {url: "https://%s/validate", caBundle: %s}, %s,
      admissionReviewVersions: [v1], sideEffects: None, timeoutSeconds: 30}
-`, gateway.Address, base64.StdEncoding.EncodeToString(ca.PEM), rules), "create").OK(t)
+`, gateway.Address, base64.StdEncoding.EncodeToString(ca.PEM), rules)).OK(t)
 	refused := func(host, why string) {
 		t.Helper()
 		harness.Eventually(t, func() error {

@@ -43,7 +43,7 @@ func TestTheBackendChartKeepsAModeThatAStoredBackendUses(t *testing.T) {
 
 func TestATeamWithRightsInOneNamespaceCanUpgradeItsBackend(t *testing.T) {
 	r := stopped(t)
-	r.kubectl("create", "namespace", "own")
+	r.Objects.CreateNamespaces(t, "own")
 	r.kubectl("create", "rolebinding", "team", "--namespace=own", "--clusterrole=cluster-admin", "--user=team")
 	const asTeam = "--kube-as-user=team"
 	r.upgradeBackend("own", "backend.create=false,backendTLS.mode=files", asTeam).OK(t)

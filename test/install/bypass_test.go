@@ -56,7 +56,7 @@ func TestCELDoesNotTakeTwoBlanksForEqual(t *testing.T) {
 
 func TestALabelGainedThroughStatusSelects(t *testing.T) {
 	r := running(t)
-	r.KubectlWith(t, strings.Replace(pod("default"), "name: a,", "name: relabelled,", 1), "create").OK(t)
+	r.Objects.Create(t, strings.Replace(pod("default"), "name: a,", "name: relabelled,", 1)).OK(t)
 	r.enforce(r.scripted("guard", no+`rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods/status, `+
 		`pods/exec], operations: [UPDATE, CONNECT]}]`,
 		"include: [Parent]", "objectSelector: {matchLabels: {tier: prod}}"))
@@ -117,7 +117,7 @@ func TestEachKindOfEntryIsTried(t *testing.T) {
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: platform},
   spec: {policyName: platform, validationActions: [Deny]}}`
 	r.apply(platform)
-	t.Cleanup(func() { r.KubectlWith(t, platform, "delete").OK(t) })
+	t.Cleanup(func() { r.Objects.Delete(t, platform).OK(t) })
 	harness.Eventually(t, func() error {
 		return harness.Lacks(
 			r.createFrom(
@@ -130,5 +130,5 @@ func TestEachKindOfEntryIsTried(t *testing.T) {
 	harness.WantText(t, r.await("refused", "Ready", "EntryRefused"), "no mutating of Secrets")
 	r.enforce(r.scripted("other", no+"roles: [Mutator], "+core("configmaps")),
 		r.scripted("validator", no+core("secrets")))
-	harness.WantRefusal(t, r.create("configmap", "a"), "other: refused")
+	harness.WantRefusal(t, r.try("ConfigMap", "a"), "other: refused")
 }

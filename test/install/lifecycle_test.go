@@ -58,7 +58,7 @@ metadata: {name: jobs, labels: {admitgate.io/aggregate-to-parents: "true"}}}`)
 	trial := strings.Replace(canary.scripted("trial", "warnings: [seen]"), "name: trial",
 		"name: trial, labels: {track: canary}", 1)
 	stable.enforce(stable.scripted("all", "roles: [Mutator, Validator], warnings: [seen]"), trial)
-	harness.WantText(t, stable.create("configmap", "a").Stderr, "all: seen", "trial: seen")
+	harness.WantText(t, stable.try("ConfigMap", "a").Stderr, "all: seen", "trial: seen")
 	if calls := canary.backend.Log.Find("call", "name", "a"); len(calls) > 1 {
 		t.Errorf("both gateways called the canary's backend: %v", calls)
 	}
@@ -85,7 +85,7 @@ metadata: {name: jobs, labels: {admitgate.io/aggregate-to-parents: "true"}}}`)
 			return nil
 		})
 	}
-	harness.Eventually(t, func() error { return stable.create("configmap", "a").Err() })
+	harness.Eventually(t, func() error { return stable.try("ConfigMap", "a").Err() })
 	harness.WantText(t, stable.kubectl("get", "admissionbackends"), "all", "trial")
 	install(t, c, "admitgate").start().await("trial", "Ready", "InForce")
 }
@@ -102,13 +102,13 @@ func TestFilesAreRegistered(t *testing.T) {
 		"--kubeconfig", r.Kubeconfig, "--register", "--register-url", "https://" + address, "--listen", address,
 		"--cert-dir", ca.Issue(t, t.TempDir(), host),
 	}})
-	harness.Eventually(t, func() error { return harness.Lacks(r.create("configmap", "a").Stderr, "guard: refused") })
+	harness.Eventually(t, func() error { return harness.Lacks(r.try("ConfigMap", "a").Stderr, "guard: refused") })
 
 	harness.WriteFile(t, g.BackendsFile,
 		r.scripted("guard", no+core("secrets"), "matchConditions: [{name: c, expression: '('}]"))
 	harness.WantText(t, g.WaitLog(t, "reload failed: keeping the last good Backends").Text("cause"),
 		"matchConditions[0].expression")
-	harness.WantRefusal(t, r.create("configmap", "a"), "guard: refused")
+	harness.WantRefusal(t, r.try("ConfigMap", "a"), "guard: refused")
 
 	// Without the rules of a fail-closed backend, a new gateway leaves the registration alone.
 	harness.WriteFile(t, g.BackendsFile, guard)
@@ -121,7 +121,7 @@ func TestFilesAreRegistered(t *testing.T) {
 		_, err := g.Get("/readyz")
 		return harness.Lacks(fmt.Sprint(err), "not known")
 	})
-	harness.WantRefusal(t, r.create("configmap", "a"), "guard")
+	harness.WantRefusal(t, r.try("ConfigMap", "a"), "guard")
 	r.awaitEntries("validating", failEntry)
 }
 

@@ -5,7 +5,6 @@ package install
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -17,8 +16,6 @@ import (
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
 
 	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/test/internal/cluster"
@@ -79,7 +76,7 @@ func install(t *testing.T, c *cluster.Cluster, name string, values ...string) *r
 	t.Helper()
 	c.Helm(t, "upgrade", "--install", name, chart(t), "--namespace", name, "--create-namespace",
 		"--set", strings.Join(append(values, charts.Image, "service.port=8443"), ",")).OK(t)
-	charts.AwaitCRDs(t, c)
+	c.AwaitCRDs(t)
 	return &release{Cluster: c, t: t, name: name}
 }
 
@@ -158,22 +155,15 @@ func core(resource string) string {
 	return "rules: [" + rule("", "v1", resource) + "]"
 }
 
-// apply applies manifests, and returns the names of the Backends among them. Those do not go through kubectl, which
-// takes far more CPU.
+// apply applies manifests, and returns the names of the Backends among them.
 func (r *release) apply(manifests ...string) (backends []string) {
 	r.t.Helper()
-	for document := range strings.SplitSeq(strings.TrimPrefix(strings.Join(manifests, ""), "---\n"), "\n---\n") {
-		object := &unstructured.Unstructured{}
-		harness.Check(r.t, yaml.Unmarshal([]byte(document), object))
-		if object.GetKind() != "AdmissionBackend" {
-			r.KubectlWith(r.t, document, "apply").OK(r.t)
-			continue
+	for stored := range strings.Lines(r.Objects.Apply(r.t, strings.Join(manifests, "")).OK(r.t)) {
+		var object metav1.PartialObjectMetadata
+		harness.Check(r.t, json.Unmarshal([]byte(stored), &object))
+		if object.Kind == "AdmissionBackend" {
+			backends = append(backends, object.Name)
 		}
-		name := object.GetName()
-		_, err := charts.Backend(name).In(r.Cluster).Apply(context.Background(), name, object,
-			metav1.ApplyOptions{FieldManager: "test", Force: true})
-		harness.Check(r.t, err)
-		backends = append(backends, name)
 	}
 	return backends
 }
@@ -240,15 +230,22 @@ func (r *release) awaitEntries(phase string, want ...string) {
 	})
 }
 
-// create tries a write, such as "configmap", "name", and stores nothing.
+// create tries a write with kubectl, such as "configmap", "name", and stores nothing.
 func (r *release) create(args ...string) harness.Result {
 	r.t.Helper()
 	return r.Kubectl(r.t, slices.Concat([]string{"create", "--dry-run=server"}, args)...)
 }
 
+// try tries to create an empty object of a kind in the core group, and stores nothing.
+func (r *release) try(kind, name string) harness.Result {
+	r.t.Helper()
+	return r.createFrom(fmt.Sprintf("{apiVersion: v1, kind: %s, metadata: {name: %s}}", kind, name))
+}
+
+// createFrom tries to create the objects of a manifest, and stores nothing.
 func (r *release) createFrom(manifest string) harness.Result {
 	r.t.Helper()
-	return r.KubectlWith(r.t, manifest, "create", "--dry-run=server")
+	return r.Objects.DryRun().Create(r.t, manifest)
 }
 
 // event is one line of the audit log.

@@ -1,9 +1,11 @@
 package install
 
 import (
+	"errors"
 	"net/url"
 	"testing"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/admitgate/admitgate/internal/harness"
@@ -26,12 +28,12 @@ func TestALostApiserverKeepsTheLastGoodState(t *testing.T) {
 
 	relay.Reset()
 	r.gateway.WaitLog(t, "cannot watch: keeping the last good state", "resource", "admissionbackends")
-	harness.WantRefusal(t, r.create("configmap", "a"), "old: refused")
+	harness.WantRefusal(t, r.try("ConfigMap", "a"), "old: refused")
 	r.gateway.WaitReady(t)
 
 	relay.Route(apiserver.Host)
 	r.enforce(r.scripted("new", no+core("secrets")))
-	harness.WantRefusal(t, r.create("secret", "generic", "a"), "new: refused")
+	harness.WantRefusal(t, r.try("Secret", "a"), "new: refused")
 }
 
 func TestALostRightKeepsTheLastGoodState(t *testing.T) {
@@ -44,11 +46,19 @@ func TestALostRightKeepsTheLastGoodState(t *testing.T) {
 	}
 	bind("[]")
 	t.Cleanup(func() { bind(subjects) })
+	harness.Eventually(t, func() error {
+		if r.Can(t, "system:serviceaccount:admitgate:admitgate", authorizationv1.ResourceAttributes{
+			Verb: "create", Group: "admissionregistration.k8s.io", Resource: "validatingwebhookconfigurations",
+		}) {
+			return errors.New("the gateway still has its rights")
+		}
+		return nil
+	})
 	r.apply(r.scripted("new", no+core("secrets")))
 	harness.WantText(t, r.gateway.WaitLog(t, "Backend not applied", "backend", "new").Text("cause"), "forbidden")
 	harness.WantText(t, r.gateway.WaitLog(t, "cannot write to the cluster: keeping the last good state").Text("cause"),
 		"forbidden")
-	harness.WantRefusal(t, r.create("configmap", "a"), "old: refused")
+	harness.WantRefusal(t, r.try("ConfigMap", "a"), "old: refused")
 	r.gateway.WaitReady(t)
 
 	// This needs no dry run, so it is the write of the entries that fails.
@@ -58,5 +68,5 @@ func TestALostRightKeepsTheLastGoodState(t *testing.T) {
 	bind(subjects)
 	r.gateway.WaitMetricAt(t, 1, "admitgate_registration_current")
 	r.await("new", "Ready", "InForce")
-	harness.WantRefusal(t, r.create("secret", "generic", "a"), "new: refused")
+	harness.WantRefusal(t, r.try("Secret", "a"), "new: refused")
 }

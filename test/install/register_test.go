@@ -111,17 +111,17 @@ func TestFailurePolicyHoldsWithoutTheGateway(t *testing.T) {
 		r.scripted("warn", no+core("serviceaccounts"), "mode: Warn"), r.scripted("audit", no+core("services"),
 			"mode: Audit"))
 	r.awaitEntries("validating", failEntry, ignoreEntry)
-	harness.WantRefusal(t, r.create("configmap", "once"), failEntry, "closed: refused", "open: refused")
-	harness.WantRefusal(t, r.create("secret", "generic", "last"), ignoreEntry, "open: refused")
+	harness.WantRefusal(t, r.try("ConfigMap", "once"), failEntry, "closed: refused", "open: refused")
+	harness.WantRefusal(t, r.try("Secret", "last"), ignoreEntry, "open: refused")
 	r.backend.WaitLog(t, "call", "name", "last")
 	if calls := r.backend.Log.Find("call", "name", "once"); len(calls) != 2 {
 		t.Errorf("want one call for each backend, got %v", calls)
 	}
 
 	r.gateway.Kill()
-	harness.WantRefusal(t, r.create("configmap", "a"), "failed calling webhook", failEntry)
-	r.create("secret", "generic", "a").OK(t)
-	r.create("serviceaccount", "a").OK(t)
+	harness.WantRefusal(t, r.try("ConfigMap", "a"), "failed calling webhook", failEntry)
+	r.try("Secret", "a").OK(t)
+	r.try("ServiceAccount", "a").OK(t)
 	r.create("service", "clusterip", "a", "--tcp=80").OK(t)
 }
 
@@ -136,9 +136,9 @@ func TestManyResourcesStopNoRegistration(t *testing.T) {
 		r.scripted("large", `rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [`+resources+
 			`]}]`))
 	harness.Eventually(t, func() error {
-		return harness.Lacks(r.create("configmap", "a").Stderr, failEntry, "open: refused")
+		return harness.Lacks(r.try("ConfigMap", "a").Stderr, failEntry, "open: refused")
 	})
-	harness.WantRefusal(t, r.create("secret", "generic", "a"), ignoreEntry, "open: refused")
+	harness.WantRefusal(t, r.try("Secret", "a"), ignoreEntry, "open: refused")
 }
 
 const (
@@ -230,14 +230,14 @@ func TestRulesOutlastARestartWhileTheBackendIsDown(t *testing.T) {
 	r.awaitEntries("validating", failEntry)
 	r.await("guard", "Ready", "BackendNotReady")
 	harness.Eventually(t, func() error {
-		return harness.Lacks(r.create("configmap", "a").Stderr, "denied the request", "guard")
+		return harness.Lacks(r.try("ConfigMap", "a").Stderr, "denied the request", "guard")
 	})
-	r.create("secret", "generic", "a").OK(t)
+	r.try("Secret", "a").OK(t)
 
 	r.backend.Restart(t)
 	r.await("guard", "Ready", "InForce")
 	r.await("unknown", "Ready", "InForce")
-	r.create("configmap", "a").OK(t)
+	r.try("ConfigMap", "a").OK(t)
 }
 
 func TestABrokenBackendAffectsNoOther(t *testing.T) {
@@ -259,10 +259,10 @@ func TestABrokenBackendAffectsNoOther(t *testing.T) {
 			"matchConditions[0].expression")
 		harness.WantText(t, r.await("params", "Ready", "ParamsRefused"), "misspelt")
 		harness.WantText(t, r.await("rules", "Ready", "EntryRefused"), "rules[0].resources")
-		harness.WantRefusal(t, r.create("configmap", "bad"), "edited.admitgate.io", "edited: refused")
-		harness.WantRefusal(t, r.create("secret", "generic", "a"), "params: refused")
-		harness.WantRefusal(t, r.create("serviceaccount", "a"), "sound: refused")
-		r.create("configmap", "good").OK(t)
+		harness.WantRefusal(t, r.try("ConfigMap", "bad"), "edited.admitgate.io", "edited: refused")
+		harness.WantRefusal(t, r.try("Secret", "a"), "params: refused")
+		harness.WantRefusal(t, r.try("ServiceAccount", "a"), "sound: refused")
+		r.try("ConfigMap", "good").OK(t)
 		r.create("service", "clusterip", "a", "--tcp=80").OK(t)
 	}
 	check()
@@ -270,6 +270,8 @@ func TestABrokenBackendAffectsNoOther(t *testing.T) {
 	r.kubectl("delete", configurations, r.name)
 	r.start()
 	r.awaitEntries("validating", failEntry, "edited.admitgate.io")
+	// The statuses are those from before the restart, so they do not show that the apiserver has the entries.
+	harness.Eventually(t, func() error { return harness.Lacks(r.try("ConfigMap", "bad").Stderr, "edited: refused") })
 	check()
 }
 
@@ -304,7 +306,8 @@ func TestTheCRDRefusesAWrongBackend(t *testing.T) {
 	r.apply(`{apiVersion: admitgate.io/v1, kind: AdmissionBackend, metadata: {name: risky},
   spec: {grpc: {address: "127.0.0.1:1", plaintext: true}, roles: [Validator], ` + core("pods") + `}}`)
 	r.await("risky", "Ready", "BackendNotReady")
-	harness.WantRefusal(t, r.createFrom(pod("default")), "risky") // pinned rules are known without the backend
+	// Pinned rules are known without the backend. Only a true Ready says that the apiserver has taken them up.
+	harness.Eventually(t, func() error { return harness.Lacks(fmt.Sprint(r.createFrom(pod("default")).Err()), "risky") })
 }
 
 func TestATerminatedGatewayKeepsServingBriefly(t *testing.T) {

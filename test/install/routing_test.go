@@ -210,11 +210,10 @@ func overlap(a, b [5]string) bool {
 // audit log tells which entry each backend was called through.
 func TestGeneratedRulesReachEachBackendOnceThroughTheRightEntry(t *testing.T) {
 	r := running(t)
-	r.kubectl("create", "namespace", "generated")
+	r.Objects.CreateNamespaces(t, "generated")
 	r.kubectl("create", "deployment", "subject", "--image=a", "--namespace=generated")
-	r.KubectlWith(t, autoscaler("v2")+"\n"+`{"apiVersion": "v1", "kind": "Event", "metadata": {"name": "subject"}, `+
-		`"involvedObject": {"namespace": "generated"}}`,
-		"create", "--namespace=generated").OK(t)
+	r.Objects.In("generated").Create(t, autoscaler("v2")+"\n"+`{"apiVersion": "v1", "kind": "Event", "metadata": {"name": "subject"}, `+
+		`"involvedObject": {"namespace": "generated"}}`).OK(t)
 	send, through := r.sender(), map[string]int{}
 	for seed := range uint64(8) {
 		random, backends, manifests := rand.New(rand.NewPCG(seed, 1)), []generated{}, ""

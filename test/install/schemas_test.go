@@ -31,18 +31,18 @@ func TestTheChartRendersWhatOtherProjectsAccept(t *testing.T) {
 				Path: "go", Args: []string{"mod", "download", "-json", module}, Dir: t.TempDir(),
 			}.Run(t).OK(t)), &downloaded))
 		for _, file := range files {
-			c.Kubectl(t, "create", "--filename", filepath.Join(downloaded.Dir, file)).OK(t)
+			c.Objects.CreateFiles(t, filepath.Join(downloaded.Dir, file))
 		}
 	}
 	// Linkerd's Go module is not served everywhere. This is a file with what `linkerd install --crds` prints.
 	linkerd := os.Getenv("LINKERD_CRDS")
 	if linkerd != "" {
-		c.Kubectl(t, "create", "--filename", linkerd).OK(t)
+		c.Objects.CreateFiles(t, linkerd)
 	}
-	c.Kubectl(t, "wait", "--for=condition=Established", "--timeout=80s", "crd", "--all").OK(t)
-	c.Kubectl(t, "create", "namespace", "rendered").OK(t)
+	c.AwaitCRDs(t)
+	c.Objects.CreateNamespaces(t, "rendered")
 	create := func(manifest string) harness.Result {
-		return c.KubectlWith(t, manifest, "create", "--dry-run=server", "--validate=strict")
+		return c.Objects.DryRun().Create(t, manifest)
 	}
 	var all string
 	for values := range variants {
@@ -57,9 +57,13 @@ func TestTheChartRendersWhatOtherProjectsAccept(t *testing.T) {
 			harness.WantRefusal(t, create(strings.Replace(manifest, `"attempts"`, `"tries"`, 1)), "unknown field")
 		}
 	}
+	kinds := []string{"PeerAuthentication", "VirtualService", "Certificate", "ServiceMonitor", "PrometheusRule"}
 	if linkerd != "" {
-		harness.WantText(t, all, "server.policy.linkerd.io", "authorizationpolicy.policy.linkerd.io")
+		kinds = append(kinds, "Server")
+		harness.WantText(t, all, `"apiVersion":"policy.linkerd.io/v1alpha1","kind":"AuthorizationPolicy"`)
 	}
-	harness.WantText(t, all, "peerauthentication.", "authorizationpolicy.security", "virtualservice.",
-		"certificate.cert-manager", "servicemonitor.", "prometheusrule.")
+	for _, kind := range kinds {
+		harness.WantText(t, all, `"kind":"`+kind+`","metadata"`)
+	}
+	harness.WantText(t, all, `"apiVersion":"security.istio.io/v1","kind":"AuthorizationPolicy"`)
 }

@@ -16,18 +16,18 @@ func TestTheOffSwitchWorksAfterARefusedEdit(t *testing.T) {
 	r.enforce(r.scripted("guard", no+core("configmaps")))
 	r.apply(r.scripted("guard", "misspelt: true"))
 	r.await("guard", "Ready", "ParamsRefused")
-	harness.WantRefusal(t, r.create("configmap", "a"), "guard: refused")
+	harness.WantRefusal(t, r.try("ConfigMap", "a"), "guard: refused")
 
 	r.kubectl("patch", "admissionbackend", "guard", "--type=merge", `--patch={"spec": {"mode": "Audit"}}`)
-	harness.Eventually(t, func() error { return r.create("configmap", "a").Err() })
+	harness.Eventually(t, func() error { return r.try("ConfigMap", "a").Err() })
 	harness.WantText(t, r.await("guard", "Ready", "ParamsRefused"), "generation 1 stays in force, but in mode Audit")
 	r.awaitEntries("validating", ignoreEntry)
 
 	r.gateway.Kill()
 	r.start()
-	r.create("configmap", "a").OK(t)
+	r.try("ConfigMap", "a").OK(t)
 	r.kubectl("patch", "admissionbackend", "guard", "--type=merge", `--patch={"spec": {"mode": "Enforce"}}`)
-	harness.Eventually(t, func() error { return harness.Lacks(r.create("configmap", "a").Stderr, "guard: refused") })
+	harness.Eventually(t, func() error { return harness.Lacks(r.try("ConfigMap", "a").Stderr, "guard: refused") })
 }
 
 func TestABackendThatNeedsALaterGatewayIsNotCalled(t *testing.T) {
@@ -40,7 +40,7 @@ func TestABackendThatNeedsALaterGatewayIsNotCalled(t *testing.T) {
 	harness.Eventually(t, func() error {
 		return harness.Lacks(r.await("guard", "Ready", "BackendNotReady"), "include: 99 is not known")
 	})
-	harness.WantRefusal(t, r.create("configmap", "a"), "guard", "include: 99 is not known")
+	harness.WantRefusal(t, r.try("ConfigMap", "a"), "guard", "include: 99 is not known")
 	if calls := upgraded.Log.Find("call"); len(calls) > 0 {
 		t.Errorf("it was called: %v", calls)
 	}
@@ -51,7 +51,7 @@ func TestEachBackendHasItsOwnSeriesForAsLongAsItExists(t *testing.T) {
 	r.enforce(r.scripted("watcher", core("configmaps"), "mode: Audit"))
 	r.apply((&harness.Backend{Address: "127.0.0.1:1"}).Manifest("undeployed"))
 	r.await("undeployed", "Ready", "BackendNotReady")
-	r.create("configmap", "a").OK(t)
+	r.try("ConfigMap", "a").OK(t)
 	r.gateway.WaitMetric(t, 1, "admitgate_audit_events_total", "result", "evaluated")
 	page := func() string {
 		text, err := r.gateway.Get("/metrics")
@@ -92,7 +92,7 @@ func TestHelmWaitsForABackend(t *testing.T) {
 	wantHelmRefusal("1s", no+core("configmaps"), "InProgress")
 	r.start()
 	helm("80s", no+core("serviceaccounts")).OK(t)
-	harness.WantRefusal(t, r.create("serviceaccount", "a"), "guard: refused")
+	harness.WantRefusal(t, r.try("ServiceAccount", "a"), "guard: refused")
 	wantHelmRefusal("5s", "misspelt: true", "Failed")
 	r.await("guard", "Stalled", "ParamsRefused")
 }
@@ -130,7 +130,7 @@ func TestAStatusFieldOfALaterReleaseIsIgnored(t *testing.T) {
 		t.Errorf("got %v", log)
 	}
 	r.enforce(r.scripted("guard", no+core("secrets")))
-	harness.WantRefusal(t, r.create("secret", "generic", "a"), "guard: refused")
+	harness.WantRefusal(t, r.try("Secret", "a"), "guard: refused")
 }
 
 func TestABackendThatNoGatewaySelectsIsNotReady(t *testing.T) {

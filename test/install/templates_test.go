@@ -33,9 +33,9 @@ func TestOneRuleForPodsAnswersForWorkloads(t *testing.T) {
 
 	for _, dedicated := range []string{"dedicated: false", "dedicated: true"} {
 		r.enforce(images("podTemplates: Enforce", dedicated))
-		harness.WantRefusal(t, r.createFrom(workload("StatefulSet", "web:latest")), `The StatefulSet "web" is invalid`,
-			"spec.template.spec.containers[0].image: no latest")
-		harness.WantRefusal(t, r.createFrom(workload("CronJob", "web:latest")),
+		harness.WantRefusal(t, r.KubectlWith(t, workload("StatefulSet", "web:latest"), "create", "--dry-run=server"),
+			`The StatefulSet "web" is invalid`, "spec.template.spec.containers[0].image: no latest")
+		harness.WantRefusal(t, r.KubectlWith(t, workload("CronJob", "web:latest"), "create", "--dry-run=server"),
 			"spec.jobTemplate.spec.template.spec.containers[0].image: no latest")
 		harness.WantRefusal(t, r.Kubectl(t, "run", "web", "--image=web:latest", "--labels=app=web", "--dry-run=server"),
 			"no latest")

@@ -63,10 +63,10 @@ func TestAnApiserverShowsItsCertificateAsDocumented(t *testing.T) {
 	r.start("--listen", r.serviceAddress(), "--client-ca-file", filepath.Join(dir, "ca.crt"))
 	r.enforce(r.scripted("mutator", "roles: [Mutator], warnings: [seen], "+core("configmaps")),
 		r.scripted("validator", no+core("configmaps")))
-	harness.WantRefusal(t, r.create("configmap", "a"), "mutator: seen", "validator: refused")
+	harness.WantRefusal(t, r.try("ConfigMap", "a"), "mutator: seen", "validator: refused")
 
 	r.gateway.Kill()
 	r.start("--listen", r.serviceAddress(), "--client-ca-file",
 		filepath.Join(harness.NewCA(t).Issue(t, t.TempDir()), "ca.crt"))
-	harness.WantRefusal(t, r.create("configmap", "a"), "failed calling webhook")
+	harness.WantRefusal(t, r.try("ConfigMap", "a"), "failed calling webhook")
 }

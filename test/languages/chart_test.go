@@ -108,12 +108,12 @@ func TestTheApiserverAcceptsWhatTheBackendChartRenders(t *testing.T) {
 		var downloaded struct{ Dir string }
 		harness.Check(t, json.Unmarshal([]byte(shell(t.TempDir(), "go mod download -json "+module).Run(t).OK(t)),
 			&downloaded))
-		c.Kubectl(t, "create", "--filename", filepath.Join(downloaded.Dir, file)).OK(t)
+		c.Objects.CreateFiles(t, filepath.Join(downloaded.Dir, file))
 	}
 	gateway(t)
-	c.Kubectl(t, "wait", "--for=condition=Established", "--timeout=80s", "crd", "--all").OK(t)
-	c.KubectlWith(t, "{apiVersion: v1, kind: Namespace, metadata: {name: rendered, "+
-		"labels: {pod-security.kubernetes.io/warn: restricted}}}", "create").OK(t)
+	c.AwaitCRDs(t)
+	c.Objects.Create(t, "{apiVersion: v1, kind: Namespace, metadata: {name: rendered, "+
+		"labels: {pod-security.kubernetes.io/warn: restricted}}}").OK(t)
 	for values, wanted := range chartVariants {
 		rendered := objects(t, template(t, values).OK(t))
 		for name, parts := range wanted {
@@ -125,8 +125,9 @@ func TestTheApiserverAcceptsWhatTheBackendChartRenders(t *testing.T) {
 				manifest = object.AppendTo(manifest)
 			}
 		}
-		c.KubectlWith(t, string(manifest), "create", "--dry-run=server", "--validate=strict",
-			"--warnings-as-errors").OK(t)
+		if result := c.Objects.DryRun().Create(t, string(manifest)); result.Stderr != "" {
+			t.Errorf("with %s, the apiserver refuses or warns: %s", values, result.Stderr)
+		}
 	}
 }
 

@@ -145,9 +145,9 @@ func TestANewcomerGoesFromInitToADenialInEachLanguage(t *testing.T) {
 		team := language + "-team"
 		// The label keeps the three backends apart. The backend's own namespace has it too.
 		for _, namespace := range []string{name, team} {
-			c.KubectlWith(t,
+			c.Objects.Create(t,
 				fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {language: %s}}}",
-					namespace, language), "create").OK(t)
+					namespace, language)).OK(t)
 		}
 		c.Helm(t, "install", name, backendChart(t), "--namespace", name, "--values", dir+"/values.yaml", "--set",
 			"backendTLS.mode=files,backend.spec.mode=Enforce,backend.spec.timeout=20s,"+

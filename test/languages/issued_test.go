@@ -36,7 +36,7 @@ func callWith(t *testing.T, dir, address string) error {
 func TestEachSDKServesWithTheFilesThatTheGatewayIssues(t *testing.T) {
 	const namespace = "issued"
 	c := shared.Get(t)
-	c.Kubectl(t, "create", "namespace", namespace).OK(t)
+	c.Objects.CreateNamespaces(t, namespace)
 	clientDir := c.MountSecret(t, namespace, "admitgate-backend-client", 0)
 	servers, relays, dirs := map[string]*harness.Process{}, map[string]*harness.Relay{}, map[string]string{}
 	var backends string

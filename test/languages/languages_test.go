@@ -91,7 +91,7 @@ func TestOneWritePassesThroughEveryLanguage(t *testing.T) {
 	c := shared.Get(t)
 	c.Kubectl(t, "create", "serviceaccount", "default") // it may exist
 	for kind, path := range map[string]string{"Mutating": "mutate", "Validating": "validate"} {
-		c.KubectlWith(t, fmt.Sprintf(`apiVersion: admissionregistration.k8s.io/v1
+		c.Objects.Create(t, fmt.Sprintf(`apiVersion: admissionregistration.k8s.io/v1
 kind: %sWebhookConfiguration
 metadata: {name: languages}
 webhooks:
@@ -99,7 +99,7 @@ webhooks:
      admissionReviewVersions: [v1], sideEffects: NoneOnDryRun, timeoutSeconds: 30,
      namespaceSelector: {matchExpressions: [
        {key: kubernetes.io/metadata.name, operator: In, values: [default, scratch, team-shop]}]}}
-`, kind, g.Address, path, bundle, both), "create").OK(t)
+`, kind, g.Address, path, bundle, both)).OK(t)
 		t.Cleanup(func() { c.Kubectl(t, "delete", kind+"WebhookConfiguration", "languages").OK(t) })
 	}
 	create := func(name string, args ...string) harness.Result {
@@ -118,5 +118,5 @@ webhooks:
 		`{"go":"yes","native":"yes","run":"web","team":"unassigned"}`)
 	want(t, create("reserved"), 1, "is reserved")
 	want(t, c.Kubectl(t, "create", "namespace", "scratch"), 1, "metadata.name: must start with team-")
-	c.Kubectl(t, "create", "namespace", "team-shop").OK(t)
+	c.Objects.CreateNamespaces(t, "team-shop")
 }

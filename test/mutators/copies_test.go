@@ -34,13 +34,13 @@ func TestAControllersCopyOfATemplateIsNotPatched(t *testing.T) {
 		"--as=system:serviceaccount:kube-system:cronjob-controller", "--as-group=system:masters").OK(t),
 		"templates: by-mutator")
 
-	w.Kubectl(t, "create", "namespace", "copies").OK(t)
+	w.Objects.CreateNamespaces(t, "copies")
 	kubectl := func(args ...string) string { return w.Kubectl(t, append(args, "--namespace=copies")...).OK(t) }
 	w.Command("kube-controller-manager", "--kubeconfig="+w.Kubeconfig, "--leader-elect=false", "--secure-port=0",
 		"--use-service-account-credentials", "--controllers=deployment,statefulset,daemonset").Start(t)
 	for _, kind := range []string{"Deployment", "StatefulSet", "DaemonSet"} {
 		name := strings.ToLower(kind)
-		w.KubectlWith(t, workload(kind), "create", "--namespace=copies").OK(t)
+		w.Objects.In("copies").Create(t, workload(kind)).OK(t)
 		// Each edit makes the controller look for its copy again.
 		for generation := 1; generation <= 3; generation++ {
 			harness.Eventually(t, func() error {

@@ -11,6 +11,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/test/internal/cluster"
@@ -63,7 +64,7 @@ func (w *world) reset(t *testing.T) {
 		w.Client.AppsV1().ReplicaSets("default").DeleteCollection(ctx, options, all),
 	))
 	harness.Eventually(t, func() error {
-		return w.KubectlWith(t, deployment("probe", "mt: 'on'", ""), "create", "--dry-run=server").Err()
+		return w.Objects.DryRun().Create(t, deployment("probe", "mt: 'on'", "")).Err()
 	})
 }
 
@@ -84,8 +85,10 @@ func (w *world) configure(t *testing.T, backends string, signs ...string) {
 	t.Helper()
 	harness.WriteFile(t, w.gateway.BackendsFile, backends)
 	harness.Eventually(t, func() error {
-		result := w.KubectlWith(t, deployment("probe", "mt: 'on'", ""), "create", "--dry-run=server", "--output=yaml")
-		return harness.Lacks(result.Stdout+result.Stderr, signs...)
+		result := w.Objects.DryRun().Create(t, deployment("probe", "mt: 'on'", ""))
+		admitted, err := yaml.JSONToYAML([]byte(result.Stdout))
+		harness.Check(t, err)
+		return harness.Lacks(string(admitted)+result.Stderr, signs...)
 	})
 }
 

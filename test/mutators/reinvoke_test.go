@@ -74,9 +74,9 @@ func TestReinvocationAfterANativeInjector(t *testing.T) {
 		"sidecar": adding("sidecar", "sidecar"), "mirror": mirrorImages, "count": countCall,
 		"v1": adding("proxy", "v1"), "v2": adding("proxy", "v2"),
 	})
-	w.KubectlWith(t, fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration,
+	w.Objects.Create(t, fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration,
 metadata: {name: mesh}, webhooks: [{name: sidecar.example.com, clientConfig: %s, admissionReviewVersions: [v1],
-sideEffects: None, timeoutSeconds: 25, %s}]}`, clientConfig("sidecar"), rules), "create").OK(t)
+sideEffects: None, timeoutSeconds: 25, %s}]}`, clientConfig("sidecar"), rules)).OK(t)
 	defer w.Kubectl(t, "delete", "mutatingwebhookconfiguration", "mesh")
 	mutator := func(name, editor, mutation string) string {
 		return fmt.Sprintf("---\n{apiVersion: admitgate.io/v1, kind: AdmissionBackend, metadata: {name: %s}, "+

@@ -85,7 +85,7 @@ func TestTakeBackUnderEachTool(t *testing.T) {
 	}
 
 	w.configure(t, w.both("one"), "value: one", "name: proxy")
-	w.KubectlWith(t, deployment("replace", on, ""), "create").OK(t)
+	w.Objects.Create(t, deployment("replace", on, "")).OK(t)
 	step("first", on, "", injected("MT_ENABLED=one POD"), true)
 	step("identical", on, "", injected("MT_ENABLED=one POD"), false)
 
@@ -122,7 +122,7 @@ func claim(backend string, paths ...string) string {
 func TestAForgedRecordTakesNothingBack(t *testing.T) {
 	w := newWorld(t)
 	w.configure(t, w.inject("three", takeBack), "value: three")
-	w.KubectlWith(t, deployment("forged", "mt: 'on'", ""), "create").OK(t)
+	w.Objects.Create(t, deployment("forged", "mt: 'on'", "")).OK(t)
 	w.Kubectl(t, "scale", "deployment/forged", "--replicas=3").OK(t)
 	const want = "app: --debug true OWN=own MT_ENABLED=three POD ~own (record)"
 	forged := claim("inject", `["metadata","labels","mt"]`, `["spec","replicas"]`, `["spec","template"]`,

@@ -18,7 +18,7 @@ const gatewayUser = "system:serviceaccount:admitgate:admitgate"
 // registered starts a gateway that registers itself with the cluster, under an identity of its own.
 func registered(t *testing.T, c *cluster.Cluster, options harness.GatewayOptions) *harness.Gateway {
 	t.Helper()
-	c.KubectlWith(t, `
+	c.Objects.Create(t, `
 {apiVersion: v1, kind: Namespace, metadata: {name: admitgate}}
 ---
 {apiVersion: v1, kind: ServiceAccount, metadata: {name: admitgate, namespace: admitgate}}
@@ -27,7 +27,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: admitgate}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
-subjects: [{kind: ServiceAccount, name: admitgate, namespace: admitgate}]`, "create").OK(t)
+subjects: [{kind: ServiceAccount, name: admitgate, namespace: admitgate}]`).OK(t)
 	free, err := net.Listen("tcp", harness.AnyPort)
 	harness.Check(t, err)
 	harness.Check(t, free.Close())
@@ -124,7 +124,7 @@ func TestAuditBehindAnAPIServer(t *testing.T) {
 		// With no kubelet these fail, but only after admission.
 		return func() { c.Kubectl(t, slices.Concat([]string{"--as", user, "--as-group", "system:masters"}, args)...) }
 	}
-	c.KubectlWith(t, pod("default", "web", "")+pod("default", "db", "")+pod("kube-system", "dns", ""), "create").OK(t)
+	c.Objects.Create(t, pod("default", "web", "")+pod("default", "db", "")+pod("kube-system", "dns", "")).OK(t)
 
 	t.Run("exec", func(t *testing.T) {
 		execs := [][3]string{
@@ -151,16 +151,15 @@ func TestAuditBehindAnAPIServer(t *testing.T) {
 		raises(t, as("dev", "create", "clusterrolebinding", "boss", "--clusterrole=cluster-admin", "--user=dev"),
 			"rule", "cluster-admin-binding", "severity", "critical", "message", "cluster-admin for User dev")
 		raises(t, as("dev", "debug", "db", "--image=tools", "--profile=sysadmin"), "rule", "privileged", "name", "db")
-		c.KubectlWith(t, pod("default", "root", `volumes: [{name: a, hostPath: {path: /etc}}],
-    initContainers: [{name: init, image: app, securityContext: {privileged: true}}]`), "create").OK(t)
+		c.Objects.Create(t, pod("default", "root", `volumes: [{name: a, hostPath: {path: /etc}}],
+    initContainers: [{name: init, image: app, securityContext: {privileged: true}}]`)).OK(t)
 		raises(t, func() {}, "rule", "privileged", "name", "root", "admitted", "true")
 		raises(t, func() {}, "rule", "host-path", "name", "root", "message", "mounts from the node: /etc")
 	})
 	t.Run("what raises none", func(t *testing.T) {
-		c.KubectlWith(t, pod("default", "harmless", ""), "create").OK(t)
+		c.Objects.Create(t, pod("default", "harmless", "")).OK(t)
 		c.Kubectl(t, "create", "rolebinding", "harmless", "--clusterrole=view", "--user=dev").OK(t)
-		c.KubectlWith(t, pod("default", "dry", "volumes: [{name: a, hostPath: {path: /}}]"), "create",
-			"--dry-run=server").OK(t)
+		c.Objects.DryRun().Create(t, pod("default", "dry", "volumes: [{name: a, hostPath: {path: /}}]")).OK(t)
 		c.KubectlWith(t,
 			`{"apiVersion":"policy/v1","kind":"Eviction","metadata":{"name":"web"},"deleteOptions":{"dryRun":["All"]}}`,
 			"create", "--raw", "/api/v1/namespaces/default/pods/web/eviction").OK(t)
@@ -171,9 +170,8 @@ func TestAuditBehindAnAPIServer(t *testing.T) {
 		g.WaitLog(t, "decision", "resource", "leases", "user", gatewayUser)
 
 		// Alerts go out in order, so this one comes after any that the above raised.
-		c.KubectlWith(t,
-			"{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: other, namespace: admitgate}}",
-			"create").OK(t)
+		c.Objects.Create(t,
+			"{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: other, namespace: admitgate}}").OK(t)
 		raises(t, func() {}, "backend", "leases", "name", "other", "rule", "denied")
 		for _, fields := range [][]string{
 			{"user", gatewayUser}, {"name", "harmless"}, {"name", "dry"}, {"backend", "evictions"},

@@ -23,12 +23,12 @@ func TestLatestIsTheVersionOfTheCluster(t *testing.T) {
 	oldPod, newPod := strings.Replace(pod, "NAME", "old", 1), strings.Replace(pod, "NAME", "new", 1)
 	c := cluster.Start(t)
 	for _, namespace := range []string{"admitgate", "native", "shop"} {
-		c.Kubectl(t, "create", "namespace", namespace).OK(t)
+		c.Objects.CreateNamespaces(t, namespace)
 		c.Kubectl(t, "create", "serviceaccount", "default", "--namespace", namespace).OK(t)
 	}
-	c.KubectlWith(t, oldPod, "create", "--namespace=shop").OK(t)
+	c.Objects.In("shop").Create(t, oldPod).OK(t)
 	dryRun := func(namespace, object string) harness.Result {
-		return c.KubectlWith(t, object, "create", "--dry-run=server", "--namespace", namespace)
+		return c.Objects.DryRun().In(namespace).Create(t, object)
 	}
 
 	// The built-in admission says what is right.
@@ -54,10 +54,9 @@ func TestLatestIsTheVersionOfTheCluster(t *testing.T) {
 		harness.WantText(t, admitgate(t, "scan", "--kubeconfig", c.Kubeconfig).Stdout, "runAsNonRoot", "Pod/old")
 	})
 	t.Run("serve", func(t *testing.T) {
-		c.Kubectl(t, "create", "-f", harness.Path(t, "deploy/helm/admitgate/generated/crd.yaml")).OK(t)
-		c.Kubectl(t, "wait", "--for=condition=Established", "--timeout=80s", "crd", "--all").OK(t)
+		c.InstallCRDs(t)
 		c.StartGateway(t, harness.GatewayOptions{NoCertDir: true})
-		c.KubectlWith(t, backend, "create").OK(t)
+		c.Objects.Create(t, backend).OK(t)
 		c.Kubectl(t, "wait", "--for=condition=Ready", "--timeout=80s", "admissionbackend/standard").OK(t)
 		harness.WantRefusal(t, dryRun("shop", newPod), "standard: "+denial)
 		harness.WantRefusal(t, dryRun("shop", deployment), denial)

@@ -34,9 +34,8 @@ func TestPoliciesWithoutCode(t *testing.T) {
 	t.Parallel()
 	r := &celRig{Cluster: cluster.Start(t, "--feature-gates=MutatingAdmissionPolicy=true",
 		"--runtime-config=admissionregistration.k8s.io/v1beta1=true")}
-	r.Kubectl(t, "create", "-f", harness.Path(t, "deploy/helm/admitgate/generated/crd.yaml"), "-f",
-		"testdata/cel-cluster.yaml").OK(t)
-	r.Kubectl(t, "wait", "--for=condition=Established", "crd", "--all").OK(t)
+	r.Objects.CreateFiles(t, "testdata/cel-cluster.yaml")
+	r.InstallCRDs(t)
 	r.cel = harness.StartBackend(t, harness.Command{
 		Path: harness.Binary(t, "cmd/admitgate-backend"),
 		Args: []string{"cel", "--plaintext", "--kubeconfig", r.KubeconfigFor(t, "admitgate", "cel")},

@@ -174,6 +174,6 @@ webhooks:
 		create("sandbox-1", "red", allowed),
 		write{"PATCH", "/api/v1/namespaces/claims-a/configmaps/first", "data: {claim: blue}", "403 [unique-claims] "},
 	)
-	r.KubectlWith(t, "---\n"+claimIn("sandbox-1", "blue"), "create").OK(t)
+	r.Objects.Create(t, "---\n"+claimIn("sandbox-1", "blue")).OK(t)
 	await(create("claims-a", "blue", "403 [unique-claims] blue is claimed by sandbox-1/new"))
 }

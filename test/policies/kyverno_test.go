@@ -93,7 +93,7 @@ func TestOwnCasesBesideKyvernosAreNotPassedOver(t *testing.T) {
 
 // testKyverno runs imported policies on the apiserver.
 func (r *rig) testKyverno(t *testing.T) {
-	r.KubectlWith(t, `---
+	r.Objects.Create(t, `---
 {apiVersion: v1, kind: Namespace, metadata: {name: kyverno-a, labels: {engine: kyverno}}}
 ---
 {apiVersion: v1, kind: Namespace, metadata: {name: kyverno-b, labels: {engine: kyverno}}}
@@ -101,7 +101,7 @@ func (r *rig) testKyverno(t *testing.T) {
 {apiVersion: v1, kind: ConfigMap, metadata: {name: registries, namespace: kyverno-a}, data: {example.com: ""}}
 ---
 {apiVersion: v1, kind: Pod, metadata: {name: old, namespace: kyverno-a}, spec: {containers: [{name: a, image: a}]}}
-`, "create").OK(t)
+`).OK(t)
 	imported := r.runImport(t, "", "--exceptions-expire=2999-01-01", "testdata/kyverno-cluster.yaml")
 	r.KubectlWith(t, imported.OK(t), "apply").OK(t)
 	r.awaitReady(t)

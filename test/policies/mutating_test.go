@@ -63,7 +63,7 @@ func (r *rig) testMutating(t *testing.T) {
 {apiVersion: v1, kind: ServiceAccount, metadata: {name: settings, namespace: %[1]s}}
 `, region)
 	}
-	r.KubectlWith(t, stored, "create").OK(t)
+	r.Objects.Create(t, stored).OK(t)
 	type data = map[string]string
 	expect := func(inForce bool) {
 		t.Helper()
@@ -89,11 +89,11 @@ func (r *rig) testMutating(t *testing.T) {
 			return nil
 		})
 	}
-	r.KubectlWith(t, mutatingPolicy, "create").OK(t)
+	r.Objects.Create(t, mutatingPolicy).OK(t)
 	expect(true)
 	exported := r.Kubectl(t, "get", "mutatingadmissionpolicies,mutatingadmissionpolicybindings,serviceaccounts",
 		"--all-namespaces", "--output=yaml").OK(t)
-	r.KubectlWith(t, mutatingPolicy, "delete", "--wait=false").OK(t)
+	r.Objects.Delete(t, mutatingPolicy).OK(t)
 	expect(false)
 	r.KubectlWith(t, r.runImport(t, exported).OK(t), "apply").OK(t)
 	r.awaitReady(t)

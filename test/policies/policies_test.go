@@ -19,6 +19,7 @@ import (
 
 	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/test/internal/cluster"
+	"github.com/admitgate/admitgate/test/internal/release"
 )
 
 // write is a request that is sent as a dry run, if it can be one.
@@ -98,10 +99,9 @@ func start(t *testing.T) *rig {
 		"--runtime-config=admissionregistration.k8s.io/v1beta1=true")
 	c.Config.QPS = -1
 	c.Config.WarningHandler = rest.NoWarnings{}
-	c.Kubectl(t, "create", "namespace", "admitgate").OK(t)
-	c.Kubectl(t, "create", "-f", harness.Path(t, "deploy/helm/admitgate/generated/crd.yaml"), "-f",
-		"testdata/crd.yaml").OK(t)
-	c.Kubectl(t, "wait", "--for=condition=Established", "--timeout=80s", "crd", "--all").OK(t)
+	c.Objects.CreateNamespaces(t, "admitgate")
+	c.Objects.CreateFiles(t, "testdata/crd.yaml")
+	c.InstallCRDs(t)
 	c.StartGateway(t, harness.GatewayOptions{NoCertDir: true})
 	return &rig{
 		Cluster: c, client: kubernetes.NewForConfigOrDie(c.Config).CoreV1().RESTClient(),
@@ -155,12 +155,11 @@ func (r *rig) runImport(t *testing.T, input string, flags ...string) harness.Res
 func (r *rig) awaitReady(t *testing.T) {
 	t.Helper()
 	harness.Eventually(t, func() error {
-		lines := r.Kubectl(t, "get", "admissionbackends",
-			`--output=jsonpath={range .items[*]}{.metadata.generation} {.status.observedGeneration} `+
-				`{.status.conditions[?(@.type=="Ready")]['status','message']} {.metadata.name}{"\n"}{end}`).OK(t)
-		for line := range strings.Lines(lines) {
-			if words := strings.Fields(line); words[0] != words[1] || words[2] != "True" {
-				return fmt.Errorf("not ready: %s", line)
+		backends, err := release.Backend("").In(r.Cluster).List(t.Context(), metav1.ListOptions{})
+		harness.Check(t, err)
+		for _, b := range backends.Items {
+			if ready := release.ReadyOf(&b); ready.Status != metav1.ConditionTrue {
+				return fmt.Errorf("%s is not ready: %+v", b.GetName(), ready)
 			}
 		}
 		return nil
@@ -191,11 +190,11 @@ func (r *rig) testValidating(t *testing.T) {
 		native += c.manifests()
 		writes = append(writes, c.writes...)
 	}
-	r.KubectlWith(t, namespaces, "create").OK(t)
-	r.Kubectl(t, "create", "-f", "testdata/stored.yaml").OK(t)
+	r.Objects.Create(t, namespaces).OK(t)
+	r.Objects.CreateFiles(t, "testdata/stored.yaml")
 	r.Kubectl(t, "delete", "configmap", "terminating", "--namespace=updates", "--wait=false").OK(t)
 
-	r.KubectlWith(t, native, "create").OK(t)
+	r.Objects.Create(t, native).OK(t)
 	natively := r.await(t, writes, func(i int, got outcome) (string, bool) {
 		return writes[i].want, writes[i].fits(got)
 	})
@@ -205,7 +204,7 @@ func (r *rig) testValidating(t *testing.T) {
 		"--all-namespaces", "--output=yaml").OK(t)
 
 	// From here on, only a Backend can deny or warn. An exec that is admitted finds no Pod.
-	r.KubectlWith(t, native, "delete", "--wait=false").OK(t)
+	r.Objects.Delete(t, native).OK(t)
 	r.await(t, writes, func(_ int, got outcome) (string, bool) {
 		return allowed, got == outcome{} || got.code == http.StatusNotFound
 	})

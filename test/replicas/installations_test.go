@@ -43,11 +43,11 @@ func TestASecondInstallationWithTheSameNameStandsBack(t *testing.T) {
 func TestAnApiserverRestartRefusesNoWriteAfterwards(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, release.Chart(t))
-	r.KubectlWith(t,
+	r.Objects.Apply(t,
 		`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.com},
 spec: {group: example.com, scope: Cluster, names: {plural: widgets, kind: Widget}, versions: [
   {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}},
-  {name: v2, served: true, storage: false, schema: {openAPIV3Schema: {type: object}}}]}}`, "apply").OK(t)
+  {name: v2, served: true, storage: false, schema: {openAPIV3Schema: {type: object}}}]}}`).OK(t)
 	leader, follower := r.StartPair(harness.GatewayOptions{})
 	// Each has an entry of its own only for as long as the gateway knows of both versions.
 	for _, version := range []string{"v1", "v2"} {

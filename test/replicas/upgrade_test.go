@@ -77,9 +77,19 @@ func (r *rig) carriedOver(p *policies) map[string]string {
 	return all
 }
 
-func (r *rig) entryNames() string {
-	return r.Kubectl(r.t, "get", "mutatingwebhookconfiguration,validatingwebhookconfiguration", r.Name,
-		"--output=jsonpath={.items[*].webhooks[*].name}").OK(r.t)
+func (r *rig) entryNames() (names string) {
+	configurations := r.Client.AdmissionregistrationV1()
+	mutating, err := configurations.MutatingWebhookConfigurations().Get(r.t.Context(), r.Name, metav1.GetOptions{})
+	harness.Check(r.t, err)
+	for _, entry := range mutating.Webhooks {
+		names += entry.Name + " "
+	}
+	validating, err := configurations.ValidatingWebhookConfigurations().Get(r.t.Context(), r.Name, metav1.GetOptions{})
+	harness.Check(r.t, err)
+	for _, entry := range validating.Webhooks {
+		names += entry.Name + " "
+	}
+	return names
 }
 
 // roll replaces both replicas as a Deployment does: each goes only once its successor is ready.

@@ -151,7 +151,7 @@ func newBenchCluster(t testing.TB, c *cluster.Cluster, pods int) benchCluster {
 	for i := range benchNamespaces {
 		objects += fmt.Sprintf("apiVersion: v1\nkind: Namespace\nmetadata: {name: bench-%d}\n---\n", i)
 	}
-	c.KubectlWith(t, objects+benchPod, "create").OK(t)
+	c.Objects.Create(t, objects+benchPod).OK(t)
 	var model corev1.Pod
 	stored := c.Kubectl(t, "get", "pod", "model", "--namespace=bench-0", "--output=json", "--show-managed-fields").OK(t)
 	harness.Check(t, json.Unmarshal([]byte(stored), &model))

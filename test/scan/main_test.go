@@ -22,7 +22,7 @@ import (
 	"github.com/admitgate/admitgate/test/internal/cluster"
 )
 
-// Each test has namespaces of its own, so all share one control plane.
+// The tests share one control plane. Each has its own namespaces, and its own names for the Backends that it stores.
 var shared cluster.Shared
 
 func TestMain(m *testing.M) {
@@ -47,7 +47,7 @@ type fixture struct {
 func newFixture(t *testing.T, namespace string) *fixture {
 	t.Helper()
 	f := &fixture{Cluster: shared.Get(t), t: t, namespace: namespace}
-	f.Kubectl(t, "create", "namespace", namespace).OK(t)
+	f.Objects.CreateNamespaces(t, namespace)
 	return f
 }
 
@@ -58,7 +58,7 @@ func (f *fixture) kubectl(args ...string) string {
 
 func (f *fixture) create(manifests ...string) {
 	f.t.Helper()
-	f.KubectlWith(f.t, strings.Join(manifests, "\n---\n"), "create", "--namespace", f.namespace).OK(f.t)
+	f.Objects.In(f.namespace).Create(f.t, strings.Join(manifests, "\n---\n")).OK(f.t)
 }
 
 // scan runs the command on the namespace, with candidates. A flag among args replaces its own.

@@ -18,7 +18,7 @@ func TestReportsForPolicyReporter(t *testing.T) {
 	f := newFixture(t, "open")
 	crds := "--filename=" + inModule(t, "github.com/openreports/reports-api@v0.2.1", "config/crd")
 	f.kubectl("create", crds)
-	f.kubectl("wait", "--for=condition=Established", "--timeout=80s", crds)
+	f.AwaitCRDs(t)
 	f.create(configMap("good", "team: a"), configMap("bad", ""), configMap("worse", ""))
 	onlyOpenReports := "--kubeconfig=" + f.proxy(func(w http.ResponseWriter, r *http.Request, apiserver http.Handler) {
 		if strings.HasPrefix(r.URL.Path, "/apis/wgpolicyk8s.io") {

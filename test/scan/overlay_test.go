@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"path/filepath"
@@ -8,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/admitgate/admitgate/internal/harness"
 )
@@ -19,7 +22,7 @@ func (f *fixture) serveBackends() {
 	backendsServed.Do(func() {
 		crds := "--filename=" + harness.Path(f.t, "deploy/helm/admitgate/generated/crd.yaml")
 		f.kubectl("apply", "--server-side", "--field-manager=helm", crds)
-		f.kubectl("wait", "--for=condition=Established", "--timeout=80s", crds)
+		f.AwaitCRDs(f.t)
 	})
 }
 
@@ -27,8 +30,23 @@ func (f *fixture) serveBackends() {
 func (f *fixture) install(manifests string) {
 	f.t.Helper()
 	f.serveBackends()
-	labelled := strings.ReplaceAll(manifests, "metadata: {", "metadata: {labels: {test: "+f.namespace+"}, ")
-	f.KubectlWith(f.t, labelled, "apply").OK(f.t)
+	f.store(strings.ReplaceAll(manifests, "metadata: {", "metadata: {labels: {test: "+f.namespace+"}, "))
+}
+
+// storedBy has the namespace of the test that each stored Backend or exception belongs to.
+var storedBy sync.Map
+
+// store applies cluster-scoped objects. It fails if another test uses one of their names, since the two would
+// overwrite each other whenever they happen to run together.
+func (f *fixture) store(manifests string) {
+	f.t.Helper()
+	for stored := range strings.Lines(f.Objects.Apply(f.t, manifests).OK(f.t)) {
+		var object metav1.PartialObjectMetadata
+		harness.Check(f.t, json.Unmarshal([]byte(stored), &object))
+		if other, _ := storedBy.LoadOrStore(object.Kind+" "+object.Name, f.namespace); other != f.namespace {
+			f.t.Fatalf("the test of the namespace %s has the %s %s too", other, object.Kind, object.Name)
+		}
+	}
 }
 
 // scanCluster runs the command on the namespace, with the Backends that the test has installed.

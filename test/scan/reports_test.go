@@ -42,8 +42,7 @@ func (f *fixture) serveReports() {
 			f.create(fmt.Sprintf(standIn, "policyreports", "PolicyReport", "Namespaced") + fmt.Sprintf(standIn,
 				"clusterpolicyreports", "ClusterPolicyReport", "Cluster"))
 		}
-		f.kubectl("wait", "--for=condition=Established", "--timeout=80s", "crd/policyreports.wgpolicyk8s.io",
-			"crd/clusterpolicyreports.wgpolicyk8s.io")
+		f.AwaitCRDs(f.t)
 	})
 }
 
@@ -185,11 +184,10 @@ func TestTheCronJobKeepsTheReports(t *testing.T) {
 			"namespaceSelector: {matchLabels: {test: cron}}")
 		manifest = strings.Replace(manifest, "plaintext: true",
 			"tls: {caBundleFrom: {kind: ConfigMap, namespace: team-a, name: ca}}", 1)
-		f.KubectlWith(t, strings.Replace(manifest, "metadata: {", "metadata: {labels: {test: "+test+"}, ", 1),
-			"apply").OK(t)
+		f.store(strings.Replace(manifest, "metadata: {", "metadata: {labels: {test: "+test+"}, ", 1))
 	}
 	apply("teams", "cron", teamed)
-	apply("images", "cron", noLatest)
+	apply("tags", "cron", noLatest)
 	apply("canary", "other", teamed)
 	f.create("{apiVersion: wgpolicyk8s.io/v1alpha2, kind: PolicyReport, metadata: {name: theirs, " +
 		"labels: {admitgate.io/scan: canary}}}")
@@ -197,13 +195,13 @@ func TestTheCronJobKeepsTheReports(t *testing.T) {
 	result := admitgate(t, args...)
 	want(t, result, 0, "teams Warn 2 0 2 0")
 	wantAbsent(t, result.Stdout, "breaks team")
-	f.wantReports("gate", "team-a/gate.images.1 0: fail debug", "team-a/gate.teams.1 2: fail bad",
+	f.wantReports("gate", "team-a/gate.tags.1 0: fail debug", "team-a/gate.teams.1 2: fail bad",
 		"team-b/gate.teams.1 0: fail worse")
 
 	t.Log("an exception waives, and ends")
 	f.create(exception("moving", "teams", "team-b", "2999"))
 	want(t, admitgate(t, args...), 0, "teams Warn 2 1 1 0")
-	f.wantReports("gate", "team-a/gate.images.1 0: fail debug", "team-a/gate.teams.1 2: fail bad",
+	f.wantReports("gate", "team-a/gate.tags.1 0: fail debug", "team-a/gate.teams.1 2: fail bad",
 		"team-b/gate.teams.1 0: skip worse")
 	harness.WantText(t, other.kubectl("get", "policyreport", "gate.teams.1", "--output=json"), `"exception": "moving"`)
 	candidate := chartCEL.Manifest("teams", validations(teamed))
@@ -220,20 +218,20 @@ func TestTheCronJobKeepsTheReports(t *testing.T) {
 	result = admitgate(t, args...)
 	want(t, result, 2, "teams: configmaps team-a/bad")
 	wantAbsent(t, result.Stdout+result.Stderr+f.kubectl("get", "policyreports", "--output=json"), "no such key")
-	f.wantReports("gate", "team-a/gate.images.1 0: fail debug", "team-a/gate.teams.1 2: error, fail new, fail bad",
+	f.wantReports("gate", "team-a/gate.tags.1 0: fail debug", "team-a/gate.teams.1 2: error, fail new, fail bad",
 		"team-b/gate.teams.1 1:")
 
 	t.Log("the backend is down: nothing goes, and no report looks clean")
 	cel.Kill()
 	want(t, admitgate(t, args...), 2, "nothing listens")
-	f.wantReports("gate", "/gate.images.1 0: error", "/gate.teams.1 0: error",
-		"team-a/gate.images.1 0: error, fail debug", "team-a/gate.teams.1 0: error, fail new, fail bad",
+	f.wantReports("gate", "/gate.tags.1 0: error", "/gate.teams.1 0: error",
+		"team-a/gate.tags.1 0: error, fail debug", "team-a/gate.teams.1 0: error, fail new, fail bad",
 		"team-b/gate.teams.1 0: error")
 	cel.Restart(t)
 
 	t.Log("it may not list Secrets until the values say so")
 	f.kubectl("create", "secret", "generic", "db", "--from-literal=password=x")
-	f.kubectl("delete", "admissionbackend", "images")
+	f.kubectl("delete", "admissionbackend", "tags")
 	apply("teams", "cron", validation("team", rule("/v1/secrets"), "false"))
 	want(t, admitgate(t, args...), 2, "secrets is forbidden")
 	f.wantReports("gate", "/gate.teams.1 0: error", "team-a/gate.teams.1 0: error, fail new, fail bad",
@@ -245,9 +243,9 @@ func TestTheCronJobKeepsTheReports(t *testing.T) {
 	t.Log("a binding is judged, within its namespace and its offer")
 	f.kubectl("delete", "admissionbackend", "teams")
 	teamServer := harness.StartScripted(t)
-	f.KubectlWith(t, strings.Replace(teamServer.Manifest("for-teams", patient, "offeredTo: {namespaceSelector: {}}",
+	f.store(strings.Replace(teamServer.Manifest("for-teams", patient, "offeredTo: {namespaceSelector: {}}",
 		"rules: ["+rule("/v1/configmaps")+"]"), "metadata: {",
-		"metadata: {labels: {test: cron, admitgate.io/category: Payments}, ", 1), "apply").OK(t)
+		"metadata: {labels: {test: cron, admitgate.io/category: Payments}, ", 1))
 	other.bind("own", bindingSpec("for-teams", "{deny: {message: never}, rules: ["+rule("*/*/*")+"]}"))
 	want(t, admitgate(t, args...), 0, "team-b/own Enforce 0 0 1 0")
 	f.wantReports("gate", "team-b/gate.team-b.own.1 0: fail worse")

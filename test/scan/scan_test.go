@@ -130,7 +130,7 @@ func TestItJudgesWhatTheApiserverWouldSend(t *testing.T) {
 		"{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: lock, labels: {test: scope}}}",
 		"{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web}, spec: {maxReplicas: 9, "+
 			"scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}")
-	f.KubectlWith(t, configMap("system", "test: scope"), "create", "--namespace=kube-system").OK(t)
+	f.Objects.In("kube-system").Create(t, configMap("system", "test: scope")).OK(t)
 	selected := "objectSelector: {matchLabels: {test: scope}}"
 	never := func(name, rule string, fields ...string) string {
 		return chartCEL.Manifest(name, append(fields, validations(validation("never", rule, "false")))...)

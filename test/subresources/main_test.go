@@ -59,10 +59,8 @@ type world struct {
 func newWorld(t testing.TB, c *cluster.Cluster) *world {
 	t.Helper()
 	w := &world{Cluster: c}
-	objects, err := os.ReadFile("testdata/cluster.yaml")
-	harness.Check(t, err)
-	w.KubectlWith(t, string(objects), "create").OK(t)
-	w.Kubectl(t, "wait", "--for=condition=Established", "--timeout=80s", "crd/pools.example.com").OK(t)
+	w.Objects.CreateFiles(t, "testdata/cluster.yaml")
+	w.AwaitCRDs(t)
 	config := rest.CopyConfig(w.Config)
 	config.QPS = -1
 	w.admin = dynamic.NewForConfigOrDie(config)

@@ -19,7 +19,7 @@ func TestThePagesExample(t *testing.T) {
 		"\n  " + patient
 	r.KubectlWith(t, offer, "apply").OK(t)
 	defer r.Delete("cel-for-teams")
-	shop.apply(blocks[1]).OK(t)
+	r.KubectlWith(t, blocks[1], "apply", "--as=shop", "--namespace=shop").OK(t)
 	shop.await("replicas", "Ready=False/NotOffered", "its labels do not match")
 	r.Kubectl(t, "label", "namespace", "shop", "other", "example.com/own-policies=true").OK(t)
 	shop.kubectl("wait", "--for=condition=Ready", "--timeout=90s", "namespacedadmissionbackend/replicas").OK(t)
@@ -59,7 +59,7 @@ func TestThePagesExample(t *testing.T) {
 		"resource": {"group": "apps", "version": "v1", "resource": "deployments"}, "object": ` + object + `}}}`
 	harness.WantText(t, check.Run(t).Stdout, "at most 10 replicas")
 	r.Kubectl(t, "scale", "deployment", "web", "-n", "shop", "--replicas=1").OK(t)
-	shop.apply(strings.ReplaceAll(blocks[1], "10", "0")).OK(t)
+	r.KubectlWith(t, strings.ReplaceAll(blocks[1], "10", "0"), "apply", "--as=shop", "--namespace=shop").OK(t)
 	shop.await("replicas", inForce)
 	scan := harness.Command{Path: check.Path, Args: []string{"scan", "--kubeconfig", r.Kubeconfig, "-n", "shop"}}
 	harness.WantText(t, scan.Run(t).Stdout, "shop/replicas", "web")

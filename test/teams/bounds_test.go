@@ -110,7 +110,7 @@ func TestATeamCannotWidenItsOffer(t *testing.T) {
 		"rules: " + everything, "include: [SecretData]", "grpc: {address: 'a:1'}", "timeout: 30s",
 		"failurePolicy: Fail",
 	} {
-		harness.WantRefusal(t, m.apply(binding("field", "narrow", field)), "unknown field")
+		harness.WantRefusal(t, m.apply(binding("field", "narrow", field)), "field not declared in schema")
 	}
 }
 
@@ -128,8 +128,8 @@ func TestATeamCannotWaiveADenial(t *testing.T) {
 	// An administrator can waive a team's.
 	m.bind("strict", "lenient", "params: {deny: {message: mine}}")
 	m.wantDenied("good", "lenient/strict: mine")
-	r.KubectlWith(t, `{apiVersion: admitgate.io/v1, kind: AdmissionException, metadata: {name: a},
-  spec: {backendName: lenient, namespaces: [lenient], reason: r, expires: "2999-01-01T00:00:00Z"}}`, "apply").OK(t)
+	r.Objects.Apply(t, `{apiVersion: admitgate.io/v1, kind: AdmissionException, metadata: {name: a},
+  spec: {backendName: lenient, namespaces: [lenient], reason: r, expires: "2999-01-01T00:00:00Z"}}`).OK(t)
 	m.awaitBoth("good", true)
 	m.wantDenied("bad", "strict: not bad")
 }
@@ -158,7 +158,7 @@ func TestATeamCannotChooseAnAddress(t *testing.T) {
 	offer = strings.NewReplacer(":9000", fmt.Sprint(":", listener.Addr().(*net.TCPAddr).Port), "timeout: 1s", patient,
 		"caBundleFrom: {kind: ConfigMap, name: teams-ca}", "caBundle: "+
 			base64.StdEncoding.EncodeToString(ca.PEM)).Replace(offer)
-	r.KubectlWith(t, offer, "apply").OK(t)
+	r.Objects.Apply(t, offer).OK(t)
 	defer r.Delete("own-validator")
 	owner.bind("own", "own-validator")
 	owner.wantDenied("a", "owner/own: the owner says no")

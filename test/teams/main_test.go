@@ -3,6 +3,7 @@ package teams
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"sync"
 	"testing"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -103,11 +105,15 @@ func (r *rig) newTeam(t *testing.T, namespace string) *team {
 	harness.Check(t, r.Create("/apis/rbac.authorization.k8s.io/v1/namespaces/"+namespace+"/rolebindings",
 		fmt.Sprintf(`{"metadata": {"name": "team"}, "roleRef": {"kind": "ClusterRole", "name": "edit"},
 "subjects": [{"kind": "User", "name": %q}]}`, namespace)))
-	m := &team{rig: r, t: t, namespace: namespace}
 	harness.Eventually(t, func() error {
-		return m.kubectl("auth", "can-i", "create", "namespacedadmissionbackends").Err()
+		if !r.Can(t, namespace, authorizationv1.ResourceAttributes{
+			Namespace: namespace, Verb: "create", Group: "admitgate.io", Resource: "namespacedadmissionbackends",
+		}) {
+			return errors.New("the team may not create a binding")
+		}
+		return nil
 	})
-	return m
+	return &team{rig: r, t: t, namespace: namespace}
 }
 
 func (m *team) kubectl(args ...string) harness.Result {
@@ -117,7 +123,7 @@ func (m *team) kubectl(args ...string) harness.Result {
 
 func (m *team) apply(manifest string) harness.Result {
 	m.t.Helper()
-	return m.KubectlWith(m.t, manifest, "apply", "--as", m.namespace, "-n", m.namespace)
+	return m.Objects.As(m.namespace).In(m.namespace).Apply(m.t, manifest)
 }
 
 func binding(name, offer string, fields ...string) string {

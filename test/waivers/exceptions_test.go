@@ -117,10 +117,10 @@ func TestTheCRDRefusesWhatCannotBeMeant(t *testing.T) {
 		"namespaces: [a], reason: r, expires: '2999-01-01'":             "spec.expires",
 		"namespaces: [a], reason: ' ', expires: '2999-01-01T00:00:00Z'": "spec.reason",
 	} {
-		harness.WantRefusal(t, r.KubectlWith(t, exception("a", "a", fields), "create", "--validate=false"), want)
+		harness.WantRefusal(t, r.Objects.Create(t, exception("a", "a", fields)), want)
 	}
 	both := r.policy.Manifest("a", "existingViolations: Allow", "matchConditions: [{name: a, expression: 'true'}]")
-	harness.WantRefusal(t, r.KubectlWith(t, both, "create"), "existingViolations cannot go with matchConditions")
+	harness.WantRefusal(t, r.Objects.Create(t, both), "existingViolations cannot go with matchConditions")
 }
 
 // The test grants the exception that ends a lock-out.

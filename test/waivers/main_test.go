@@ -79,14 +79,14 @@ func (r *rig) enforce(t *testing.T, name string, fields ...string) {
 	r.Await(name, "InForce")
 	// The apiserver takes up a changed entry a moment after it is stored.
 	harness.Eventually(t, func() error {
-		return harness.Lacks(r.KubectlWith(t, deployment(name, "probe", 1, ""), "create", "--dry-run=server").Stderr,
+		return harness.Lacks(r.Objects.DryRun().Create(t, deployment(name, "probe", 1, "")).Stderr,
 			"no team")
 	})
 }
 
 func (r *rig) apply(t *testing.T, manifest string) {
 	t.Helper()
-	r.KubectlWith(t, manifest, "apply").OK(t)
+	r.Objects.Apply(t, manifest).OK(t)
 }
 
 func namespace(name string) string {

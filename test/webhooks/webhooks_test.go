@@ -110,9 +110,9 @@ func TestImportedWebhooksDoWhatTheyDidNatively(t *testing.T) {
 	c, ca := cluster.Start(t), harness.NewCA(t)
 	c.Config.QPS = -1
 	client := kubernetes.NewForConfigOrDie(c.Config)
-	c.Kubectl(t, "create", "namespace", "lax").OK(t)
-	c.Kubectl(t, "create", "namespace", "admitgate").OK(t)
-	c.Kubectl(t, "create", "-f", harness.Path(t, "deploy/helm/admitgate/generated/crd.yaml")).OK(t)
+	c.Objects.CreateNamespaces(t, "lax")
+	c.Objects.CreateNamespaces(t, "admitgate")
+	c.InstallCRDs(t)
 	bare := writeAll(t, client)
 
 	// The last to set "winner" is listed first, and another selects on what it sets.
@@ -142,7 +142,7 @@ func TestImportedWebhooksDoWhatTheyDidNatively(t *testing.T) {
 			return nil
 		})
 	}
-	c.KubectlWith(t, native, "create").OK(t)
+	c.Objects.Create(t, native).OK(t)
 	var natively map[string]outcome
 	harness.Eventually(t, func() error {
 		natively = writeAll(t, client)
@@ -157,7 +157,7 @@ func TestImportedWebhooksDoWhatTheyDidNatively(t *testing.T) {
 	natively = writeAll(t, client)
 	exported := c.Kubectl(t, "get", "mutatingwebhookconfigurations,validatingwebhookconfigurations",
 		"--output=yaml").OK(t)
-	c.KubectlWith(t, native, "delete").OK(t)
+	c.Objects.Delete(t, native).OK(t)
 	await(bare)
 
 	listener, err := net.Listen("tcp", "127.0.0.2:0")
@@ -191,7 +191,7 @@ func TestImportedWebhooksDoWhatTheyDidNatively(t *testing.T) {
 
 	// The manual's three steps: a trial, the switch, and the way back.
 	c.Kubectl(t, "delete", "admissionbackends", "--all").OK(t)
-	c.KubectlWith(t, native, "create").OK(t)
+	c.Objects.Create(t, native).OK(t)
 	steps, dir := documentedSteps(t), t.TempDir()
 	for i, want := range []struct{ backends, configurations int }{{4, 3}, {4, 0}, {0, 3}} {
 		runStep(t, c, dir, steps[i])
@@ -206,7 +206,7 @@ func TestImportedWebhooksDoWhatTheyDidNatively(t *testing.T) {
 	}
 
 	// With the gateway down, a selector still spares what it spared natively.
-	c.KubectlWith(t, native, "delete").OK(t)
+	c.Objects.Delete(t, native).OK(t)
 	await(bare)
 	exported = native[strings.LastIndex(native, "---"):]
 	apply()

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -50,6 +51,17 @@ func (c *Cluster) KubectlWith(t harness.T, manifest string, args ...string) harn
 func (c *Cluster) Helm(t harness.T, args ...string) harness.Result {
 	t.Helper()
 	return c.Command("helm", args...).Run(t)
+}
+
+// Can reports whether a user has a right, as `kubectl auth can-i` does.
+func (c *Cluster) Can(t harness.T, user string, right authorizationv1.ResourceAttributes) bool {
+	t.Helper()
+	review, err := c.Client.AuthorizationV1().SubjectAccessReviews().Create(context.Background(),
+		&authorizationv1.SubjectAccessReview{
+			Spec: authorizationv1.SubjectAccessReviewSpec{User: user, ResourceAttributes: &right},
+		}, metav1.CreateOptions{})
+	harness.Check(t, err)
+	return review.Status.Allowed
 }
 
 // KubeconfigFor returns the path of a kubeconfig with the token, and so with

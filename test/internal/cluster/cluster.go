@@ -32,9 +32,10 @@ const assetsVariable = "KUBEBUILDER_ASSETS"
 type Cluster struct {
 	Config     *rest.Config // an administrator's
 	Kubeconfig string       // the path of a file with the same rights
-	// Client and Dynamic have the same rights and no rate limit. They cost far less CPU than kubectl.
+	// These have the same rights and no rate limit. They cost far less CPU than kubectl.
 	Client  *kubernetes.Clientset
 	Dynamic dynamic.Interface
+	Objects Objects
 
 	environment *envtest.Environment
 	home        string
@@ -130,6 +131,7 @@ func start(flags []string) (*Cluster, error) {
 	config.WarningHandler = rest.NoWarnings{}
 	c.Client = kubernetes.NewForConfigOrDie(config)
 	c.Dynamic = dynamic.NewForConfigOrDie(config)
+	c.Objects = newObjects(c.Client)
 	return c, nil
 }
 

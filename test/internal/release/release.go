@@ -66,23 +66,10 @@ func newRelease(t testing.TB, c *cluster.Cluster, name string) *Release {
 // serve waits until the apiserver serves the chart's CRDs, and starts the relay at the Service's address.
 func (r *Release) serve() {
 	r.t.Helper()
-	AwaitCRDs(r.t, r.Cluster)
+	r.AwaitCRDs(r.t)
 	service, err := r.Client.CoreV1().Services(r.Namespace).Get(context.Background(), r.Name, metav1.GetOptions{})
 	harness.Check(r.t, err)
 	r.Service = harness.StartRelay(r.t, service.Spec.ClusterIP+":8443")
-}
-
-// AwaitCRDs waits until discovery lists Backends, bindings and exceptions, which it does once they are established.
-func AwaitCRDs(t testing.TB, c *cluster.Cluster) {
-	t.Helper()
-	harness.Eventually(t, func() error {
-		listed, err := c.Client.RESTClient().Get().AbsPath("/apis/admitgate.io/v1").DoRaw(context.Background())
-		if err != nil {
-			return err
-		}
-		return harness.Lacks(string(listed), `"admissionbackends"`, `"namespacedadmissionbackends"`,
-			`"admissionexceptions"`)
-	})
 }
 
 // Upgrade changes the release's chart. Replicas that start later get the new arguments.

@@ -51,4 +51,8 @@ func Reset(t testing.TB, c *cluster.Cluster, namespace string) {
 	for _, binding := range bindings.Items {
 		deleteAll(Binding("", "").resource(), binding.GetNamespace())
 	}
+	// The apiserver calls a deleted entry for a moment longer.
+	harness.Eventually(t, func() error {
+		return c.Objects.DryRun().Create(t, "{apiVersion: v1, kind: ConfigMap, metadata: {name: after-reset}}").Err()
+	})
 }
