@@ -29,6 +29,7 @@ import (
 	"reflect"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -99,12 +100,13 @@ func (k *Kind) NormalizeChange(before, after *jsondoc.Value) (*jsondoc.Value, er
 	return new(normalizer).normalize(k.shape, before, after)
 }
 
-// OnlyAddsMetadata reports whether a difference only adds labels and annotations whose values are strings.
-// That is the commonest patch, and it leaves a normal object normal.
-func OnlyAddsMetadata(changes jsondoc.Patch) bool {
+// OnlySetsMetadata reports whether a difference only sets labels and annotations to strings, and none that has
+// a default. That is the commonest patch, and it leaves a normal object normal.
+func OnlySetsMetadata(changes jsondoc.Patch) bool {
 	for _, o := range changes {
 		inMap := len(o.Path) == 3 && o.Path[0] == "metadata" && (o.Path[1] == "labels" || o.Path[1] == "annotations")
-		if !inMap || o.Op != jsondoc.Add || o.Value.Kind() != jsondoc.String {
+		sets := o.Op == jsondoc.Add || o.Op == jsondoc.Replace
+		if !inMap || !sets || o.Value.Kind() != jsondoc.String || o.Path[2] == corev1.LabelMetadataName {
 			return false
 		}
 	}

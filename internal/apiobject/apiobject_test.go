@@ -94,6 +94,35 @@ func TestEveryBuiltinKindHasAStableNormalForm(t *testing.T) {
 	}
 }
 
+func TestWhatOnlySetsMetadataNeedsNoNormalizing(t *testing.T) {
+	skipped := 0
+	for name := range scheme.Scheme.AllKnownTypes() {
+		before, err := apiobject.KindNamed(name).Normalize(jsondoc.Format(
+			`{"metadata": {"name": "web", "labels": {"old": "a"}, "annotations": {"old": "a"}}}`))
+		if err != nil {
+			continue // Some kinds of options have no object metadata.
+		}
+		for _, text := range []string{
+			`{"labels": {"old": "b", "new": ""}}`, `{"annotations": {"old": "", "new": "b"}}`,
+			`{"labels": {"kubernetes.io/metadata.name": "other"}}`, `{"labels": {"old": 1}}`,
+		} {
+			metadata := jsondoc.Format(text).WithDefaults(before.Get("metadata"))
+			after := before.Set(metadata, "metadata")
+			if !apiobject.OnlySetsMetadata(jsondoc.Diff(before, after)) {
+				continue
+			}
+			skipped++
+			got, err := apiobject.KindNamed(name).NormalizeChange(before, after)
+			if err != nil || !jsondoc.Equal(got, after) {
+				t.Errorf("%v: %s is normalized to %s, %v", name, after.Bytes(), got.Bytes(), err)
+			}
+		}
+	}
+	if skipped == 0 {
+		t.Error("every change needs normalizing")
+	}
+}
+
 func TestLimitRangeTimesContainersIsBounded(t *testing.T) {
 	var defaults []string
 	for i := range 5000 {

@@ -3,22 +3,14 @@
 package reply
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/reads"
 	"github.com/admitgate/admitgate/internal/review"
 	"github.com/admitgate/admitgate/internal/rules"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
-)
-
-// The limits of a patch. No apiserver would store what a larger one adds.
-const (
-	MaxPatchBytes  = 8 << 20
-	maxPatchValues = 500_000
 )
 
 // The ways in which a reply can be illegal.
@@ -39,7 +31,7 @@ var identity = []jsondoc.Pointer{{"apiVersion"}, {"kind"}, {"metadata", "namespa
 // includes, and returns the object as the reply leaves it. A denial is legal whatever
 // comes with it, and the patch for a housekeeping update is dropped.
 func Judge(
-	r *review.Review, include review.Includes, view *reads.Set, verdict *backendv1.Verdict, patchJSON []byte,
+	r *review.Review, include review.Includes, view *reads.Set, verdict *backendv1.Verdict, sent *Patch,
 ) (*jsondoc.Value, error) {
 	if verdict.GetDeny() != nil {
 		return r.Object, nil
@@ -50,13 +42,10 @@ func Judge(
 	if r.Request.GetHousekeeping() {
 		return r.Object, nil
 	}
-	if err := CheckPatchSize(patchJSON); err != nil {
-		return nil, err
-	}
-	patch, err := jsondoc.ParsePatch(patchJSON)
+	patch, err := sent.operations()
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("%w: %w", ErrBadPatch, err)
+		return nil, err
 	case len(patch) == 0:
 		return r.Object, nil
 	case r.Object == nil || r.Request.GetOperation() == backendv1.Operation_OPERATION_DELETE:
@@ -132,26 +121,6 @@ func Apply(object *jsondoc.Value, view *reads.Set, patch jsondoc.Patch) (*jsondo
 // Confirms reports whether a reply says that the view was all that the backend reads.
 func Confirms(view *reads.Set, verdict *backendv1.Verdict) bool {
 	return view == nil || len(verdict.GetReads()) > 0 && view.Covers(verdict.GetReads())
-}
-
-// TouchesLeftOut reports whether a patch reads or writes a field of the identity that an anonymous request has not
-// kept. A patch that cannot be parsed touches nothing: Judge refuses it.
-func TouchesLeftOut(patchJSON []byte, kept reads.Identity) bool {
-	if len(patchJSON) == 0 || kept == reads.FullIdentity || CheckPatchSize(patchJSON) != nil {
-		return false
-	}
-	patch, _ := jsondoc.ParsePatch(patchJSON)
-	return slices.ContainsFunc(patch, func(o jsondoc.Operation) bool {
-		return kept.Omits(o.Path) || o.HasFrom() && kept.Omits(o.From)
-	})
-}
-
-// CheckPatchSize is quick, and must precede the parsing of a patch.
-func CheckPatchSize(patch []byte) error {
-	if len(patch) > MaxPatchBytes || bytes.Count(patch, []byte(",")) > maxPatchValues {
-		return ErrLargePatch
-	}
-	return nil
 }
 
 // CheckDescription checks a reply to Describe. A role or an include from a

@@ -151,7 +151,7 @@ func (s *session) send(role backendv1.Role, p probe, message proto.Message) *exc
 	x := &exchange{probe: p, role: role, message: message, answer: s.call(message)}
 	x.took = time.Since(start)
 	if x.err == nil {
-		x.result, x.illegal = reply.Judge(p.review, s.include, p.view, x.verdict, x.patch)
+		x.result, x.illegal = reply.Judge(p.review, s.include, p.view, x.verdict, reply.NewPatch(x.patch))
 	}
 	return x
 }

@@ -143,7 +143,7 @@ func adapted(t *testing.T, handler sdk.Handler, body []byte) outcome {
 		}
 		return o
 	}
-	object, err := reply.Judge(r, everything, nil, verdict, response.GetPatch())
+	object, err := reply.Judge(r, everything, nil, verdict, reply.NewPatch(response.GetPatch()))
 	harness.Check(t, err)
 	o.Object = decode(t, object.Bytes())
 	return o

@@ -36,7 +36,9 @@ type Call struct {
 	// full one has been sent for that reason.
 	needsFullRequest, reuseDeclined bool
 
-	reply           backend.Reply
+	reply backend.Reply
+	// patch is the reply's, once there is room to parse it.
+	patch           *reply.Patch
 	viewMissed      bool
 	findingsDropped bool
 	// Failure and Took are final once the call has been sent.
@@ -104,8 +106,7 @@ func (c *Call) send(ctx context.Context, timeout time.Duration) {
 	c.viewMissed = c.viewMissed || c.missesView()
 	c.needsFullRequest = c.Request.GetAnonymous() && !c.confirmsReuse()
 	c.chargeReply()
-	// A patch is parsed only once there is room for it.
-	if c.Request.GetAnonymous() && reply.TouchesLeftOut(c.reply.Patch, c.reuse.Identity) {
+	if c.Request.GetAnonymous() && c.patch.TouchesLeftOut(c.reuse.Identity) {
 		c.needsFullRequest = true
 	}
 }
@@ -195,7 +196,7 @@ func (c *Call) Outcome() verdict.Outcome {
 // verify checks the reply against the contract, and returns why it does not count. Only a mutator's has a patch.
 func (c *Call) verify(outcome *verdict.Outcome) *verdict.Failure {
 	r := c.document.review.ShowingAnnotations(c.backend.SecretAnnotations)
-	after, err := reply.Judge(r, c.backend.Include, c.view, c.reply.Verdict, c.reply.Patch)
+	after, err := reply.Judge(r, c.backend.Include, c.view, c.reply.Verdict, c.patch)
 	if err != nil {
 		return illegalReply(err.Error())
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/serving/capacity"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	"github.com/admitgate/admitgate/internal/jsondoc"
+	"github.com/admitgate/admitgate/internal/reply"
 	"github.com/admitgate/admitgate/internal/review"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
@@ -56,6 +57,7 @@ func (c *Call) chargeReply() {
 		c.reply.Patch = nil
 		c.Failure = noRoomForPatch()
 	}
+	c.patch = reply.NewPatch(c.reply.Patch)
 }
 
 // chargeView counts a large view, which is a copy where whole objects are shared. Once the

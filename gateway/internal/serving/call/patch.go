@@ -24,7 +24,7 @@ func (c *Call) acceptPatch(outcome *verdict.Outcome, before, after *jsondoc.Valu
 	}
 	normal := after
 	var err error
-	if !apiobject.OnlyAddsMetadata(changes) {
+	if !apiobject.OnlySetsMetadata(changes) {
 		normal, err = apiobject.KindOf(before).NormalizeChange(before, after)
 	}
 	if wrong, ok := errors.AsType[*apiobject.TypeError](err); ok {

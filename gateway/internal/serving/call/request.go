@@ -1,7 +1,9 @@
 package call
 
 import (
+	"bytes"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
@@ -61,11 +63,7 @@ func (d *Document) requestFor(key requestKey, b *backend.Backend, view *reads.Se
 	case tried, key.merged != nil && d.size() > maxMergedBytes:
 		return nil, errNoRoomForView
 	}
-	if r := d.review.ShowingAnnotations(b.SecretAnnotations); key.anonymous {
-		request = r.PrepareAnonymous(b.Include, view, key.identity)
-	} else {
-		request = r.Prepare(b.Include, view)
-	}
+	request = d.prepare(b, view, key.anonymous, key.identity)
 	// A large field must slow down, or be too large for, only the validators that read it.
 	if key.merged != nil && review.ObjectBytes(request) > freeBytes {
 		d.requests[key] = nil
@@ -84,4 +82,26 @@ func (d *Document) requestFor(key requestKey, b *backend.Backend, view *reads.Se
 	}
 	d.requests[key] = request
 	return request, nil
+}
+
+// prepare returns the part of a request that comes from the review. The document must be locked.
+func (d *Document) prepare(
+	b *backend.Backend, view *reads.Set, anonymous bool, kept reads.Identity,
+) *backendv1.Request {
+	r := d.review.ShowingAnnotations(b.SecretAnnotations)
+	if anonymous {
+		return r.PrepareAnonymous(b.Include, view, kept)
+	}
+	return r.Prepare(b.Include, view)
+}
+
+// IsCurrent reports whether a mutator's request is still the one that the document gives. It compares all that
+// another mutator can change, and may be used while SendOnce runs.
+func (c *Call) IsCurrent() bool {
+	d := c.document
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	current := d.prepare(c.backend, c.view, c.Request.GetAnonymous(), c.reuse.Identity)
+	return bytes.Equal(c.Request.GetObject(), current.GetObject()) &&
+		slices.Equal(c.Request.GetWithheld(), current.GetWithheld())
 }

@@ -193,13 +193,19 @@ func (r *run) evaluate(ctx context.Context, b *backend.Backend) verdict.Outcome 
 	if outcome := r.screen(b); outcome != nil {
 		return *outcome
 	}
-	c := call.New(r.document, b, routing.Mutate)
-	c.Spare = r.budget.spare(b)
 	if r.lookahead != nil {
-		return r.lookahead.evaluate(ctx, c)
+		return r.lookahead.evaluate(ctx)
 	}
+	c := r.newCall(b)
 	c.Send(ctx, r.budget.timeout(b))
 	return c.Outcome()
+}
+
+// newCall makes the call of the mutator whose turn it is.
+func (r *run) newCall(b *backend.Backend) *call.Call {
+	c := call.New(r.document, b, routing.Mutate)
+	c.Spare = r.budget.spare(b)
+	return c
 }
 
 // screen returns the outcome of a mutator that is not to be called for the object as it stands, or nil.

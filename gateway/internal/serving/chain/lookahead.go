@@ -1,7 +1,6 @@
 package chain
 
 import (
-	"bytes"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -87,25 +86,27 @@ func RunsWith(before []*backend.Backend, b *backend.Backend) (names []string) {
 	return names
 }
 
-// evaluate takes the call that is due, starts those that can run beside it, and returns its outcome.
-func (l *lookahead) evaluate(ctx context.Context, due *call.Call) verdict.Outcome {
+// evaluate returns the outcome of the mutator whose turn it is, and starts the calls that can run beside it.
+func (l *lookahead) evaluate(ctx context.Context) verdict.Outcome {
 	own := &l.mutators[l.turn]
 	timeout := l.run.budget.timeout(own.backend)
-	// A turn that does not wait for a server has nothing to run beside it.
-	if due.Failure != nil || due.Reused() && own.call == nil {
-		due.Send(ctx, timeout)
-		return due.Outcome()
+	answered := own.call != nil && own.call.IsCurrent()
+	sent := own.call
+	if !answered {
+		sent = l.run.newCall(own.backend)
+		// A turn that does not wait for a server has nothing to run beside it.
+		if sent.Failure != nil || sent.Reused() && own.call == nil {
+			sent.Send(ctx, timeout)
+			return sent.Outcome()
+		}
 	}
-	answered := own.call != nil && sameRequest(own.call, due)
 	wave := 0
 	if l.startLater(own.call != nil && !answered) {
 		wave = l.turn + 1
 	}
 	ranBesideOthers := answered || l.inFlight.Load() > 0
-	sent := due
 	if answered {
 		<-own.done
-		sent = own.call
 		wave = own.wave
 		sent.Retry(ctx, min(timeout, own.backend.Timeout-sent.Took))
 	} else {
@@ -158,11 +159,11 @@ func (l *lookahead) startLater(recheck bool) (started bool) {
 			continue
 		}
 		m.calls = max(m.calls, 1)
-		if l.run.screen(m.backend) != nil {
+		if l.run.screen(m.backend) != nil || m.call != nil && m.call.IsCurrent() {
 			continue
 		}
 		next := call.New(l.run.document, m.backend, routing.Mutate)
-		if next.Failure != nil || next.Reused() || m.call != nil && sameRequest(m.call, next) {
+		if next.Failure != nil || next.Reused() {
 			continue
 		}
 		if m.call != nil {
@@ -184,12 +185,6 @@ func (l *lookahead) startLater(recheck bool) (started bool) {
 		started = true
 	}
 	return started
-}
-
-// sameRequest compares all of two requests that a mutator can change. It may be given a call in progress.
-func sameRequest(made, due *call.Call) bool {
-	return bytes.Equal(made.Request.GetObject(), due.Request.GetObject()) &&
-		slices.Equal(made.Request.GetWithheld(), due.Request.GetWithheld())
 }
 
 // advance ends a turn.
