@@ -163,6 +163,14 @@ func TestATeamThatAnnotatesInALoopCausesNoList(t *testing.T) {
 	pod := r.AddPod("pending")
 	m.apply(binding("names", "annotated", refusing("worse"))).OK(t)
 	m.await("names", "Ready=False/ReplicaBehind: these replicas are not known to serve it: "+pod.Name+" ")
+	// The leader lists the Leases while it waits. After a few lists, it has the snapshot that its own write caused.
+	before := r.leaseLists(t)
+	harness.Eventually(t, func() error {
+		if lists := r.leaseLists(t) - before; lists < 3 {
+			return fmt.Errorf("the leader has listed the Leases %d times", lists)
+		}
+		return nil
+	})
 	harness.Check(t, annotate())
 	r.DeletePod(pod.Name)
 	m.await("names", inForce)

@@ -63,16 +63,16 @@ func (l *Leader) reportStop(ctx context.Context, s *reconcile.Snapshot, end stop
 		}
 		return writeStop(ctx, end, l.Cluster.Backends, backends)
 	})
-	if err != nil || len(s.BindingStates) == 0 {
+	if len(s.BindingStates) == 0 {
 		return err
 	}
-	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	return errors.Join(err, retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		bindings, err := l.Cluster.Bindings.Live(ctx, metav1.NamespaceAll)
 		if err != nil {
 			return err
 		}
 		return writeStop(ctx, end, l.Cluster.Bindings, bindings)
-	})
+	}))
 }
 
 // summarized is a Backend or a binding.

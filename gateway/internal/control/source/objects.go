@@ -107,14 +107,15 @@ func (o *Objects[T]) patch(ctx context.Context, object T, path string, value any
 		if !apierrors.IsConflict(patchErr) {
 			return false, patchErr
 		}
-		live, err := client.Get(ctx, object.GetName(), metav1.GetOptions{})
+		// The gateway has the right to list these objects, and not to get one.
+		live, err := client.List(ctx, metav1.SingleObject(metav1.ObjectMeta{Name: object.GetName()}))
 		if err != nil {
 			return false, err
 		}
-		if !kube.Equal(object, o.decode(live)) {
+		if len(live.Items) == 0 || !kube.Equal(object, o.decode(&live.Items[0])) {
 			return false, patchErr
 		}
-		resourceVersion = live.GetResourceVersion()
+		resourceVersion = live.Items[0].GetResourceVersion()
 	}
 	return false, ErrContended
 }
