@@ -143,8 +143,12 @@ func TestABackendThatNoGatewaySelectsIsNotReady(t *testing.T) {
 	harness.WantText(t, r.await("guard", "Ready", "InForce"), "only while the Lease admitgate/admitgate is renewed")
 
 	// The same while nobody leads.
+	r.apply(r.scripted("broken", "misspelt: true", "mode: Audit"))
+	r.await("broken", "Ready", "ParamsRefused")
 	r.gateway.Kill()
-	r.kubectl("label", "admissionbackend", "guard", "retired=true")
+	r.kubectl("label", "admissionbackend", "guard", "broken", "retired=true")
 	r.start("--listen", r.serviceAddress(), "--backend-selector", "!retired")
 	r.await("guard", "Ready", "NotSelected")
+	// A false Ready goes too. Another gateway that selects the Backend would otherwise not write its own again.
+	r.await("broken", "Ready", "NotSelected")
 }

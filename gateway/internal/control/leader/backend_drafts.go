@@ -21,7 +21,7 @@ func backendKind(t *term) statusKind[*source.Backend] {
 type backendDrafter struct {
 	*term
 	selected sets.Set[types.UID]
-	// checkUnselected is set while a Backend outside the selector may have this gateway's Ready.
+	// checkUnselected is set while a Backend outside the selector may have this gateway's Ready, true or false.
 	checkUnselected bool
 }
 
@@ -47,7 +47,7 @@ func (d *backendDrafter) drafts(
 	d.checkUnselected = false
 	for _, b := range unselected {
 		// If the snapshot still has the Backend, the next one brings another look.
-		if f.hasPromised(&b.Status.Summary) && !selected.Has(b.UID) {
+		if f.wrote(&b.Status.Summary) && !isWithdrawn(&b.Status.Summary) && !selected.Has(b.UID) {
 			d.checkUnselected = true
 			status := b.Status
 			status.Conditions = stamp(b.Generation, b.Status.Conditions,

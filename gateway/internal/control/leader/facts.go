@@ -125,8 +125,12 @@ func (a author) hasPromised(status *apis.Summary) bool {
 
 // isClaimedByOther reports whether another gateway has written a status, and has not withdrawn it.
 func (a author) isClaimedByOther(status *apis.Summary) bool {
-	return status.Gateway != "" && !a.wrote(status) &&
-		!meta.IsStatusConditionPresentAndEqual(status.Conditions, apis.Ready, metav1.ConditionUnknown)
+	return status.Gateway != "" && !a.wrote(status) && !isWithdrawn(status)
+}
+
+// isWithdrawn reports whether the writer of a status has left it to any other gateway.
+func isWithdrawn(status *apis.Summary) bool {
+	return meta.IsStatusConditionPresentAndEqual(status.Conditions, apis.Ready, metav1.ConditionUnknown)
 }
 
 // promise returns a true Ready. Nothing can change a status once the gateway and its rights are gone, so the
