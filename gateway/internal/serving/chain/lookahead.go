@@ -134,7 +134,7 @@ func (l *lookahead) repeatAlone(ctx context.Context, b *backend.Backend, failed 
 	again := call.New(l.run.document, b, routing.Mutate)
 	again.Send(ctx, timeout)
 	outcome := again.Outcome()
-	outcome.Took += failed.Took
+	outcome.Took = max(outcome.Took, failed.Took) // Two calls that were cut short do not add up to a whole timeout.
 	return outcome
 }
 

@@ -11,6 +11,10 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 )
 
+// spareTime is what a review needs beyond its backends' timeouts, for reads of the cluster and for second calls.
+// The gateway's own webhook entries leave at least 0.9 s.
+const spareTime = 800 * time.Millisecond
+
 // failClosedIfHurried makes the calls fail closed that ran out of time only because the review had too little.
 //
 // A requester chooses that time, with ?timeout=. The gateway answers before it is over, so a fail-open backend would
@@ -27,7 +31,7 @@ func (p *pipeline) failClosedIfHurried(result *Result, backends []*backend.Backe
 	if result.Route.Role == routing.Mutate {
 		needed = chain.TimeNeeded(backends, result.Review.Request)
 	}
-	if budget >= needed {
+	if budget >= needed+spareTime {
 		return
 	}
 	for i := range result.Outcomes {

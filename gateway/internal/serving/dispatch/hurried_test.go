@@ -2,6 +2,7 @@ package dispatch_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -36,6 +37,12 @@ func TestOnlyACallThatTheRequesterCutShortFailsClosed(t *testing.T) {
 		ofPods("m", "Mutator", "timeout: 5s", fake.Hanging),
 		ofPods("v", "Validator", "podTemplates: Enforce, failurePolicy: Ignore, timeout: 1s", allow),
 	}
+	// These two run side by side, and the first is called again when it has timed out.
+	together := all{
+		fake.New("a", "failurePolicy: Ignore, timeout: 2s, reads: [/metadata/labels/a]",
+			after(1600*time.Millisecond, fake.Denying("no"))),
+		fake.New("b", "failurePolicy: Ignore, timeout: 2s, reads: [/metadata/labels/b]", allow),
+	}
 	for name, c := range map[string]struct {
 		route    routing.Route
 		backends all
@@ -49,6 +56,7 @@ func TestOnlyACallThatTheRequesterCutShortFailsClosed(t *testing.T) {
 		"beside a patient validator":  {validate, all{hung("a", "1s"), patient}, 2, true},
 		"a moment before its timeout": {validate, all{early, patient}, 2, true},
 		"a mutator cut short":         {mutate, all{hung("a", "2s"), patient}, 3, false},
+		"one cut short twice":         {mutate, together, 3, false},
 		"by one that is not selected": {mutate, all{hung("a", "2s"), unselected}, 3, false},
 		"mutators with their time":    {mutate, all{hung("a", "2s"), hung("b", "2s")}, 5, true},
 		"a chain that cannot fit":     {mutate, all{hung("a", "8s"), hung("b", "8s")}, 9, true},
@@ -62,6 +70,30 @@ func TestOnlyACallThatTheRequesterCutShortFailsClosed(t *testing.T) {
 			harness.Check(t, err)
 			if result.Decision.Allowed() != c.allowed {
 				t.Errorf("%s: the refusal is %v", name, result.Decision.Refusal)
+			}
+		})
+	}
+}
+
+// A follower with a rule for creations alone is called twice, so it can need more than its timeout.
+func TestAShortTimeoutCutsOffNoSecondCall(t *testing.T) {
+	const rule = "{apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [%s]}"
+	follower := fake.New("a", "roles: [Validator], reads: [/spec/replicas], failurePolicy: Ignore, timeout: 2s, "+
+		fmt.Sprintf("rules: ["+rule+", "+rule+"]", "UPDATE", "CREATE"),
+		after(1200*time.Millisecond, func(ctx context.Context, r *backendv1.Request) (backend.Reply, *verdict.Failure) {
+			if r.GetOperation() == backendv1.Operation_OPERATION_CREATE {
+				return fake.Denying("no")(ctx, r)
+			}
+			return allow(ctx, r)
+		}))
+	for _, budget := range []time.Duration{1500 * time.Millisecond, 2250 * time.Millisecond, 3 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			d := dispatch.New(dispatch.Options{Cluster: new(oneDeployment), FullBudget: apis.MaxTimeout})
+			setBackends(d, follower)
+			result, err := d.Decide(t.Context(), validate, scaleReview(t, 1, 2), budget)
+			harness.Check(t, err)
+			if result.Decision.Allowed() {
+				t.Errorf("the scale is admitted within %v", budget)
 			}
 		})
 	}
