@@ -53,7 +53,9 @@ func judgeStoredTemplate(ctx context.Context, s *Subject, b *backend.Backend) pr
 		return failedPrecedent(t.failure.Cause, t.failure.Reason)
 	}
 	// What the backend would not have seen is no violation yet: a new label can bring a Pod under a rule.
-	if t.bare == nil || t.made.pod.Screen(b, routing.Validate, t.made.pod.Review()) != nil {
+	// A label that only a mutator adds does not count, since the template may have got in while that mutator failed.
+	isJudged := func(pod *Subject) bool { return pod.Screen(b, routing.Validate, pod.Review()) == nil }
+	if t.bare == nil || !isJudged(t.bare) || !isJudged(t.made.pod) {
 		return precedent{}
 	}
 	found := precedent{outcome: new(remote{b, routing.Validate}.Evaluate(ctx, t.bare)), baseline: t.baseline}

@@ -75,6 +75,7 @@ func TestWhichOfAControllersPodsAreWaived(t *testing.T) {
 	mutator := func(patch string) *backend.Backend { return ofPods("m", "Mutator", "", fake.Patching(patch)) }
 	addsSidecar := mutator(`[{"op":"add","path":"/spec/containers/-","value":{"name":"b","image":"b"}}]`)
 	addsFault := mutator(`[{"op":"add","path":"/spec/hostPID","value":true}]`)
+	addsLabel := mutator(`[{"op":"add","path":"/metadata/labels","value":{"a":"b"}}]`)
 	hangs := ofPods("m", "Mutator", "", fake.Hanging)
 	old, same := replicaSet("", hostSpec), replacement("", hostSpec)
 	labelled := replacement("a: b", hostSpec)
@@ -100,6 +101,14 @@ func TestWhichOfAControllersPodsAreWaived(t *testing.T) {
 		"another value of a read":  {oldPods, finding("/metadata/labels/a"), nil, old, labelled, false},
 		"a template that is not selected": {
 			oldPods + ", objectSelector: {matchLabels: {a: b}}", noHostPID, nil, old, labelled, false,
+		},
+		"one that is selected": {
+			oldPods + ", objectSelector: {matchLabels: {a: b}}", noHostPID, nil,
+			replicaSet("labels: {a: b}", hostSpec), labelled, true,
+		},
+		// Such a template is admitted without being judged whenever that mutator fails.
+		"one that is selected only by a mutator's label": {
+			oldPods + ", objectSelector: {matchLabels: {a: b}}", noHostPID, addsLabel, old, labelled, false,
 		},
 	} {
 		synctest.Test(t, func(t *testing.T) {
