@@ -7,6 +7,7 @@ import (
 
 	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/test/internal/cluster"
+	charts "github.com/admitgate/admitgate/test/internal/release"
 )
 
 func TestACanaryRunsBesideAndUninstallLeavesNothing(t *testing.T) {
@@ -65,8 +66,17 @@ metadata: {name: jobs, labels: {admitgate.io/aggregate-to-parents: "true"}}}`)
 	harness.WantText(t, stable.kubectl("get", "admissionbackends", "--output=jsonpath={.items[*].status.gateway}"),
 		"admitgate canary")
 
-	// A new Service needs an IPAddress, which the canary's unreachable wildcard must not refuse.
+	// Both guard the bindings, but a canary that is down keeps no team from editing them.
+	stable.enforce(stable.backend.Manifest("offered", patient, "offeredTo: {namespaceSelector: {}}", core("secrets")))
+	binding := charts.Binding("default", "own")
+	stable.apply(binding.Manifest("backendName: offered"))
+	canary.awaitEntries("validating", failEntry, ignoreEntry)
 	canary.gateway.Kill()
+	harness.Eventually(t, func() error {
+		return c.Objects.Apply(t, binding.Manifest("backendName: offered", "mode: Warn")).Err()
+	})
+
+	// A new Service needs an IPAddress, which the canary's unreachable wildcard must not refuse.
 	canary.kubectl("delete", "service/canary", "--namespace=canary")
 	startCanary()
 

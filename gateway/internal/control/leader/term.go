@@ -172,7 +172,7 @@ func (t *term) published(s *reconcile.Snapshot) {
 	if s.Routing == nil {
 		return
 	}
-	if before == nil || before.Ready != s.Ready || (before.Guard == nil) != (s.Guard == nil) ||
+	if before == nil || before.Ready != s.Ready || !sameGuard(before.Guard, s.Guard) ||
 		before.Routing.Resources != s.Routing.Resources || !slices.EqualFunc(before.Backends, s.Backends, sameEntry) {
 		t.entries.Wake()
 	}
@@ -181,6 +181,13 @@ func (t *term) published(s *reconcile.Snapshot) {
 func sameEntry(a, b *backend.Backend) bool {
 	return a.Revision == b.Revision && a.Description == b.Description && a.Include == b.Include && a.Mode == b.Mode &&
 		a.Dedicated == b.Dedicated && slices.Equal(a.Followed(), b.Followed())
+}
+
+func sameGuard(a, b *backend.Backend) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return a.FailsClosed == b.FailsClosed
 }
 
 // problemLog logs a loop's problem when it begins or changes.

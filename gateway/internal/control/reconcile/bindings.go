@@ -84,10 +84,7 @@ func (a *activation) activateBindings() {
 		a.next.bindings[keyOf(object)] = v
 	}
 	slices.SortFunc(s.Bindings, backend.Compare)
-	hasOffer := slices.ContainsFunc(s.Backends, func(b *backend.Backend) bool { return b.Kind == backend.Offer })
-	if hasOffer || len(s.BindingStates) > 0 {
-		s.Guard = newGuard(count)
-	}
+	s.Guard = newGuard(count, s.Backends, a.Desired.Bindings)
 }
 
 // compareSeniority orders the bindings for the limits, so that a new one cannot take the place of one in force.

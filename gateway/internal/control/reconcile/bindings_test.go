@@ -139,3 +139,25 @@ func TestBindingsInFilesTakeEffectAsAWhole(t *testing.T) {
 	r.describeBindings(map[string]error{`"shopb"`: nil})
 	expect("[shop/b] ready=true current=true")
 }
+
+func TestOnlyAGatewayThatMayBeAloneGuardsBindingsWhileItIsDown(t *testing.T) {
+	signed := onceInForce(bindingOf("shop", "signed"))
+	signed.Status.Gateway = "main"
+	for name, c := range map[string]struct {
+		backend     *source.Backend
+		bindings    []*source.Binding
+		failsClosed bool
+	}{
+		"with an offer":                    {stored("offer", 1, offered), []*source.Binding{signed}, true},
+		"without one":                      {stored("a", 1, pinned), []*source.Binding{bindingOf("shop", "a")}, true},
+		"beside a gateway that has offers": {stored("a", 1, pinned), []*source.Binding{signed}, false},
+	} {
+		m := newTeams(t, c.backend, c.bindings...)
+		m.activate()
+		m.answerLinks()
+		m.activate()
+		if guard := m.snapshot.Guard; guard == nil || guard.FailsClosed != c.failsClosed {
+			t.Errorf("%s: the guard is %+v", name, guard)
+		}
+	}
+}

@@ -3,18 +3,20 @@ package reconcile
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/control/source"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
 // guardConfig has a name that no Backend can have.
-var guardConfig = &apis.AdmissionBackend{
+var guardConfig = apis.AdmissionBackend{
 	ObjectMeta: metav1.ObjectMeta{Name: "limits." + apis.Group},
 	Spec: apis.Spec{
 		Roles: []apis.Role{apis.Validator}, Reads: []string{"/spec"}, Timeout: "100ms",
@@ -27,10 +29,22 @@ var guardConfig = &apis.AdmissionBackend{
 	},
 }
 
-// newGuard returns a validator inside the gateway, which refuses a binding beyond the limits.
-// Every replica holds every binding, and a CRD can limit neither their number nor their size.
-func newGuard(count *bindingCount) *backend.Backend {
-	return backend.New(guardConfig, nil, count)
+// newGuard returns a validator inside the gateway, which refuses a binding beyond the limits. It returns nil while
+// there is neither an offer nor a binding. Every replica holds every binding, and a CRD can limit neither their number
+// nor their size.
+//
+// The guard fails open in a gateway without offers, if another has signed a binding's status and so guards them too.
+// Otherwise a canary that is down would keep every team from editing its bindings.
+func newGuard(count *bindingCount, backends []*backend.Backend, bindings []*source.Binding) *backend.Backend {
+	hasOffer := slices.ContainsFunc(backends, func(b *backend.Backend) bool { return b.Kind == backend.Offer })
+	if !hasOffer && len(bindings) == 0 {
+		return nil
+	}
+	config := guardConfig
+	if !hasOffer && slices.ContainsFunc(bindings, func(b *source.Binding) bool { return b.Status.Gateway != "" }) {
+		config.Spec.FailurePolicy = registrationv1.Ignore
+	}
+	return backend.New(&config, nil, count)
 }
 
 // bindingCount counts the bindings of one snapshot.
