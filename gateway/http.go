@@ -176,6 +176,6 @@ func (s *server) startCapture(apiAddress *net.TCPAddr) (*capture.Ring, error) {
 	recorder := &capture.Recorder{
 		Ring: capture.NewRing(s.Observe.CaptureBytes), Cluster: s.admission.cluster, Redactor: &s.observer.Redactor,
 	}
-	s.observer.Capture = recorder.Record
+	s.observer.Capture = recorder
 	return recorder.Ring, nil
 }

@@ -22,6 +22,7 @@ import (
 
 	"github.com/admitgate/admitgate/gateway/internal/observe/alert"
 	"github.com/admitgate/admitgate/gateway/internal/observe/api"
+	"github.com/admitgate/admitgate/gateway/internal/observe/capture"
 	"github.com/admitgate/admitgate/gateway/internal/observe/events"
 	"github.com/admitgate/admitgate/gateway/internal/observe/logs"
 	"github.com/admitgate/admitgate/gateway/internal/observe/metrics"
@@ -29,10 +30,6 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/observe/tracing"
 	"github.com/admitgate/admitgate/gateway/internal/serving/auditqueue"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
-	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
-	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
-	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
-	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
 const (
@@ -58,10 +55,9 @@ type Observer struct {
 	Metrics    *metrics.Metrics
 	LastErrors api.LastErrors
 	Redactor   redact.Redactor
-	// Capture, if set before the first review, gets each result. It must be quick, and copy what it keeps.
-	Capture func(*dispatch.Result)
-	// Events, if set before the first review, gets each result too.
-	Events *events.Recorder
+	// Capture and Events may be nil. They must be set before the first review.
+	Capture *capture.Recorder
+	Events  *events.Recorder
 
 	writer    *logs.Writer
 	decisions *logs.Decisions
@@ -156,93 +152,6 @@ func (o *Observer) SetBackends(backends, bindings []*backend.Backend, waiting []
 // Audited implements auditqueue.Observer.
 func (o *Observer) Audited(backend string, fate auditqueue.Fate, queued int) {
 	o.Metrics.Audited(backend, fate, queued)
-}
-
-// Decided reports a review, or a call in Audit mode. It waits for nothing, and keeps nothing of result.
-func (o *Observer) Decided(ctx context.Context, result *dispatch.Result) {
-	filter := redact.Filter{Tainted: o.Redactor.Tainted(result.Review)}
-	outcomes := filter.Outcomes(result.Outcomes)
-	o.Metrics.Decided(result, outcomes)
-	for i := range result.TemplateMutations {
-		mutation := &result.TemplateMutations[i]
-		// Off the request path, a lack of room says nothing about the mutator.
-		if result.Audited && mutation.Failure != nil && mutation.Failure.Cause == verdict.Overloaded {
-			continue
-		}
-		o.Metrics.MutatedTemplate(mutation)
-		o.noteFailures(result, routing.Mutate, mutation)
-	}
-	for i := range outcomes {
-		outcome := &outcomes[i]
-		if outcome.Offer != "" { // A team can page nobody, and crowd no warning out of the log.
-			continue
-		}
-		o.noteFailures(result, result.Route.Role, outcome)
-		if outcome.PatchDropped {
-			request := redact.RequestOf(result.Review)
-			o.Log.Warn("patch dropped", "backend", outcome.Backend, "resource", request.Resource,
-				"namespace", request.Namespace, "name", request.Name,
-				"reason", "it changes a controller's copy of a template")
-		}
-		// What is waived has been accepted, and a shadow is only on trial.
-		if outcome.Failure == nil && !outcome.AllWaived && result.Comparison == nil &&
-			!result.Review.Request.GetDryRun() {
-			o.raise(result, outcome)
-		}
-	}
-	o.decisions.Write(ctx, result, outcomes)
-	if o.Events != nil {
-		o.Events.Record(result, outcomes, filter.Tainted)
-	}
-	if o.Capture != nil {
-		o.Capture(result)
-	}
-	if o.tracer != nil && !result.Audited {
-		tracing.Decided(ctx, result)
-	}
-}
-
-// noteFailures tells of a failed call, and of what has failed behind a verdict.
-func (o *Observer) noteFailures(result *dispatch.Result, role backendv1.Role, outcome *verdict.Outcome) {
-	rules := outcome.FailedRules()
-	if outcome.Failure == nil && outcome.StoredFailure == nil && rules == nil || outcome.FailedForMutator() {
-		return
-	}
-	log := o.Log.With("backend", outcome.Backend, "phase", routing.Route{Role: role}.Phase(),
-		"uid", redact.Name(result.Review.Request.GetUid()))
-	if rules != nil {
-		log = log.With("rules", rules)
-	}
-	if outcome.PodTemplate {
-		log = log.With("podTemplate", true)
-	}
-	failure := cmp.Or(outcome.Failure, outcome.StoredFailure)
-	switch {
-	case outcome.Failure != nil:
-		log.Warn("backend call failed", "cause", failure.Cause, "reason", failure.Reason, "failOpen",
-			!outcome.FailsClosed)
-	case outcome.StoredFailure != nil:
-		log.Warn("backend cannot judge the stored object", "cause", failure.Cause, "reason", failure.Reason)
-	default:
-		failure = &verdict.Failure{Cause: verdict.BackendError, Reason: "it gave a verdict without some of its rules"}
-		log.Warn("backend cannot evaluate some rules")
-	}
-	o.LastErrors.Note(outcome.Backend, failure, rules)
-	if failure.Stack != "" {
-		o.Log.Error("panic in a call", "backend", outcome.Backend, "stack", failure.Stack)
-	}
-}
-
-func (o *Observer) raise(result *dispatch.Result, outcome *verdict.Outcome) {
-	for _, finding := range redact.AlertFindings(result.Review, outcome) {
-		o.Metrics.Found(outcome.Backend, finding.Severity)
-		if o.alerts.Any() {
-			o.alerts.Send(&alert.Alert{
-				Time: time.Now().UTC(), Backend: outcome.Backend, Mode: outcome.Mode, Phase: result.Route.Phase(),
-				Finding: finding, Request: redact.RequestOf(result.Review), Admitted: result.Decision.Allowed(),
-			})
-		}
-	}
 }
 
 // TraceReviews returns a handler with a span for each review, if tracing is on.

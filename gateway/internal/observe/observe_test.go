@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"context"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -16,6 +17,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/serving/cluster"
 	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
 	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
+	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/internal/review"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
@@ -81,6 +83,21 @@ func TestAPodMutatorThatFailsOnATemplateIsReportedUnderItsOwnName(t *testing.T) 
 			t.Errorf("%s: the log is\n%s", policy, log.String())
 		}
 	}
+}
+
+func TestAPanicInABindingsCallLogsItsStack(t *testing.T) {
+	var log strings.Builder
+	o, err := Start(Options{}, &log)
+	harness.Check(t, err)
+	const pods = "rules: [{apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [CREATE]}]"
+	r, err := review.Parse(harness.Captured(t, "pod-create"))
+	harness.Check(t, err)
+	offer := fake.Config("offer", "offeredTo: {namespaceSelector: {}}, "+pods)
+	panicking := func(context.Context, *backendv1.Request) (backend.Reply, *verdict.Failure) { panic("a bug") }
+	report(t, o, "pod-create", routing.Validate,
+		fake.Bind(offer, r.Request.GetNamespace(), "own", fake.Everything(), fake.Func(panicking)))()
+	o.Close()
+	harness.WantText(t, log.String(), `"msg":"panic in a call"`, "observe_test.go")
 }
 
 func TestAnAlertQuotesNeitherASecretNorAnotherObject(t *testing.T) {

@@ -30,17 +30,27 @@ type Recorder struct {
 	Redactor *redact.Redactor
 }
 
-// Record captures a result if it is of interest. It waits for nothing, and copies what it keeps.
+// Record captures a review if it is of interest. It waits for nothing, and copies what it keeps.
 func (r *Recorder) Record(result *dispatch.Result) {
-	comparison := result.Comparison
-	differed := comparison != nil && comparison.Agreement == verdict.Differed
-	switch {
-	// a denial has been captured with the original's call
-	case comparison != nil && comparison.Agreement == verdict.Agreed:
-		return
-	case !differed && !slices.ContainsFunc(result.Outcomes, notable):
-		return
+	if slices.ContainsFunc(result.Outcomes, notable) {
+		r.capture(result, nil)
 	}
+}
+
+// RecordQueued is Record for a shadow's call, or one in Audit mode. The denial of a shadow that agrees has been
+// captured with the original's call.
+func (r *Recorder) RecordQueued(result *dispatch.QueuedResult) {
+	switch comparison := result.Comparison; {
+	case comparison == nil, comparison.Agreement == verdict.Unanswered:
+		r.Record(result.Result)
+	case comparison.Agreement == verdict.Differed:
+		r.capture(result.Result, comparison)
+	}
+}
+
+// capture takes the comparison of a shadow that differs, or nil.
+func (r *Recorder) capture(result *dispatch.Result, comparison *verdict.Comparison) {
+	differed := comparison != nil
 	tainted := r.Redactor.Tainted(result.Review)
 	shown, losses := redact.Review(result.Review, tainted)
 	document := r.document(result, shown, losses)

@@ -48,8 +48,12 @@ var denier = fake.New("no", "", fake.Denying("no"))
 
 // captured returns the capture of a result, or nil.
 func captured(result *dispatch.Result) *gatewayv1.Capture {
+	return capturedShadow(result, nil)
+}
+
+func capturedShadow(result *dispatch.Result, comparison *verdict.Comparison) *gatewayv1.Capture {
 	r := newRecorder(MinBytes)
-	r.Record(result)
+	r.RecordQueued(&dispatch.QueuedResult{Result: result, Comparison: comparison})
 	captures, _, _ := r.Ring.Since(0)
 	return append(captures, nil)[0]
 }
@@ -132,9 +136,8 @@ func TestWhatIsCaptured(t *testing.T) {
 		},
 	} {
 		result := decide(t, configMap("shop", 1), c.backend)
-		result.Comparison = c.comparison
 		got := ""
-		if capture := captured(result); capture != nil {
+		if capture := capturedShadow(result, c.comparison); capture != nil {
 			got = strings.TrimSpace(strings.Join(Describe(capture)[1:], ";"))
 		}
 		if got != c.want {
@@ -287,9 +290,9 @@ func TestAReaderBesideWritersSeesEachCaptureOnceAndInOrder(t *testing.T) {
 func TestAShadowThatSkipsTheReviewCanDiffer(t *testing.T) {
 	result := decide(t, configMap("shop", 1))
 	result.Skipped = []dispatch.Skipped{{Backend: "next", Why: "why not"}}
-	result.Comparison = &verdict.Comparison{
+	shadow := capturedShadow(result, &verdict.Comparison{
 		Shadow: "next", Original: verdict.Original{Backend: "old", Denied: true}, Agreement: verdict.Differed,
-	}
-	harness.WantText(t, strings.Join(Describe(captured(result)), "\n"), "next: skipped (not enforced): why not",
+	})
+	harness.WantText(t, strings.Join(Describe(shadow), "\n"), "next: skipped (not enforced): why not",
 		"differs from old")
 }

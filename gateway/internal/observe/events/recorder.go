@@ -66,7 +66,7 @@ func New(options Options) *Recorder {
 // redact.Filter, and tainted is what redact.Redactor says of the review.
 func (r *Recorder) Record(result *dispatch.Result, outcomes []verdict.Outcome, tainted bool) {
 	// The write of an Event never causes another, or two installations could keep each other busy for ever.
-	if request := result.Review.Request; result.Audited || request.GetDryRun() || isEvent(request) {
+	if request := result.Review.Request; request.GetDryRun() || isEvent(request) {
 		return
 	}
 	for i := range outcomes {

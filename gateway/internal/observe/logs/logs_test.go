@@ -195,6 +195,41 @@ func TestNoRefusalIsLeftOutWhileWritesFailOpen(t *testing.T) {
 	}
 }
 
+// A backend can be unready for days, while a controller repeats a refused write.
+func TestRefusalsAreLimitedEvenWhileWritesFailOpen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		bulk := &harness.Log{}
+		write := notable(t, io.Discard, bulk, &backend.Backend{Policy: timedOut.Policy, Problem: errors.New("down")})
+		refusal := denied
+		refusal.Mode = apis.Enforce
+		for range 10_000 {
+			write(&backendv1.Request{}, refusal)
+		}
+		time.Sleep(time.Second)
+		for range 101 {
+			write(&backendv1.Request{}, refusal)
+		}
+		if got := strings.Count(bulk.String(), "\n"); got != 2001 {
+			t.Errorf("%d lines are beyond the usual limit, want 2001", got)
+		}
+		harness.WantText(t, bulk.String(), `"suppressed":6000`)
+	})
+}
+
+func TestAnOutageInWarnModeIsLimited(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		out, failed := &harness.Log{}, timedOut
+		failed.Mode = apis.Warn
+		write := notable(t, out, out)
+		for range 1000 {
+			write(&backendv1.Request{}, failed)
+		}
+		if got := strings.Count(out.String(), "\n"); got != 200 {
+			t.Errorf("%d lines, want 200", got)
+		}
+	})
+}
+
 func TestAFailureInWarnModeIsNoWriteThatFailedOpen(t *testing.T) {
 	for mode, want := range map[apis.Mode]bool{apis.Enforce: true, apis.Warn: false} {
 		out, failed := &harness.Log{}, timedOut

@@ -138,17 +138,30 @@ func New(registry prometheus.Registerer) *Metrics {
 	return m
 }
 
-// Decided counts a review and its calls, or a call in Audit mode. Its outcomes are given as they may be shown.
+// Decided counts a review and its calls. Its outcomes are given as they may be shown.
 func (m *Metrics) Decided(result *dispatch.Result, outcomes []verdict.Outcome) {
 	phase := result.Route.Phase()
 	word := "allowed"
 	if !result.Decision.Allowed() {
 		word = "refused"
 	}
-	if !result.Audited {
-		m.reviews.WithLabelValues(phase, word).Inc()
-		m.reviewTime.WithLabelValues(phase).Observe(result.Took.Seconds())
+	m.reviews.WithLabelValues(phase, word).Inc()
+	m.reviewTime.WithLabelValues(phase).Observe(result.Took.Seconds())
+	m.countOutcomes(result, outcomes)
+}
+
+// Called counts a shadow's call, or one in Audit mode.
+func (m *Metrics) Called(result *dispatch.QueuedResult, outcomes []verdict.Outcome) {
+	m.countOutcomes(result.Result, outcomes)
+	if c := result.Comparison; c != nil {
+		m.mu.RLock()
+		defer m.mu.RUnlock()
+		m.compared(c.Shadow, c.Agreement)
 	}
+}
+
+func (m *Metrics) countOutcomes(result *dispatch.Result, outcomes []verdict.Outcome) {
+	phase := result.Route.Phase()
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	for i := range outcomes {
@@ -162,9 +175,6 @@ func (m *Metrics) Decided(result *dispatch.Result, outcomes []verdict.Outcome) {
 		if name := cmp.Or(o.Offer, o.Backend); result.FailedOpen(o) && m.has(name) {
 			m.failedOpenWrites.WithLabelValues(name).Inc()
 		}
-	}
-	if c := result.Comparison; c != nil {
-		m.compared(c.Shadow, c.Agreement)
 	}
 }
 

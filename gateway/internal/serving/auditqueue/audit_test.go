@@ -41,7 +41,7 @@ type rig struct {
 	body       []byte
 
 	mu      sync.Mutex
-	results []*dispatch.Result
+	results []*dispatch.QueuedResult
 }
 
 func run(t *testing.T, limits auditqueue.Limits, backends []*backend.Backend, test func(*rig)) {
@@ -62,7 +62,7 @@ func run(t *testing.T, limits auditqueue.Limits, backends []*backend.Backend, te
 	})
 }
 
-func (r *rig) Decided(_ context.Context, result *dispatch.Result) {
+func (r *rig) Called(_ context.Context, result *dispatch.QueuedResult) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.results = append(r.results, result)
@@ -188,7 +188,7 @@ func TestAnAuditedMutatorSeesItsTurnAndChangesNothing(t *testing.T) {
 			r.Errorf("it saw %s", object)
 		}
 		r.review(routing.Validate)
-		if first := r.results[0]; !first.Audited || first.Outcomes[0].Result() != verdict.Patched ||
+		if first := r.results[0]; first.Outcomes[0].Result() != verdict.Patched ||
 			!first.Decision.Allowed() || r.results[1].Decision.Allowed() {
 			r.Errorf("results: %+v, %+v", first, r.results[1])
 		}
@@ -202,7 +202,7 @@ func TestAPanicIsAFailedEvent(t *testing.T) {
 		r.expect("a", 1, 0, 1, 0, 0)
 
 		// The gateway's own work on the worker can panic too.
-		r.Offer(r.Context(), "a", 1, func(context.Context) *dispatch.Result { panic("secret") })
+		r.Offer(r.Context(), "a", 1, func(context.Context) *dispatch.QueuedResult { panic("secret") })
 		synctest.Wait()
 		r.expect("a", 2, 0, 2, 0, 0)
 		if log := r.log.String(); !strings.Contains(log, "audit_test.go") || strings.Contains(log, "secret") {
@@ -217,7 +217,7 @@ func TestACallThatOutlivesItsBackendLeavesNoSeries(t *testing.T) {
 		r.expect("hung", 1, 0, 0, 0, 1)
 		r.SetBackends(nil, nil)
 		r.stop(time.Minute)
-		r.Metrics.Decided(r.results[0], r.results[0].Outcomes)
+		r.Metrics.Called(r.results[0], r.results[0].Outcomes)
 		families, err := r.registry.Gather()
 		harness.Check(r, err)
 		if text := fmt.Sprint(families); strings.Contains(text, "hung") {

@@ -18,7 +18,8 @@ const drainFor = 5 * time.Second
 
 // Observer is told what becomes of the calls in Audit mode. It must be quick.
 type Observer interface {
-	Decided(context.Context, *dispatch.Result)
+	// Called gets the result of each call.
+	Called(context.Context, *dispatch.QueuedResult)
 	// Audited gets each event's start and end, and how many of the backend's then wait or run.
 	Audited(backend string, fate Fate, queued int)
 }
@@ -83,7 +84,9 @@ func (a *Auditor) Skips(username string) bool {
 
 // Offer implements dispatch.Auditor. For a binding, backend is its namespace's lane. The call stays
 // in the review's trace.
-func (a *Auditor) Offer(ctx context.Context, backend string, size int, call func(context.Context) *dispatch.Result) {
+func (a *Auditor) Offer(
+	ctx context.Context, backend string, size int, call func(context.Context) *dispatch.QueuedResult,
+) {
 	span := trace.SpanContextFromContext(ctx)
 	a.Queue.Offer(Event{Backend: backend, Bytes: size, Run: func(ctx context.Context) bool {
 		defer func() {
@@ -96,7 +99,7 @@ func (a *Auditor) Offer(ctx context.Context, backend string, size int, call func
 		if result == nil {
 			return true
 		}
-		a.observer.Decided(ctx, result)
+		a.observer.Called(ctx, result)
 		return len(result.Outcomes) == 0 || result.Outcomes[0].Failure == nil
 	}})
 }

@@ -35,7 +35,8 @@ func (e audit) queue(s *Subject) {
 	if e.background.skips(s) {
 		return
 	}
-	e.background.postpone(s, e.backend, 0, func(ctx context.Context, later *Subject) {
-		later.phase.result.setOutcomes([]verdict.Outcome{e.next.Evaluate(ctx, later)})
-	})
+	e.background.postpone(s, e.backend, 0,
+		func(ctx context.Context, later *Subject) (verdict.Outcome, *verdict.Comparison) {
+			return e.next.Evaluate(ctx, later), nil
+		})
 }

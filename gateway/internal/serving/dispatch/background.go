@@ -46,7 +46,7 @@ type Auditor interface {
 	Skips(username string) bool
 	// Offer takes or drops a call that holds size bytes until it has run, and never blocks.
 	// The call returns nil if the backend turns out not to match.
-	Offer(ctx context.Context, lane string, size int, call func(context.Context) *Result)
+	Offer(ctx context.Context, lane string, size int, call func(context.Context) *QueuedResult)
 }
 
 const (
@@ -63,9 +63,12 @@ func (q Queued) skips(s *Subject) bool {
 	return q.Auditor.Skips(s.Request().GetUserInfo().GetUsername())
 }
 
+// queuedCall makes a call off the request path. Only a shadow's has a comparison.
+type queuedCall func(context.Context, *Subject) (verdict.Outcome, *verdict.Comparison)
+
 // postpone queues evaluate once the review has been decided, for the subject as it stands now.
 // heldBytes is what evaluate holds besides the subject.
-func (q Queued) postpone(s *Subject, b *backend.Backend, heldBytes int, evaluate func(context.Context, *Subject)) {
+func (q Queued) postpone(s *Subject, b *backend.Backend, heldBytes int, evaluate queuedCall) {
 	current := s.Review()
 	ph := s.phase
 	ph.after(func(ctx context.Context) {
@@ -80,19 +83,20 @@ func (q Queued) postpone(s *Subject, b *backend.Backend, heldBytes int, evaluate
 		decision := verdict.Decision{Refusal: ph.result.Decision.Refusal}
 
 		auditor, lane := q.laneOf(b)
-		auditor.Offer(ctx, lane, size, func(ctx context.Context) *Result {
+		auditor.Offer(ctx, lane, size, func(ctx context.Context) *QueuedResult {
 			budget := queuedTimeouts * b.Timeout
 			ctx, cancel := context.WithTimeout(replyroom.OffRequestPath(ctx), budget)
 			defer cancel()
 			later := p.newPhase(ctx, route, own, budget, q.Capacity)
 			defer later.session.Close()
-			later.result = Result{Route: route, Review: own, Object: own.Object, Decision: decision, Audited: true}
-			evaluate(ctx, later.root)
+			later.result = Result{Route: route, Review: own, Object: own.Object, Decision: decision}
+			outcome, comparison := evaluate(ctx, later.root)
+			later.result.setOutcomes([]verdict.Outcome{outcome})
 			result := later.finish(ctx)
-			if len(result.Outcomes)+len(result.TemplateMutations) == 0 && result.Comparison == nil {
+			if len(result.Outcomes)+len(result.TemplateMutations) == 0 && comparison == nil {
 				return nil
 			}
-			return result
+			return &QueuedResult{Result: result, Comparison: comparison}
 		})
 	})
 }

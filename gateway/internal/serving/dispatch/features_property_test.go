@@ -139,12 +139,12 @@ type eagerAuditor struct {
 
 func (*eagerAuditor) Skips(string) bool { return false }
 
-func (a *eagerAuditor) Offer(_ context.Context, _ string, _ int, call func(context.Context) *dispatch.Result) {
+func (a *eagerAuditor) Offer(_ context.Context, _ string, _ int, call func(context.Context) *dispatch.QueuedResult) {
 	a.running.Go(func() {
 		if result := call(context.Background()); result != nil {
 			a.mu.Lock()
 			defer a.mu.Unlock()
-			a.results = append(a.results, result)
+			a.results = append(a.results, result.Result)
 		}
 	})
 }

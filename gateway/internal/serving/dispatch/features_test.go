@@ -121,7 +121,7 @@ func TestAShadowsRepliesTakeNoRoomFromReviews(t *testing.T) {
 	d := withQueue(auditor, room, fake.New("real", "", allow), describing("next", "shadowOf: real", large, "/metadata"))
 	_, err := d.Decide(t.Context(), mutate, captured(t, "pod-create"), budget)
 	harness.Check(t, err)
-	expect(t, auditor.calls[0](t.Context()), true, "next=patched")
+	expect(t, auditor.calls[0](t.Context()).Result, true, "next=patched")
 	if most > 0 {
 		t.Errorf("the shadow held %d bytes of the room for reviews", most)
 	}

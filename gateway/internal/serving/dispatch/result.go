@@ -34,19 +34,20 @@ type Result struct {
 	Namespace, Parent []byte
 	// ScaledParent is the whole parent before the write, if a validator followed a scale to it.
 	ScaledParent *jsondoc.Value
+}
 
-	// Audited marks the result of a call that was made after the review had been answered.
-	// It has at most that one outcome, and the Decision of the review.
-	Audited bool
-	// Comparison is set if that call was a shadow's.
+// QueuedResult is one call that was made after its review had been answered: a shadow's, or one in Audit mode.
+type QueuedResult struct {
+	// Result has at most the outcome of that call, and the Decision of the review.
+	*Result
+	// Comparison is how a shadow relates to its original. It is nil for a call in Audit mode.
 	Comparison *verdict.Comparison
 }
 
 // FailedOpen reports whether the review admitted a real write although an outcome's call, in Enforce mode, failed.
 // Events, the decision log's list of such writes, and `admitgate status` all go by this.
 func (r *Result) FailedOpen(o *verdict.Outcome) bool {
-	return o.Failure != nil && o.Mode == apis.Enforce && !r.Audited && r.Decision.Allowed() &&
-		!r.Review.Request.GetDryRun()
+	return o.Failure != nil && o.Mode == apis.Enforce && r.Decision.Allowed() && !r.Review.Request.GetDryRun()
 }
 
 // Skipped is a backend that did not see a review.

@@ -49,15 +49,18 @@ func (q Queued) queueShadows(s *Subject, shadows []*backend.Backend, role backen
 			Object:     outcome.Object.Detach(),
 			SawSecrets: outcome.SawSecrets,
 		}
-		q.postpone(s, b, original.Object.Size(), func(ctx context.Context, later *Subject) {
-			compare(ctx, later, b, role, original)
-		})
+		q.postpone(s, b, original.Object.Size(),
+			func(ctx context.Context, later *Subject) (verdict.Outcome, *verdict.Comparison) {
+				return compare(ctx, later, b, role, original)
+			})
 	}
 }
 
-// compare calls a shadow as a dry run, and notes how it relates to the original. A shadow that
+// compare calls a shadow as a dry run, and returns how it relates to the original. A shadow that
 // would not be called in the place of the original counts as allowing the object unchanged.
-func compare(ctx context.Context, s *Subject, b *backend.Backend, role backendv1.Role, original *verdict.Original) {
+func compare(
+	ctx context.Context, s *Subject, b *backend.Backend, role backendv1.Role, original *verdict.Original,
+) (verdict.Outcome, *verdict.Comparison) {
 	dryRun := *s.Review()
 	dryRun.Request = proto.CloneOf(dryRun.Request)
 	dryRun.Request.DryRun = true
@@ -72,6 +75,5 @@ func compare(ctx context.Context, s *Subject, b *backend.Backend, role backendv1
 	default:
 		outcome = selector{remote{b, role}, b, role}.Evaluate(ctx, s.Derive(&dryRun))
 	}
-	s.phase.result.setOutcomes([]verdict.Outcome{outcome})
-	s.phase.result.Comparison = original.Compare(&outcome, dryRun.Object, cmp.Or(outcome.Object, dryRun.Object))
+	return outcome, original.Compare(&outcome, dryRun.Object, cmp.Or(outcome.Object, dryRun.Object))
 }

@@ -130,12 +130,12 @@ func TestAHungPodMutatorLeavesTheJudgeItsTime(t *testing.T) {
 }
 
 type laterAuditor struct {
-	calls []func(context.Context) *dispatch.Result
+	calls []func(context.Context) *dispatch.QueuedResult
 }
 
 func (*laterAuditor) Skips(string) bool { return false }
 
-func (a *laterAuditor) Offer(_ context.Context, _ string, _ int, call func(context.Context) *dispatch.Result) {
+func (a *laterAuditor) Offer(_ context.Context, _ string, _ int, call func(context.Context) *dispatch.QueuedResult) {
 	a.calls = append(a.calls, call)
 }
 
@@ -150,7 +150,7 @@ func TestAnAuditedTemplateCostsTheRequestNoCall(t *testing.T) {
 	if len(result.Outcomes)+len(mutated) > 0 || len(auditor.calls) != 1 {
 		t.Fatalf("%d outcomes, %d calls and %d audits", len(result.Outcomes), len(mutated), len(auditor.calls))
 	}
-	expect(t, auditor.calls[0](t.Context()), true, "p=denied")
+	expect(t, auditor.calls[0](t.Context()).Result, true, "p=denied")
 	if len(mutated) != 1 {
 		t.Errorf("the mutator had %d calls", len(mutated))
 	}
