@@ -26,12 +26,12 @@ type Call struct {
 	// view is the fields that the backend reads, or nil for the whole object. Request may hold a merged view.
 	view *reads.Set
 
-	// reuse is the zero value unless Request is anonymous. kept is the answer that takes the call's place, or nil.
-	reuse backend.Reuse
-	kept  reuse.Answer
-	// Spare is how much longer than its timeout the call may take, in order to wait for an equal one.
+	// reuse is the zero value unless Request is anonymous. cached is the answer from the cache, or nil.
+	reuse  backend.Reuse
+	cached reuse.Answer
+	// MaxWait is how long the call may wait for the answer to an equal call in progress, on top of its own timeout.
 	// It is set before the call is sent. waited is how long it did wait.
-	Spare, waited time.Duration
+	MaxWait, waited time.Duration
 	// needsFullRequest is set if the reply to an anonymous request does not count, and reuseDeclined once the
 	// full one has been sent for that reason.
 	needsFullRequest, reuseDeclined bool
@@ -53,7 +53,7 @@ func New(document *Document, b *backend.Backend, role backendv1.Role) *Call {
 	c := &Call{backend: b, role: role, document: document, view: b.Reads, reuse: document.reuseOf(b)}
 	c.prepare()
 	if c.usesCache() {
-		c.kept = c.key().Find()
+		c.cached = c.key().Find()
 	}
 	return c
 }
@@ -100,7 +100,7 @@ func (c *Call) send(ctx context.Context, timeout time.Duration) {
 	start := time.Now()
 	ctx, cancel := gather.WithTimeout(ctx, timeout)
 	defer cancel()
-	// The Caller is the backend's gRPC or webhook client, behind its circuit breaker.
+	// The Caller is the backend's gRPC or webhook client. In a gateway, publish has put a circuit breaker around it.
 	c.reply, c.Failure = backend.Call(ctx, c.backend.Caller, c.role, c.Request)
 	c.Took += time.Since(start)
 	c.viewMissed = c.viewMissed || c.missesView()

@@ -48,7 +48,7 @@ func (c *Call) key() reuse.Key {
 
 // Reused reports whether the call has an answer already, so that to send it waits for nothing.
 func (c *Call) Reused() bool {
-	return c.kept != nil
+	return c.cached != nil
 }
 
 // ReusedAllow returns the finished call of a validator whose rules cover the document, if its selectors match and an
@@ -62,7 +62,7 @@ func (d *Document) ReusedAllow(b *backend.Backend) *Call {
 	if !c.Reused() || whyNotReady(b, role, d.Request()) != "" || !d.selectsAtOnce(b) {
 		return nil
 	}
-	if c.reply.Verdict, _ = c.kept.Decode(); c.reply.Verdict.GetAllow() == nil {
+	if c.reply.Verdict, _ = c.cached.Decode(); c.reply.Verdict.GetAllow() == nil {
 		return nil
 	}
 	c.chargeReply()
@@ -72,7 +72,7 @@ func (d *Document) ReusedAllow(b *backend.Backend) *Call {
 // reuseOrSend takes the answer that is kept, or that of an equal call in progress, or else makes the call.
 func (c *Call) reuseOrSend(ctx context.Context, timeout time.Duration) {
 	// No review waits for a shadow's call or for one in Audit mode, which a server may put behind all others.
-	if c.kept == nil && !replyroom.IsOffRequestPath(ctx) {
+	if c.cached == nil && !replyroom.IsOffRequestPath(ctx) {
 		pending, own := c.key().Begin()
 		if own {
 			defer pending.End()
@@ -80,8 +80,8 @@ func (c *Call) reuseOrSend(ctx context.Context, timeout time.Duration) {
 			c.awaitEqualCall(ctx, pending, timeout)
 		}
 	}
-	if c.kept != nil {
-		c.reply.Verdict, c.reply.Patch = c.kept.Decode()
+	if c.cached != nil {
+		c.reply.Verdict, c.reply.Patch = c.cached.Decode()
 		c.chargeReply()
 		return
 	}
@@ -96,14 +96,14 @@ func (c *Call) reuseOrSend(ctx context.Context, timeout time.Duration) {
 // Otherwise a requester could end a call early, with a short deadline, and make other calls fail open.
 func (c *Call) awaitEqualCall(ctx context.Context, pending *reuse.Pending, timeout time.Duration) {
 	start := time.Now()
-	wait := min(timeout/waitShare-start.Sub(pending.Began), timeLeft(ctx, start)-timeout, c.Spare)
+	wait := min(timeout/waitShare-start.Sub(pending.Began), timeLeft(ctx, start)-timeout, c.MaxWait)
 	if wait <= 0 {
 		return
 	}
 	gathering := gather.From(ctx)
 	gathering.Pause()
 	defer gathering.Resume()
-	c.kept = pending.Wait(ctx, wait)
+	c.cached = pending.Wait(ctx, wait)
 	c.waited = time.Since(start)
 }
 

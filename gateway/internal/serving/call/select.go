@@ -15,9 +15,9 @@ import (
 // UnknownRules skips a fail-open backend of which it is not known what it decides.
 const UnknownRules match.Skip = "it has not described its rules"
 
-// Covers returns why a backend's rules or exclusions leave a request out, or "".
+// SkipByRules returns why a backend's rules or exclusions leave a request out, or "".
 // A fail-closed backend whose rules are not known might cover anything.
-func Covers(b *backend.Backend, request *backendv1.Request) match.Skip {
+func SkipByRules(b *backend.Backend, request *backendv1.Request) match.Skip {
 	switch {
 	case b.Known():
 		return b.Matcher.Covers(request)
@@ -27,17 +27,17 @@ func Covers(b *backend.Backend, request *backendv1.Request) match.Skip {
 	return UnknownRules
 }
 
-// Selects applies a backend's selectors to selected, which is the document's review or is made from it.
+// Selects applies a backend's selectors to target, which is the document's review or is made from it.
 // It may wait for a read of the cluster.
-func (d *Document) Selects(b *backend.Backend, selected *review.Review) (match.Skip, error) {
+func (d *Document) Selects(b *backend.Backend, target *review.Review) (match.Skip, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return b.Matcher.Selects(selected, b.Include, waitingLookups{d})
+	return b.Matcher.Selects(target, b.Include, waitingLookups{d})
 }
 
 // RulesOut returns why a backend does not see the document, if that is certain without waiting for the cluster.
 func (d *Document) RulesOut(b *backend.Backend) match.Skip {
-	if skip := Covers(b, d.Request()); skip != "" {
+	if skip := SkipByRules(b, d.Request()); skip != "" {
 		return skip
 	}
 	d.mu.Lock()
@@ -54,9 +54,9 @@ func (d *Document) selectsAtOnce(b *backend.Backend) bool {
 }
 
 // Screen returns the outcome of a backend that is not to be called although its rules cover the request: a skip if
-// its selectors leave selected out, and a failure if it is not ready or cannot judge this version. Otherwise it is nil.
-func (d *Document) Screen(b *backend.Backend, role backendv1.Role, selected *review.Review) *verdict.Outcome {
-	skip, err := d.Selects(b, selected)
+// its selectors do not match target, and a failure if it is not ready or cannot judge this version. Otherwise nil.
+func (d *Document) Screen(b *backend.Backend, role backendv1.Role, target *review.Review) *verdict.Outcome {
+	skip, err := d.Selects(b, target)
 	if errors.Is(err, errScaleTargetGone) {
 		skip = scaleTargetGone
 	}

@@ -84,7 +84,7 @@ func (c Chain) Run(ctx context.Context, document *call.Document) []verdict.Outco
 	r.outcomes = make([]verdict.Outcome, 0, len(c.Mutators))
 	var covering, reinvoked []*backend.Backend
 	for _, b := range c.Mutators {
-		if skip := call.Covers(b, document.Request()); skip != "" {
+		if skip := call.SkipByRules(b, document.Request()); skip != "" {
 			r.outcomes = append(r.outcomes, call.Skipped(b, skip))
 			continue
 		}
@@ -204,7 +204,7 @@ func (r *run) evaluate(ctx context.Context, b *backend.Backend) verdict.Outcome 
 // newCall makes the call of the mutator whose turn it is.
 func (r *run) newCall(b *backend.Backend) *call.Call {
 	c := call.New(r.document, b, routing.Mutate)
-	c.Spare = r.budget.spare(b)
+	c.MaxWait = r.budget.spare(b)
 	return c
 }
 

@@ -169,7 +169,7 @@ func (l *lookahead) startLater(recheck bool) (started bool) {
 		if m.call != nil {
 			m.calls++
 		}
-		next.Spare = l.run.budget.spare(l.mutators[l.turn].backend)
+		next.MaxWait = l.run.budget.spare(l.mutators[l.turn].backend)
 		done := make(chan struct{})
 		m.call = next
 		m.done = done

@@ -30,7 +30,7 @@ type timeBudget struct {
 // TimeNeeded returns the time in which each mutator that covers a request gets its whole timeout.
 func TimeNeeded(mutators []*backend.Backend, request *backendv1.Request) (needed time.Duration) {
 	for _, b := range mutators {
-		if call.Covers(b, request) == "" {
+		if call.SkipByRules(b, request) == "" {
 			needed += b.TimeInChain()
 		}
 	}

@@ -157,7 +157,7 @@ func (ph *phase) validate(ctx context.Context) []verdict.Outcome {
 				*t.outcome = t.Evaluate(ctx, ph.root)
 				return
 			}
-			defer gathering.Pause()
+			defer gathering.Pause() // The calls of the others need no longer wait for this validator.
 			*t.outcome = t.Evaluate(gathering.Context(), ph.root)
 		}
 		if i < len(tasks)-1 {

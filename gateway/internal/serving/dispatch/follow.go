@@ -94,8 +94,8 @@ func (e follow) Evaluate(ctx context.Context, s *Subject) verdict.Outcome {
 // operations returns those as which the parent is shown, or why there are none. A backend that covers updates is
 // shown a creation too if it has a rule for that alone, since that rule would otherwise be bypassed.
 func (e follow) operations(p *followedParent) ([]backendv1.Operation, match.Skip) {
-	updateSkip := e.covers(p.requests[update])
-	createSkip := e.covers(p.requests[create])
+	updateSkip := e.skipByRules(p.requests[update])
+	createSkip := e.skipByRules(p.requests[create])
 	switch {
 	case updateSkip != "":
 		return []backendv1.Operation{create}, createSkip
@@ -105,12 +105,12 @@ func (e follow) operations(p *followedParent) ([]backendv1.Operation, match.Skip
 	return []backendv1.Operation{update}, ""
 }
 
-// covers is call.Covers for the backend's validator alone.
-func (e follow) covers(request *backendv1.Request) match.Skip {
+// skipByRules is call.SkipByRules for the backend's validator alone.
+func (e follow) skipByRules(request *backendv1.Request) match.Skip {
 	if e.backend.Validator().LeavesToMutator(request) {
 		return match.Rules
 	}
-	return call.Covers(e.backend, request)
+	return call.SkipByRules(e.backend, request)
 }
 
 // parentWaiver lifts the findings about a parent for which the write of its subresource is not to blame.

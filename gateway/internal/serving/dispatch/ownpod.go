@@ -88,7 +88,7 @@ func (ph *phase) findPodOwner(ctx context.Context) (string, error) {
 	}
 	// Two backends that block different writes can still block each other's start.
 	blocks := func(b *backend.Backend) bool {
-		return call.Covers(b, request) == "" || workload.CoversStartWrite(b.Rules)
+		return call.SkipByRules(b, request) == "" || workload.CoversStartWrite(b.Rules)
 	}
 	readPod := sync.OnceValues(func() (*jsondoc.Value, error) {
 		if write.PodName == "" {

@@ -36,7 +36,7 @@ type stack struct {
 	backend *backend.Backend
 	// object judges the object of a review.
 	object Evaluator
-	// passesAllow is set if those layers do nothing with an allow, so that one which is reused need not pass them.
+	// passesAllow is set if those layers leave an allow unchanged, so that a cached allow can bypass them.
 	passesAllow bool
 	// parent judges the parent of a subresource. It is nil for a backend that follows none.
 	parent Evaluator
@@ -49,6 +49,9 @@ type stack struct {
 // newStack builds a validator's layers, from the inside. A new feature is a new line here, and also in newPodStack
 // and newParentStack if it applies to templates or subresources. See passesAllow if it only acts on denials.
 // Each with... function returns its argument unless the backend needs that layer with this table.
+//
+// What wraps each call that is really sent, such as a trace's span or the circuit breaker, is no Evaluator but
+// a backend.Caller. Those are attached by publish, in gateway/admission.go.
 func (p *pipeline) newStack(b *backend.Backend) stack {
 	b = p.quotas.limitCalls(b)
 	background := p.options.Background
@@ -58,7 +61,7 @@ func (p *pipeline) newStack(b *backend.Backend) stack {
 	object = withWaivers(object, b)                                                 // waives excepted and old findings
 	object = p.quotas.withQuota(object, b)                                          // keeps a binding within its share
 	object = selector{object, b, routing.Validate}                                  // matches, and checks readiness
-	object = withOwnPods(object, b)                                                 // passes a backend's own Pods
+	object = withOwnPods(object, b)                                                 // lets a down server's Pods start
 	object = background.withAudit(object, b)                                        // queues it all, in Audit mode
 
 	layers := stack{backend: b, object: object, passesAllow: passesAllow(object), parent: p.newParentStack(b)}
@@ -100,7 +103,7 @@ type selector struct {
 }
 
 func (e selector) Evaluate(ctx context.Context, s *Subject) verdict.Outcome {
-	if skip := call.Covers(e.backend, s.Request()); skip != "" { // the rules
+	if skip := call.SkipByRules(e.backend, s.Request()); skip != "" { // the rules
 		return call.Skipped(e.backend, skip)
 	}
 	if outcome := s.Screen(e.backend, e.role, s.Review()); outcome != nil { // the selectors, readiness and versions
@@ -117,7 +120,7 @@ type remote struct {
 
 func (e remote) Evaluate(ctx context.Context, s *Subject) verdict.Outcome {
 	c := call.New(s.Document, e.backend, e.role)
-	c.Spare = e.backend.Timeout // No validator waits for another, so only the deadline limits it.
+	c.MaxWait = e.backend.Timeout // No validator waits for another, so only the deadline limits it.
 	c.Send(ctx, e.backend.Timeout)
 	return c.Outcome()
 }

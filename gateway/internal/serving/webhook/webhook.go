@@ -1,4 +1,4 @@
-// Package webhook ends the apiserver's HTTP calls: an AdmissionReview in, an AdmissionReview out.
+// Package webhook serves the apiserver's webhook requests: an AdmissionReview in, an AdmissionReview out.
 package webhook
 
 import (
