@@ -37,6 +37,11 @@ func (v Validator) CoversParent(k *Kind) bool {
 	return v.Covers(k.request(create, "")) || v.Covers(k.request(update, ""))
 }
 
+// CoversUpdate reports whether the validator judges the update of a subresource's parent.
+func (v Validator) CoversUpdate(k *Kind) bool {
+	return v.Covers(k.request(update, ""))
+}
+
 // HasCreationRule reports whether the validator has a rule for the creation of a kind's parent, and not its update.
 func (v Validator) HasCreationRule(k *Kind) bool {
 	creation := k.request(create, "")

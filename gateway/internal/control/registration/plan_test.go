@@ -47,6 +47,22 @@ func planOf(fields ...string) *Plan {
 	return testOptions.Plan(backendsOf(fields...), served())
 }
 
+func TestAFollowerThatIsCalledTwiceGetsTimeForBoth(t *testing.T) {
+	const rule = "{apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [%s]}"
+	for rules, want := range map[string]int32{
+		fmt.Sprintf(rule, "CREATE, UPDATE"): 5, fmt.Sprintf(rule, "CREATE"): 5,
+		fmt.Sprintf(rule+", "+rule, "CREATE", "UPDATE"): 8,
+	} {
+		for _, dedicated := range []string{"false", "true"} {
+			entries := planOf("roles: [Validator], reads: [/spec/replicas], timeout: 3s, dedicated: " + dedicated +
+				", rules: [" + rules + "]").entries[validating]
+			if got := *entries[len(entries)-1].TimeoutSeconds; got != want {
+				t.Errorf("%s, dedicated %s: %d s, want %d", rules, dedicated, got, want)
+			}
+		}
+	}
+}
+
 func TestEntries(t *testing.T) {
 	pods := on("", "v1", "pods", "CREATE")
 	plan := planOf(

@@ -15,6 +15,7 @@ func sharedFollowers(backends []*backend.Backend) (followers []*backend.Backend)
 		if followed := b.FollowedRules(); !b.Dedicated && len(followed) > 0 {
 			follower := *b
 			follower.Rules = followed
+			follower.Timeout = b.TimeToFollow()
 			followers = append(followers, &follower)
 		}
 	}
@@ -24,6 +25,9 @@ func sharedFollowers(backends []*backend.Backend) (followers []*backend.Backend)
 // dedicatedValidatorEntries returns a dedicated validator's entries for its rules and for what it follows. The scales
 // get one without the objectSelector: that is for the parent, and the apiserver would apply it to the Scale.
 func (o *Options) dedicatedValidatorEntries(b *backend.Backend, served families) []entry {
+	follower := *b
+	follower.Timeout = b.TimeToFollow()
+	b = &follower
 	own := slices.Clone(b.Rules)
 	var scales, namedScales []*backendv1.Rule
 	for _, k := range b.Followed() {

@@ -3,6 +3,7 @@ package backend
 import (
 	"regexp"
 	"slices"
+	"time"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 
@@ -44,6 +45,18 @@ func (b *Backend) Followed() (kinds []*subresource.Kind) {
 		}
 	}
 	return kinds
+}
+
+// TimeToFollow returns the time that a review needs so that each call about a parent can take its whole timeout.
+// A validator with one rule for updates and another for creations alone is called twice.
+// That does not count for teams, whose rules the registration does not know.
+func (b *Backend) TimeToFollow() time.Duration {
+	v := b.Validator()
+	isCalledTwice := func(k *subresource.Kind) bool { return v.HasCreationRule(k) && v.CoversUpdate(k) }
+	if b.Kind == Plain && slices.ContainsFunc(b.Followed(), isCalledTwice) {
+		return 2 * b.Timeout
+	}
+	return b.Timeout
 }
 
 // FollowedNames is Followed as a status has it.

@@ -27,7 +27,7 @@ type Options struct {
 	Capacity *capacity.Capacity
 	// Background takes the calls of shadows and of backends in Audit mode. The default is Inline.
 	Background Background
-	// FullBudget is the most time that the apiserver gives a review. One with this much never counts as hurried.
+	// FullBudget is the time from which a review never counts as hurried, whatever its backends need.
 	// In a review with less than this, and less than its backends need, a call that is cut short fails closed.
 	FullBudget time.Duration
 	// RouteWait is how long a review waits for a route that the table lacks.

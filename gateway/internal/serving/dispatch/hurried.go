@@ -4,16 +4,15 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	"github.com/admitgate/admitgate/gateway/internal/serving/chain"
 	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
+	"github.com/admitgate/admitgate/internal/subresource"
 )
-
-// spareTime is what a review needs beyond its backends' timeouts, for reads of the cluster and for second calls.
-// The gateway's own webhook entries leave at least 0.9 s.
-const spareTime = 800 * time.Millisecond
 
 // failClosedIfHurried makes the calls fail closed that ran out of time only because the review had too little.
 //
@@ -23,19 +22,15 @@ func (p *pipeline) failClosedIfHurried(result *Result, backends []*backend.Backe
 	if budget >= p.options.FullBudget || !slices.ContainsFunc(result.Outcomes, failedOpenForTime) {
 		return
 	}
-	timeouts := map[string]time.Duration{}
-	for _, b := range p.table.Called() {
-		timeouts[b.Name()] = b.Timeout
-	}
-	needed := timeToValidate(result, timeouts)
+	needed := p.timeToValidate(result)
 	if result.Route.Role == routing.Mutate {
 		needed = chain.TimeNeeded(backends, result.Review.Request)
 	}
-	if budget >= needed+spareTime {
+	if budget >= needed {
 		return
 	}
 	for i := range result.Outcomes {
-		if o := &result.Outcomes[i]; failedOpenForTime(*o) && wasCutShort(o.Took, timeouts[o.Backend]) {
+		if o := &result.Outcomes[i]; failedOpenForTime(*o) && wasCutShort(o.Took, p.table.Named(o.Backend).Timeout) {
 			o.FailsClosed = true
 			o.Failure.Reason += "; it does not fail open, as the request's timeout was too short for it"
 		}
@@ -53,15 +48,23 @@ func failedOpenForTime(o verdict.Outcome) bool {
 	return o.Mode == apis.Enforce && !o.FailsClosed && o.Failure != nil && o.Failure.OutOfTime() && o.OwnPodOf == ""
 }
 
-// timeToValidate returns the time in which each call of a result could have had its whole timeout:
-// the mutators of a template one after the other, and then the validators side by side.
-func timeToValidate(result *Result, timeouts map[string]time.Duration) time.Duration {
+// timeToValidate returns the time that the gateway registers for the calls of a result: the mutators of a template
+// one after the other, once each, and then the validators side by side.
+func (p *pipeline) timeToValidate(result *Result) time.Duration {
 	var mutating, validating time.Duration
+	mutators := sets.New[string]()
 	for _, o := range result.TemplateMutations {
-		mutating += timeouts[o.Backend]
+		mutators.Insert(o.Backend)
+	}
+	for name := range mutators {
+		mutating += p.table.Named(name).Timeout
 	}
 	for _, o := range result.Outcomes {
-		validating = max(validating, timeouts[o.Backend])
+		b := p.table.Named(o.Backend)
+		validating = max(validating, b.Timeout)
+		if kind := subresource.Of(result.Review.Request); kind != nil && b.Follows(kind) {
+			validating = max(validating, b.TimeToFollow())
+		}
 	}
 	return mutating + validating
 }

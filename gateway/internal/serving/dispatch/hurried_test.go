@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -43,6 +44,19 @@ func TestOnlyACallThatTheRequesterCutShortFailsClosed(t *testing.T) {
 			after(1600*time.Millisecond, fake.Denying("no"))),
 		fake.New("b", "failurePolicy: Ignore, timeout: 2s, reads: [/metadata/labels/b]", allow),
 	}
+	// The gateway registers one timeout for each mutator of a template, although the first is called twice.
+	var calls atomic.Int32
+	reinvoked := all{
+		ofPods("a", "Mutator", "timeout: 2s, mutation: {reinvoke: true}",
+			func(ctx context.Context, request *backendv1.Request) (backend.Reply, *verdict.Failure) {
+				if calls.Add(1) > 1 {
+					return fake.Hanging(ctx, request)
+				}
+				return allow(ctx, request)
+			}),
+		ofPods("b", "Mutator", "timeout: 1s", label("b", "yes")),
+		ofPods("v", "Validator", "podTemplates: Enforce, failurePolicy: Ignore, timeout: 1s", allow),
+	}
 	for name, c := range map[string]struct {
 		route    routing.Route
 		backends all
@@ -62,6 +76,7 @@ func TestOnlyACallThatTheRequesterCutShortFailsClosed(t *testing.T) {
 		"a chain that cannot fit":     {mutate, all{hung("a", "8s"), hung("b", "8s")}, 9, true},
 		"a template's mutator":        {validate, template, 2, false},
 		"that one with its time":      {validate, template, 7, true},
+		"one that is reinvoked":       {validate, reinvoked, 5, true},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			d := dispatch.New(dispatch.Options{Cluster: cluster.None{}, FullBudget: 8 * time.Second})
@@ -80,13 +95,13 @@ func TestAShortTimeoutCutsOffNoSecondCall(t *testing.T) {
 	const rule = "{apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [%s]}"
 	follower := fake.New("a", "roles: [Validator], reads: [/spec/replicas], failurePolicy: Ignore, timeout: 2s, "+
 		fmt.Sprintf("rules: ["+rule+", "+rule+"]", "UPDATE", "CREATE"),
-		after(1200*time.Millisecond, func(ctx context.Context, r *backendv1.Request) (backend.Reply, *verdict.Failure) {
+		after(1600*time.Millisecond, func(ctx context.Context, r *backendv1.Request) (backend.Reply, *verdict.Failure) {
 			if r.GetOperation() == backendv1.Operation_OPERATION_CREATE {
 				return fake.Denying("no")(ctx, r)
 			}
 			return allow(ctx, r)
 		}))
-	for _, budget := range []time.Duration{1500 * time.Millisecond, 2250 * time.Millisecond, 3 * time.Second} {
+	for _, budget := range []time.Duration{1500 * time.Millisecond, 2250 * time.Millisecond, 3 * time.Second, budget} {
 		synctest.Test(t, func(t *testing.T) {
 			d := dispatch.New(dispatch.Options{Cluster: new(oneDeployment), FullBudget: apis.MaxTimeout})
 			setBackends(d, follower)

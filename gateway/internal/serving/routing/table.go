@@ -18,6 +18,7 @@ type Table struct {
 	// shadows are listed by the name of the backend that they shadow.
 	shadows map[string][]*backend.Backend
 	called  []*backend.Backend
+	named   map[string]*backend.Backend
 	routes  []Route
 
 	// all and routesOf are what the table was made from.
@@ -83,12 +84,21 @@ func newTable(backends []*backend.Backend, routesOf func(*backend.Backend) []Rou
 			t.shadows[b.ShadowOf] = append(t.shadows[b.ShadowOf], b)
 		}
 	}
+	t.named = make(map[string]*backend.Backend, len(t.called))
+	for _, b := range t.called {
+		t.named[b.Name()] = b
+	}
 	for _, shared := range []Route{{Role: Mutate}, {Role: Validate}} {
 		t.addRoute(shared)
 		t.indexes[shared] = newIndex(shared.Role, t.backends[shared])
 	}
 	t.routes = routesInOrder(registered)
 	return t
+}
+
+// Named returns the backend with a name among those that are Called, or nil.
+func (t *Table) Named(name string) *backend.Backend {
+	return t.named[name]
 }
 
 // Map returns a table with each backend as change returns it, and without those for which that is nil.
