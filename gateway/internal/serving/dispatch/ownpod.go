@@ -108,6 +108,18 @@ func (ph *phase) findPodOwner(ctx context.Context) (string, error) {
 	})
 }
 
+// isPodOf reports whether the subject is a Pod behind a backend's Service.
+func (s *Subject) isPodOf(ctx context.Context, b *backend.Backend) (behind bool) {
+	options := s.phase.pipeline.options
+	name, found := b.Endpoint.Service(options.ClusterDomain)
+	if !found || options.Services == nil || name.Namespace != s.Request().GetNamespace() {
+		return false
+	}
+	service, err := options.Services.Service(ctx, name)
+	s.Read(func(r *review.Review) { behind = err == nil && workload.IsBehind(r.Object, service) })
+	return behind
+}
+
 // findTemplateOwner returns the backend that is down, blocks the write, and whose Service selects the Pods of the
 // workload s. It may be "".
 func (s *Subject) findTemplateOwner(ctx context.Context, blocks func(*backend.Backend) bool) (string, error) {

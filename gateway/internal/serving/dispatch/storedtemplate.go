@@ -58,6 +58,12 @@ func judgeStoredTemplate(ctx context.Context, s *Subject, b *backend.Backend) pr
 	if t.bare == nil || !isJudged(t.bare) || !isJudged(t.made.pod) {
 		return precedent{}
 	}
+	// Such a mutator may be all that has kept the workload within the rule. Its own Pods must still start.
+	for _, mutator := range t.failedOpen {
+		if mutator.CanAffect(b) && !s.isPodOf(ctx, mutator) {
+			return failedPrecedent(verdict.MutatorFailed, "the mutator "+mutator.Name()+" fails, and might repair it")
+		}
+	}
 	found := precedent{outcome: new(remote{b, routing.Validate}.Evaluate(ctx, t.bare)), baseline: t.baseline}
 	t.made.pod.Read(func(r *review.Review) { found.baseline.Pod = r.Object.Detach() })
 	s.Read(func(r *review.Review) { found.baseline.Pod = workload.InPlaceOf(found.baseline.Pod, r.Object.Detach()) })
@@ -71,9 +77,11 @@ type storedTemplate struct {
 	// bare is the template's Pod before any mutator. It is nil if there is no such template.
 	bare *Subject
 	// made is the Pod after the mutators.
-	made     templatePod
-	baseline verdict.Baseline
-	failure  *verdict.Failure
+	made templatePod
+	// failedOpen are the mutators whose patches it lacks, as a real Pod would.
+	failedOpen []*backend.Backend
+	baseline   verdict.Baseline
+	failure    *verdict.Failure
 }
 
 func (t *storedTemplate) load(ctx context.Context, ph *phase, judge *backend.Backend) {
@@ -95,8 +103,7 @@ func (t *storedTemplate) load(ctx context.Context, ph *phase, judge *backend.Bac
 	if template == nil {
 		return
 	}
-	noObjects := func(apiobject.Query) []*jsondoc.Value { return nil }
-	t.bare = ph.root.Derive(template.ForValidators(template.Pod.Object, noObjects).Detach())
+	t.bare = ph.root.Derive(template.ForValidators(template.Pod.Object, withoutDefaults).Detach())
 	t.made.template = template
 	t.made.pod = ph.root.Derive(template.Pod)
 	earlier := len(ph.result.TemplateMutations)
@@ -108,11 +115,22 @@ func (t *storedTemplate) load(ctx context.Context, ph *phase, judge *backend.Bac
 			t.failure = &verdict.Failure{Cause: verdict.MutatorFailed, Reason: reason}
 			return
 		}
+		if o.Result() == verdict.Failed && !o.FailsClosed {
+			t.failedOpen = append(t.failedOpen, ph.pipeline.table.Named(o.Backend))
+		}
 	}
 	if t.made.failed != nil {
 		// Go on without that mutator. If it is down, its own Pod comes without its patch too.
 		t.made.pod = ph.root.Derive(template.ForValidators(t.made.pod.Review().Object, ph.session.NewLookup()))
 	}
+}
+
+// withoutDefaults is the apiobject.Lookup of a namespace that adds nothing to a Pod, not even a token.
+func withoutDefaults(query apiobject.Query) []*jsondoc.Value {
+	if query.Resource == apiobject.ServiceAccounts {
+		return []*jsondoc.Value{jsondoc.Format(`{"automountServiceAccountToken": false}`)}
+	}
+	return nil
 }
 
 // find returns the stored workload that has the template, or nil. It also sets the baseline.

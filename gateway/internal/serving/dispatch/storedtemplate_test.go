@@ -14,6 +14,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	fake "github.com/admitgate/admitgate/gateway/internal/serving/backend/backendtest"
 	"github.com/admitgate/admitgate/gateway/internal/serving/cluster"
+	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/internal/jsondoc"
@@ -122,6 +123,52 @@ func TestWhichOfAControllersPodsAreWaived(t *testing.T) {
 				t.Errorf("%s: want %s, got %s: %s %q", name, want, o.Result(), o.Message(), o.Warnings())
 			}
 		})
+	}
+}
+
+// A workload that a mutator repairs is no violator, but its Pods look like those of one while that mutator is down.
+func TestNoPodIsWaivedWhileAFailOpenMutatorThatMayRepairItFails(t *testing.T) {
+	judge := ofPods("a", "Validator", oldPods+", reads: [/spec/hostPID]", noHostPID)
+	for name, c := range map[string]struct {
+		reads, labels string
+		waived        bool
+	}{
+		"one that may repair it": {"/spec", "", false},
+		"one that cannot":        {"/metadata/annotations", "", true},
+		"the mutator's own Pod":  {"/spec", "server: m", true},
+	} {
+		r := reviewOf(t, replacement(c.labels, hostSpec))
+		d := dispatch.New(dispatch.Options{
+			Cluster: &oneOwner{workload: replicaSet("labels: {"+c.labels+"}", hostSpec)}, Services: services{},
+		})
+		mutator := ofPods("m", "Mutator", "failurePolicy: Ignore, reads: ["+c.reads+"]", nil)
+		setBackends(d, judge, down(mutator, r.Request.GetNamespace()))
+		result, err := d.Decide(t.Context(), validate, r, budget)
+		harness.Check(t, err)
+		if result.Decision.Allowed() != c.waived {
+			t.Errorf("%s: the refusal is %v", name, result.Decision.Refusal)
+		} else if !c.waived {
+			harness.WantText(t, fmt.Sprint(result.Decision.Warnings), "the mutator m")
+		}
+	}
+}
+
+// An editor could otherwise store a workload under a ServiceAccount without a token, and then switch the token on.
+func TestATokenIsAnOldFaultOnlyIfTheTemplateAsksForIt(t *testing.T) {
+	noToken := func(ctx context.Context, request *backendv1.Request) (backend.Reply, *verdict.Failure) {
+		if !strings.Contains(string(request.GetObject()), "kube-api-access-") {
+			return allow(ctx, request)
+		}
+		v := denial(true, "r")
+		v.Findings[0].Reads = []string{"/spec/serviceAccountName"}
+		return fake.Replying(v, "")(ctx, request)
+	}
+	for field, want := range map[string]string{"": "a=denied", "automountServiceAccountToken: true, ": "a=waived"} {
+		spec := "{" + field + "serviceAccountName: default, containers: [{name: a, image: a}]%s}"
+		pod := replacement("", fmt.Sprintf(spec, ", volumes: [{name: kube-api-access-abcde}]"))
+		result := decideIn(t, &oneOwner{workload: replicaSet("", fmt.Sprintf(spec, ""))}, validate, reviewOf(t, pod),
+			ofPods("a", "Validator", oldPods, noToken))
+		expect(t, result, field != "", want)
 	}
 }
 
