@@ -122,9 +122,10 @@ func (e withinQuota) Evaluate(ctx context.Context, s *Subject) verdict.Outcome {
 	hold := s.phase.quota.join()
 	defer s.phase.quota.leave()
 	hold.acquiring.Do(func() {
-		s.phase.root.Read(func(r *review.Review) {
-			hold.weight = capacity.Weight(r.Object.Bytes()) + capacity.Weight(r.OldObject.Bytes())
-		})
+		hold.weight = weigh(s.phase.root)
+		if s != s.phase.root { // The parent of a Scale is far larger than the Scale.
+			hold.weight = max(hold.weight, weigh(s))
+		}
 		hold.release = e.quota.acquire(ctx, min(max(hold.weight, leastReviewBytes), heavyBytes))
 	})
 	if hold.release == nil {
@@ -135,6 +136,13 @@ func (e withinQuota) Evaluate(ctx context.Context, s *Subject) verdict.Outcome {
 		return e.evaluateHeavy(ctx, s)
 	}
 	return e.next.Evaluate(ctx, s)
+}
+
+func weigh(s *Subject) (weight int64) {
+	s.Read(func(r *review.Review) {
+		weight = capacity.Weight(r.Object.Bytes()) + capacity.Weight(r.OldObject.Bytes())
+	})
+	return weight
 }
 
 // evaluateHeavy gives each call of the binding heavyTimeout. A call that needs longer

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,7 +16,9 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/serving/cluster"
 	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
 	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
+	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	"github.com/admitgate/admitgate/internal/harness"
+	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/review"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
@@ -162,6 +165,39 @@ func TestABindingCannotKeepAHeavyReviewWaiting(t *testing.T) {
 		result := decidePod(t, teams(1), "hanging-0", "["+strings.Repeat(`"",`, 500_000)+`""]`)
 		if result.Took > time.Second {
 			t.Errorf("on the test's clock it took %v", result.Took)
+		}
+	})
+}
+
+// largeParent is a cluster whose Deployment has 1 MiB.
+type largeParent struct{ cluster.None }
+
+func (largeParent) WholeParent(context.Context, *backendv1.Request) (*jsondoc.Value, error) {
+	return jsondoc.Format(`{"metadata": {"name": "web"}, "spec": {"large": %s}}`, strings.Repeat("x", 1<<20)), nil
+}
+
+func TestAScaleCountsAgainstATeamsShareWithItsParent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		config := fake.Config("offer", "offeredTo: {namespaceSelector: {}}, timeout: 1s, "+ofReplicas)
+		namespace := scaleReview(t, 1, 2).Request.GetNamespace()
+		d := dispatch.New(dispatch.Options{Cluster: largeParent{}})
+		d.SetTable(routing.NewTable([]*backend.Backend{
+			backend.New(config, nil, nil), fake.Bind(config, namespace, "", fake.Everything(), fake.Func(fake.Hanging)),
+		}))
+		var waited atomic.Int32
+		var writers sync.WaitGroup
+		for range 8 {
+			r := scaleReview(t, 1, 2)
+			writers.Go(func() {
+				result, err := d.Decide(t.Context(), validate, r, budget)
+				if err == nil && result.Outcomes[0].Failure.Cause == verdict.Timeout {
+					waited.Add(1)
+				}
+			})
+		}
+		writers.Wait()
+		if got := waited.Load(); got != 1 {
+			t.Errorf("%d scales have waited for the binding, want 1", got)
 		}
 	})
 }
