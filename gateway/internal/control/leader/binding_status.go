@@ -43,8 +43,8 @@ func (f *facts) bindingDrafts(s *reconcile.Snapshot) []draft[*source.Binding] {
 		if status, shouldWrite := f.bindingStatus(state, s.State(b.Spec.BackendName)); shouldWrite {
 			drafts[i].wanted = status
 		}
-		// A gateway withdraws its own promise even if the offer has moved to another gateway.
-		if errors.Is(state.Held, reconcile.ErrNoSuchOffer) && !f.hasPromised(&b.Status.Summary) {
+		// A gateway withdraws its own status even if the offer has moved, so that the offer's gateway writes again.
+		if errors.Is(state.Held, reconcile.ErrNoSuchOffer) && !f.wrote(&b.Status.Summary) {
 			drafts[i].missingBackend = b.Spec.BackendName
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
+	"github.com/admitgate/admitgate/gateway/internal/control/reconcile"
+	"github.com/admitgate/admitgate/gateway/internal/control/source"
 )
 
 func TestAnEditIsWrittenBeforeAStormOfOutages(t *testing.T) {
@@ -90,6 +92,23 @@ func TestAGatewayKnowsItsOwnPromiseByTheFieldsAlone(t *testing.T) {
 		}
 		if got := self.hasPromised(status); got != c.want {
 			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
+
+func TestAGatewayTakesItsNameOffABindingWhoseOfferHasMoved(t *testing.T) {
+	for gateway, leftToOther := range map[string]bool{"g": false, "canary": true} {
+		binding := source.NewBinding(&apis.NamespacedAdmissionBackend{Spec: apis.BindingSpec{BackendName: "moved"}}, nil)
+		binding.Status.Summary = apis.Summary{
+			Gateway: gateway, GatewayNamespace: "home",
+			Conditions: []metav1.Condition{notReady(apis.OfferNotReady, "its offer is not Ready")},
+		}
+		f := newTestFacts()
+		drafts := f.bindingDrafts(&reconcile.Snapshot{
+			BindingStates: []reconcile.BindingState{{Desired: binding, Held: reconcile.ErrNoSuchOffer}},
+		})
+		if got := drafts[0].missingBackend != ""; got != leftToOther {
+			t.Errorf("the status of %s is left to the gateway that has the offer: %t", gateway, got)
 		}
 	}
 }

@@ -84,7 +84,7 @@ func (a *activation) activateBindings() {
 		a.next.bindings[keyOf(object)] = v
 	}
 	slices.SortFunc(s.Bindings, backend.Compare)
-	s.Guard = newGuard(count, s.Backends, a.Desired.Bindings)
+	s.Guard = newGuard(count, s)
 }
 
 // compareSeniority orders the bindings for the limits, so that a new one cannot take the place of one in force.

@@ -143,6 +143,9 @@ func TestBindingsInFilesTakeEffectAsAWhole(t *testing.T) {
 func TestOnlyAGatewayThatMayBeAloneGuardsBindingsWhileItIsDown(t *testing.T) {
 	signed := onceInForce(bindingOf("shop", "signed"))
 	signed.Status.Gateway = "main"
+	// A gateway signs the status of any binding that names one of its Backends, offer or not.
+	neverServed := bindingOf("shop", "never")
+	neverServed.Status.Gateway = "main"
 	for name, c := range map[string]struct {
 		backend     *source.Backend
 		bindings    []*source.Binding
@@ -151,6 +154,8 @@ func TestOnlyAGatewayThatMayBeAloneGuardsBindingsWhileItIsDown(t *testing.T) {
 		"with an offer":                    {stored("offer", 1, offered), []*source.Binding{signed}, true},
 		"without one":                      {stored("a", 1, pinned), []*source.Binding{bindingOf("shop", "a")}, true},
 		"beside a gateway that has offers": {stored("a", 1, pinned), []*source.Binding{signed}, false},
+		"beside one that has none":         {stored("a", 1, pinned), []*source.Binding{neverServed}, true},
+		"whose own offer has ended":        {stored("offer", 1, pinned), []*source.Binding{signed}, true},
 	} {
 		m := newTeams(t, c.backend, c.bindings...)
 		m.activate()

@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
-	"github.com/admitgate/admitgate/gateway/internal/control/source"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
@@ -33,15 +32,19 @@ var guardConfig = apis.AdmissionBackend{
 // there is neither an offer nor a binding. Every replica holds every binding, and a CRD can limit neither their number
 // nor their size.
 //
-// The guard fails open in a gateway without offers, if another has signed a binding's status and so guards them too.
+// The guard fails open in a gateway without offers, if another serves a binding and so guards them too.
 // Otherwise a canary that is down would keep every team from editing its bindings.
-func newGuard(count *bindingCount, backends []*backend.Backend, bindings []*source.Binding) *backend.Backend {
-	hasOffer := slices.ContainsFunc(backends, func(b *backend.Backend) bool { return b.Kind == backend.Offer })
-	if !hasOffer && len(bindings) == 0 {
+func newGuard(count *bindingCount, s *Snapshot) *backend.Backend {
+	hasOffer := slices.ContainsFunc(s.Backends, func(b *backend.Backend) bool { return b.Kind == backend.Offer })
+	if !hasOffer && len(s.BindingStates) == 0 {
 		return nil
 	}
+	isServedByAnother := func(state BindingState) bool {
+		b := state.Desired
+		return b.Status.Gateway != "" && b.Status.Applied != nil && s.State(b.Spec.BackendName) == nil
+	}
 	config := guardConfig
-	if !hasOffer && slices.ContainsFunc(bindings, func(b *source.Binding) bool { return b.Status.Gateway != "" }) {
+	if !hasOffer && slices.ContainsFunc(s.BindingStates, isServedByAnother) {
 		config.Spec.FailurePolicy = registrationv1.Ignore
 	}
 	return backend.New(&config, nil, count)
