@@ -67,6 +67,10 @@ func TestARenameAndAnUninstallLeaveNothingStale(t *testing.T) {
 	writes := startStream(t, func() error { return s.decides("names") })
 
 	s.upgrade("registration.name=renamed").OK(t)
+	// A replica with the old name can still restart, in case the rollout stalls.
+	restarted := s.Start(harness.GatewayOptions{Args: []string{"--registration-name=admitgate"}})
+	restarted.WaitReady(t)
+	restarted.Stop(t)
 	next := s.startReplica(current)
 	s.Route(s.replica, next)
 	// The old configurations stay while a Pod has the old name.

@@ -1,6 +1,7 @@
 package waivers
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -149,8 +150,25 @@ func TestTheCRDIsDeletedAndRestored(t *testing.T) {
 	r.follower.WaitMetricAt(t, 0, "admitgate_apiserver_connected")
 	r.enforce(t, "meanwhile")
 
+	// A new replica cannot start meanwhile. It must leave the lead to one that can do the leader's work.
+	late := r.Start(harness.GatewayOptions{})
+	late.WaitLog(t, "cannot watch: keeping the last good state", "resource", "admissionexceptions")
+	r.follower.Freeze(t)
+	r.leader.Stop(t)
+	harness.Eventually(t, func() error {
+		if len(late.Log.Find("Successfully acquired lease"))+len(late.Log.Find("not standing for leader")) == 0 {
+			return errors.New("the new replica has neither taken the lead nor left it")
+		}
+		return nil
+	})
+	r.follower.Thaw(t)
+	r.follower.AwaitLead(t)
+	r.leader, r.follower = r.follower, late
+
 	r.Helm(t, "upgrade", r.Name, release.Chart(t), "--namespace", r.Namespace, "--reuse-values").OK(t)
 	harness.Eventually(t, func() error { return r.KubectlWith(t, granted, "apply").Err() })
+	r.Route(r.leader, late)
+	r.Trust(late)
 	r.await(t, "kept", inForce)
 	r.awaitBoth(t, "unreadable", true)
 }

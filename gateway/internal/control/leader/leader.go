@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -74,8 +75,13 @@ func New(options Options) *Leader {
 
 // Run leads whenever this replica holds the Lease, until ctx ends. One that loses it goes on serving, and stands again.
 func (l *Leader) Run(ctx context.Context) {
+	warning := rate.Sometimes{Interval: time.Minute}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		if l.Registration != nil && l.Registration.Registered() == nil || l.sharesLease() {
+			return
+		}
+		if err := l.startProblem(); err != nil {
+			warning.Do(func() { l.Log.Warn("not standing for leader", "cause", err) })
 			return
 		}
 		ctx, resign := context.WithCancel(ctx)
@@ -94,6 +100,15 @@ func (l *Leader) Run(ctx context.Context) {
 			},
 		})
 	}, catchUpEvery)
+}
+
+// startProblem returns why this replica cannot read its first objects, or nil. As the leader, it would then keep the
+// replicas that serve from writing the entries and the statuses.
+func (l *Leader) startProblem() error {
+	if l.Cluster == nil || l.Snapshot() != nil {
+		return nil
+	}
+	return l.Cluster.Err()
 }
 
 // sharesLease reports whether the Lease is really another installation's, whose own replicas need it.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,6 +20,8 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/control/timing"
 )
 
+const deleteRightsWithin = 2 * time.Second
+
 // Retire withdraws every Ready if this replica was the last, or if the gateway has been uninstalled. It must follow
 // Run, and the deletion of the replica's Lease.
 func (l *Leader) Retire(ctx context.Context) {
@@ -33,7 +36,10 @@ func (l *Leader) Retire(ctx context.Context) {
 	switch {
 	case l.Registration != nil && l.Registration.IsUninstalled(ctx):
 		err = l.reportStop(ctx, s, stop{"the gateway has been uninstalled, so nothing enforces this", self.wrote})
-		// The rights go even if that has failed, since this replica may be the last one that can delete them.
+		// The rights go even if that has failed or taken all the time, since this replica may be the last one that can
+		// delete them.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), deleteRightsWithin)
+		defer cancel()
 		err = errors.Join(err, l.Registration.DeleteCleanupRights(ctx, l.Name))
 	case l.Cluster != nil && len(s.States) > 0 && l.isLast(ctx):
 		err = l.reportStop(ctx, s, stop{"the gateway's last replica has stopped", self.isOutdatedByStop})

@@ -128,6 +128,9 @@ func (t *term) wakeStatuses() {
 func (t *term) catchUp(ctx context.Context) {
 	var problems problemLog
 	_ = wait.PollUntilContextCancel(ctx, catchUpEvery, true, func(ctx context.Context) (bool, error) {
+		if t.startProblem() != nil {
+			t.resign()
+		}
 		if t.Snapshot() == nil {
 			return false, nil
 		}
