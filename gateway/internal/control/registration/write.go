@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/dynamic"
 
@@ -30,6 +31,9 @@ const (
 	managedByLabel = "app.kubernetes.io/managed-by"
 	manager        = "admitgate"
 )
+
+// errUndone is the error of an update that has stored nothing, and so brings no event.
+var errUndone = errors.New("something, such as a mutating admission policy, undoes the gateway's change")
 
 // Writer writes the registration, for one leader's term.
 //
@@ -193,7 +197,8 @@ func (w *Writer) writeService(ctx context.Context, owner *metav1.OwnerReference)
 	}
 	ctx, cancel := context.WithTimeout(ctx, serviceTimeout)
 	defer cancel()
-	if err := w.write(ctx, w.service.Client, wanted); !isBehind(err) {
+	// The probe shows whether a Service that differs from this one still works.
+	if err := w.write(ctx, w.service.Client, wanted); !isBehind(err) && !errors.Is(err, errUndone) {
 		return err
 	}
 	return nil
@@ -231,15 +236,20 @@ func (w *Writer) write(ctx context.Context, client dynamic.ResourceInterface, wa
 	if err != nil {
 		return err
 	}
+	var stored *unstructured.Unstructured
 	if object.GetResourceVersion() == "" {
-		_, err = client.Create(ctx, object, metav1.CreateOptions{})
+		stored, err = client.Create(ctx, object, metav1.CreateOptions{})
 	} else {
-		_, err = client.Update(ctx, object, metav1.UpdateOptions{})
+		stored, err = client.Update(ctx, object, metav1.UpdateOptions{})
 	}
-	if err == nil {
-		w.log.Info("registered", "kind", object.GetKind(), "name", object.GetName())
+	if err != nil {
+		return err
 	}
-	return err
+	if stored.GetResourceVersion() == object.GetResourceVersion() {
+		return fmt.Errorf("the %s %s: %w", object.GetKind(), object.GetName(), errUndone)
+	}
+	w.log.Info("registered", "kind", object.GetKind(), "name", object.GetName())
+	return nil
 }
 
 // isBehind reports whether a write failed since the cache is behind. Its next event brings another try.
