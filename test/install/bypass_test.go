@@ -3,6 +3,7 @@ package install
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/admitgate/admitgate/internal/harness"
@@ -117,7 +118,8 @@ func TestEachKindOfEntryIsTried(t *testing.T) {
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: platform},
   spec: {policyName: platform, validationActions: [Deny]}}`
 	r.apply(platform)
-	t.Cleanup(func() { r.Objects.Delete(t, platform).OK(t) })
+	removePlatform := sync.OnceFunc(func() { r.Objects.Delete(t, platform).OK(t) })
+	t.Cleanup(removePlatform)
 	harness.Eventually(t, func() error {
 		return harness.Lacks(
 			r.createFrom(
@@ -131,4 +133,8 @@ func TestEachKindOfEntryIsTried(t *testing.T) {
 	r.enforce(r.scripted("other", no+"roles: [Mutator], "+core("configmaps")),
 		r.scripted("validator", no+core("secrets")))
 	harness.WantRefusal(t, r.try("ConfigMap", "a"), "other: refused")
+
+	// The refused entry is tried again, since its Backend need not change for the apiserver to accept it.
+	removePlatform()
+	r.await("refused", "Ready", "InForce")
 }

@@ -21,6 +21,8 @@ const (
 	// discoverEvery bounds how long a new version of a resource goes unnoticed.
 	discoverEvery = 5 * time.Second
 	tryAgainAfter = time.Second
+	// A refusal can end without a change of the backend, as when an admission policy is relaxed.
+	repeatRefusalsEvery = 30 * time.Second
 	// One step makes at most trialsInStep trials, and trialsAtOnce of them at a time.
 	trialsInStep, trialsAtOnce = 50, 4
 )
@@ -37,6 +39,8 @@ type trials struct {
 	resources *registration.Resources
 	wanted    map[string]*backend.Backend
 	results   map[string]error
+	// refusalsRepeated is when the refused trials were last made again.
+	refusalsRepeated time.Time
 }
 
 // answers returns nil resources until discovery has been read.
@@ -81,14 +85,19 @@ func (t *trials) step(ctx context.Context) time.Duration {
 	return timing.Scaled(discoverEvery)
 }
 
-// unanswered returns some of the trials that the apiserver has yet to answer.
+// unanswered returns some of the trials that the apiserver has yet to answer, and now and then those that it refused.
 func (t *trials) unanswered() map[string]*backend.Backend {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	repeatsRefusals := time.Since(t.refusalsRepeated) >= timing.Scaled(repeatRefusalsEvery)
+	if repeatsRefusals {
+		t.refusalsRepeated = time.Now()
+	}
 	open := map[string]*backend.Backend{}
 	for key, b := range t.wanted {
 		result, made := t.results[key]
-		if len(open) < trialsInStep && (!made || errors.Is(result, registration.ErrUntried)) {
+		isDue := !made || errors.Is(result, registration.ErrUntried) || repeatsRefusals && result != nil
+		if isDue && len(open) < trialsInStep {
 			open[key] = b
 		}
 	}
@@ -116,7 +125,11 @@ func (t *trials) try(ctx context.Context, key string, b *backend.Backend) error 
 	result := t.registration.Try(ctx, b)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if before, made := t.results[key]; !made || fmt.Sprint(before) != fmt.Sprint(result) {
+	before, made := t.results[key]
+	if errors.Is(before, registration.ErrEntryRefused) && errors.Is(result, registration.ErrUntried) {
+		return nil // The refusal stands until the apiserver answers otherwise.
+	}
+	if !made || fmt.Sprint(before) != fmt.Sprint(result) {
 		t.results[key] = result
 		t.changed()
 	}
