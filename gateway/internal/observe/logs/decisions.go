@@ -31,7 +31,7 @@ type Decisions struct {
 }
 
 // NewDecisions returns the log of "all" decisions, the "notable" ones or "none". The
-// notable ones of which none may be left out go to bulk.
+// notable ones that can come in great numbers, and are needed later, go to bulk.
 func NewDecisions(log, bulk *slog.Logger, which string, dropped func()) (*Decisions, error) {
 	if which != "all" && which != "notable" && which != "none" {
 		return nil, fmt.Errorf("must be all, notable or none, not %q", which)
