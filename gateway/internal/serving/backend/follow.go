@@ -47,16 +47,22 @@ func (b *Backend) Followed() (kinds []*subresource.Kind) {
 	return kinds
 }
 
-// TimeToFollow returns the time that a review needs so that each call about a parent can take its whole timeout.
+// secondCallOfTeam is the time for a binding's second call. The entries of its offer cannot depend on its rules, but
+// they leave at least this much beyond the timeout.
+const secondCallOfTeam = 800 * time.Millisecond
+
+// TimeToFollow returns the time that a review needs for the calls about a parent.
 // A validator with one rule for updates and another for creations alone is called twice.
-// That does not count for teams, whose rules the registration does not know.
 func (b *Backend) TimeToFollow() time.Duration {
 	v := b.Validator()
 	isCalledTwice := func(k *subresource.Kind) bool { return v.HasCreationRule(k) && v.CoversUpdate(k) }
-	if b.Kind == Plain && slices.ContainsFunc(b.Followed(), isCalledTwice) {
-		return 2 * b.Timeout
+	switch {
+	case b.Kind == Offer || !slices.ContainsFunc(b.Followed(), isCalledTwice):
+		return b.Timeout
+	case b.Kind == Binding:
+		return b.Timeout + min(b.Timeout, secondCallOfTeam)
 	}
-	return b.Timeout
+	return 2 * b.Timeout
 }
 
 // FollowedNames is Followed as a status has it.

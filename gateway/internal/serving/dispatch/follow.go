@@ -177,6 +177,7 @@ type followedParent struct {
 	scalesDown     bool
 	scalesFromZero bool
 	ownPods        ownPodLookup
+	quota          quotaClaim
 
 	mu       sync.Mutex
 	objects  map[parentState]*jsondoc.Value

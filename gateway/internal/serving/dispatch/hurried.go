@@ -48,23 +48,27 @@ func failedOpenForTime(o verdict.Outcome) bool {
 	return o.Mode == apis.Enforce && !o.FailsClosed && o.Failure != nil && o.Failure.OutOfTime() && o.OwnPodOf == ""
 }
 
-// timeToValidate returns the time that the gateway registers for the calls of a result: the mutators of a template
-// one after the other, once each, and then the validators side by side.
-func (p *pipeline) timeToValidate(result *Result) time.Duration {
-	var mutating, validating time.Duration
+// timeToValidate returns the time that the gateway registers for the validators of a result, which run side by side.
+// One that judges a template first waits for its mutators, which count once each.
+func (p *pipeline) timeToValidate(result *Result) (needed time.Duration) {
 	mutators := sets.New[string]()
 	for _, o := range result.TemplateMutations {
 		mutators.Insert(o.Backend)
 	}
+	var mutating time.Duration
 	for name := range mutators {
 		mutating += p.table.Named(name).Timeout
 	}
+	kind := subresource.Of(result.Review.Request)
 	for _, o := range result.Outcomes {
-		b := p.table.Named(o.Backend)
-		validating = max(validating, b.Timeout)
-		if kind := subresource.Of(result.Review.Request); kind != nil && b.Follows(kind) {
-			validating = max(validating, b.TimeToFollow())
+		switch b := p.table.Named(o.Backend); {
+		case o.PodTemplate:
+			needed = max(needed, mutating+b.Timeout)
+		case kind != nil && b.Follows(kind):
+			needed = max(needed, b.TimeToFollow())
+		default:
+			needed = max(needed, b.Timeout)
 		}
 	}
-	return mutating + validating
+	return needed
 }

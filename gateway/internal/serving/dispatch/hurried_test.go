@@ -38,6 +38,7 @@ func TestOnlyACallThatTheRequesterCutShortFailsClosed(t *testing.T) {
 		ofPods("m", "Mutator", "timeout: 5s", fake.Hanging),
 		ofPods("v", "Validator", "podTemplates: Enforce, failurePolicy: Ignore, timeout: 1s", allow),
 	}
+	slower := fake.New("slower", "roles: [Validator], timeout: 4s, "+deploymentRules, allow)
 	// These two run side by side, and the first is called again when it has timed out.
 	together := all{
 		fake.New("a", "failurePolicy: Ignore, timeout: 2s, reads: [/metadata/labels/a]",
@@ -76,6 +77,7 @@ func TestOnlyACallThatTheRequesterCutShortFailsClosed(t *testing.T) {
 		"a chain that cannot fit":     {mutate, all{hung("a", "8s"), hung("b", "8s")}, 9, true},
 		"a template's mutator":        {validate, template, 2, false},
 		"that one with its time":      {validate, template, 7, true},
+		"beside a slower validator":   {validate, append(all{slower}, template...), 7, true},
 		"one that is reinvoked":       {validate, reinvoked, 5, true},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -93,24 +95,36 @@ func TestOnlyACallThatTheRequesterCutShortFailsClosed(t *testing.T) {
 // A follower with a rule for creations alone is called twice, so it can need more than its timeout.
 func TestAShortTimeoutCutsOffNoSecondCall(t *testing.T) {
 	const rule = "{apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [%s]}"
-	follower := fake.New("a", "roles: [Validator], reads: [/spec/replicas], failurePolicy: Ignore, timeout: 2s, "+
-		fmt.Sprintf("rules: ["+rule+", "+rule+"]", "UPDATE", "CREATE"),
-		after(1600*time.Millisecond, func(ctx context.Context, r *backendv1.Request) (backend.Reply, *verdict.Failure) {
-			if r.GetOperation() == backendv1.Operation_OPERATION_CREATE {
-				return fake.Denying("no")(ctx, r)
-			}
-			return allow(ctx, r)
-		}))
-	for _, budget := range []time.Duration{1500 * time.Millisecond, 2250 * time.Millisecond, 3 * time.Second, budget} {
-		synctest.Test(t, func(t *testing.T) {
-			d := dispatch.New(dispatch.Options{Cluster: new(oneDeployment), FullBudget: apis.MaxTimeout})
-			setBackends(d, follower)
-			result, err := d.Decide(t.Context(), validate, scaleReview(t, 1, 2), budget)
-			harness.Check(t, err)
-			if result.Decision.Allowed() {
-				t.Errorf("the scale is admitted within %v", budget)
-			}
-		})
+	fields := "roles: [Validator], reads: [/spec/replicas], failurePolicy: Ignore, timeout: 2s, " +
+		fmt.Sprintf("rules: ["+rule+", "+rule+"]", "UPDATE", "CREATE")
+	deniesCreation := func(ctx context.Context, r *backendv1.Request) (backend.Reply, *verdict.Failure) {
+		if r.GetOperation() == backendv1.Operation_OPERATION_CREATE {
+			return fake.Denying("no")(ctx, r)
+		}
+		return allow(ctx, r)
+	}
+	offer := fake.Config("offer", "offeredTo: {namespaceSelector: {}}, "+fields)
+	described := &backendv1.DescribeResponse{
+		Roles: []backendv1.Role{routing.Validate}, Rules: fake.New("a", fields, nil).Rules,
+		Reads: []string{"/spec/replicas"},
+	}
+	namespace := scaleReview(t, 1, 2).Request.GetNamespace()
+	for _, follower := range []*backend.Backend{
+		fake.New("a", fields, after(1600*time.Millisecond, deniesCreation)),
+		fake.Bind(offer, namespace, "own", described, after(1200*time.Millisecond, deniesCreation)),
+	} {
+		for _, milliseconds := range []time.Duration{1500, 2250, 3000, 9000} {
+			budget := milliseconds * time.Millisecond
+			synctest.Test(t, func(t *testing.T) {
+				d := dispatch.New(dispatch.Options{Cluster: new(oneDeployment), FullBudget: apis.MaxTimeout})
+				setBackends(d, follower)
+				result, err := d.Decide(t.Context(), validate, scaleReview(t, 1, 2), budget)
+				harness.Check(t, err)
+				if result.Decision.Allowed() {
+					t.Errorf("%s: the scale is admitted within %v", follower.Name(), budget)
+				}
+			})
+		}
 	}
 }
 

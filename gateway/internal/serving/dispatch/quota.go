@@ -119,13 +119,13 @@ func (q *quotas) withQuota(next Evaluator, b *backend.Backend) Evaluator {
 }
 
 func (e withinQuota) Evaluate(ctx context.Context, s *Subject) verdict.Outcome {
-	hold := s.phase.quota.join()
-	defer s.phase.quota.leave()
+	claim, counted := s.phase.claimFor(s)
+	hold := claim.join()
+	defer claim.leave()
 	hold.acquiring.Do(func() {
-		hold.weight = weigh(s.phase.root)
-		if s != s.phase.root { // The parent of a Scale is far larger than the Scale.
-			hold.weight = max(hold.weight, weigh(s))
-		}
+		counted.Read(func(r *review.Review) {
+			hold.weight = capacity.Weight(r.Object.Bytes()) + capacity.Weight(r.OldObject.Bytes())
+		})
 		hold.release = e.quota.acquire(ctx, min(max(hold.weight, leastReviewBytes), heavyBytes))
 	})
 	if hold.release == nil {
@@ -138,11 +138,13 @@ func (e withinQuota) Evaluate(ctx context.Context, s *Subject) verdict.Outcome {
 	return e.next.Evaluate(ctx, s)
 }
 
-func weigh(s *Subject) (weight int64) {
-	s.Read(func(r *review.Review) {
-		weight = capacity.Weight(r.Object.Bytes()) + capacity.Weight(r.OldObject.Bytes())
-	})
-	return weight
+// claimFor returns the claim under which a binding judges a subject, and the objects that count for it. Those are
+// the review's own, except that the parent of a Scale has a claim of its own: it is read later, and is far larger.
+func (ph *phase) claimFor(s *Subject) (claim *quotaClaim, counted *Subject) {
+	if s != ph.root && ph.root.Request().GetSubResource() == "scale" {
+		return &ph.parent.quota, s
+	}
+	return &ph.quota, ph.root
 }
 
 // evaluateHeavy gives each call of the binding heavyTimeout. A call that needs longer

@@ -169,20 +169,29 @@ func TestABindingCannotKeepAHeavyReviewWaiting(t *testing.T) {
 	})
 }
 
-// largeParent is a cluster whose Deployment has 1 MiB.
+// largeParent is a cluster whose Deployment has 700 KiB, and takes a moment to read.
 type largeParent struct{ cluster.None }
 
 func (largeParent) WholeParent(context.Context, *backendv1.Request) (*jsondoc.Value, error) {
-	return jsondoc.Format(`{"metadata": {"name": "web"}, "spec": {"large": %s}}`, strings.Repeat("x", 1<<20)), nil
+	time.Sleep(time.Millisecond)
+	return jsondoc.Format(`{"metadata": {"name": "web"}, "spec": {"large": %s}}`, strings.Repeat("x", 700<<10)), nil
 }
 
+// The binding that names the scale comes first, and weighs only the Scale.
 func TestAScaleCountsAgainstATeamsShareWithItsParent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		config := fake.Config("offer", "offeredTo: {namespaceSelector: {}}, timeout: 1s, "+ofReplicas)
-		namespace := scaleReview(t, 1, 2).Request.GetNamespace()
+		const rules = "rules: [{apiGroups: [apps], apiVersions: [v1], resources: [%s], operations: [UPDATE]}]"
+		config := fake.Config("offer", "offeredTo: {namespaceSelector: {}}, timeout: 1s, "+
+			fmt.Sprintf(rules, "deployments, deployments/scale"))
+		bind := func(resource string) *backend.Backend {
+			return fake.Bind(config, scaleReview(t, 1, 2).Request.GetNamespace(), resource, &backendv1.DescribeResponse{
+				Roles: []backendv1.Role{routing.Validate}, Reads: []string{"/spec/replicas"},
+				Rules: fake.New("a", fmt.Sprintf(rules, resource), nil).Rules,
+			}, fake.Func(fake.Hanging))
+		}
 		d := dispatch.New(dispatch.Options{Cluster: largeParent{}})
 		d.SetTable(routing.NewTable([]*backend.Backend{
-			backend.New(config, nil, nil), fake.Bind(config, namespace, "", fake.Everything(), fake.Func(fake.Hanging)),
+			backend.New(config, nil, nil), bind("deployments"), bind("deployments/scale"),
 		}))
 		var waited atomic.Int32
 		var writers sync.WaitGroup
