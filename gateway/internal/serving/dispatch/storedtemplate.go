@@ -58,11 +58,12 @@ func judgeStoredTemplate(ctx context.Context, s *Subject, b *backend.Backend) pr
 	if t.bare == nil || !isJudged(t.bare) || !isJudged(t.made.pod) {
 		return precedent{}
 	}
-	// Such a mutator may be all that has kept the workload within the rule. Its own Pods must still start.
-	for _, mutator := range t.failedOpen {
-		if mutator.CanAffect(b) && !s.isPodOf(ctx, mutator) {
-			return failedPrecedent(verdict.MutatorFailed, "the mutator "+mutator.Name()+" fails, and might repair it")
-		}
+	// A mutator that has failed open may be all that kept the workload within the rule. The Pods of any such mutator
+	// must still start, or two that are down would block each other.
+	repairer := slices.IndexFunc(t.failedOpen, func(m *backend.Backend) bool { return m.CanAffect(b) })
+	if repairer >= 0 && !slices.ContainsFunc(t.failedOpen, func(m *backend.Backend) bool { return s.isPodOf(ctx, m) }) {
+		reason := "the mutator " + t.failedOpen[repairer].Name() + " fails, and might repair it"
+		return failedPrecedent(verdict.MutatorFailed, reason)
 	}
 	found := precedent{outcome: new(remote{b, routing.Validate}.Evaluate(ctx, t.bare)), baseline: t.baseline}
 	t.made.pod.Read(func(r *review.Review) { found.baseline.Pod = r.Object.Detach() })

@@ -136,13 +136,18 @@ func TestNoPodIsWaivedWhileAFailOpenMutatorThatMayRepairItFails(t *testing.T) {
 		"one that may repair it": {"/spec", "", false},
 		"one that cannot":        {"/metadata/annotations", "", true},
 		"the mutator's own Pod":  {"/spec", "server: m", true},
+		// Otherwise two that are down would each keep the other from starting.
+		"the Pod of another that is down": {"/spec", "server: other", true},
 	} {
 		r := reviewOf(t, replacement(c.labels, hostSpec))
 		d := dispatch.New(dispatch.Options{
 			Cluster: &oneOwner{workload: replicaSet("labels: {"+c.labels+"}", hostSpec)}, Services: services{},
 		})
-		mutator := ofPods("m", "Mutator", "failurePolicy: Ignore, reads: ["+c.reads+"]", nil)
-		setBackends(d, judge, down(mutator, r.Request.GetNamespace()))
+		failing := func(name string) *backend.Backend {
+			mutator := ofPods(name, "Mutator", "failurePolicy: Ignore, reads: ["+c.reads+"]", nil)
+			return down(mutator, r.Request.GetNamespace())
+		}
+		setBackends(d, judge, failing("m"), failing("other"))
 		result, err := d.Decide(t.Context(), validate, r, budget)
 		harness.Check(t, err)
 		if result.Decision.Allowed() != c.waived {
@@ -169,6 +174,22 @@ func TestATokenIsAnOldFaultOnlyIfTheTemplateAsksForIt(t *testing.T) {
 		result := decideIn(t, &oneOwner{workload: replicaSet("", fmt.Sprintf(spec, ""))}, validate, reviewOf(t, pod),
 			ofPods("a", "Validator", oldPods, noToken))
 		expect(t, result, field != "", want)
+	}
+}
+
+// A rule can fail on the template alone, such as one about the volumes that every real Pod has for its token.
+func TestARuleThatFailsOnTheTemplateEndsOnlyItsOwnWaiver(t *testing.T) {
+	for failed, want := range map[string]string{"volumes": "a=waived", "r": "a=denied"} {
+		judge := func(ctx context.Context, request *backendv1.Request) (backend.Reply, *verdict.Failure) {
+			reply, failure := noHostPID(ctx, request)
+			if request.GetName() != "web-abcde" {
+				reply.Verdict.FailedRules = []string{failed}
+			}
+			return reply, failure
+		}
+		result := decideIn(t, &oneOwner{workload: replicaSet("", hostSpec)}, validate,
+			reviewOf(t, replacement("", hostSpec)), ofPods("a", "Validator", oldPods, judge))
+		expect(t, result, failed != "r", want)
 	}
 }
 

@@ -101,10 +101,6 @@ func newStoredFaults(o *Outcome, grounds Grounds) *storedFaults {
 	if stored == nil || stored.Result() != Denied {
 		return nil
 	}
-	// A rule that cannot be evaluated without the mutators does not show that the template breaks it.
-	if grounds.Baseline.Pod != nil && len(stored.Verdict.GetFailedRules()) > 0 {
-		return nil
-	}
 	s := &storedFaults{
 		Baseline: grounds.Baseline,
 		before:   cmp.Or(grounds.Baseline.Pod, grounds.Review.OldObject), after: grounds.Review.Object,
@@ -115,6 +111,10 @@ func newStoredFaults(o *Outcome, grounds Grounds) *storedFaults {
 		s.view = o.View
 	}
 	for _, finding := range stored.Verdict.GetFindings() {
+		// A rule that cannot be evaluated without the mutators does not show that the template breaks it.
+		if s.Pod != nil && slices.Contains(stored.Verdict.GetFailedRules(), finding.GetRule()) {
+			continue
+		}
 		s.findings[s.key(finding)]++
 		s.rules[finding.GetRule()] = true
 	}
@@ -147,7 +147,8 @@ func (s *storedFaults) isWholeDenialOld() bool {
 		return false
 	}
 	if s.Pod != nil {
-		return !slices.ContainsFunc(findings, func(f *backendv1.Finding) bool { return !s.rules[f.GetRule()] })
+		isNew := func(f *backendv1.Finding) bool { return !s.rules[f.GetRule()] }
+		return len(s.stored.GetFailedRules()) == 0 && !slices.ContainsFunc(findings, isNew)
 	}
 	return proto.Equal(s.denial.GetDeny(), s.stored.GetDeny())
 }
