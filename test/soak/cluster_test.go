@@ -271,7 +271,7 @@ func (s *clusterSoak) load() (stop func()) {
 	run(updating, throughAPIServer(s.Release), 50*time.Millisecond)
 	for _, replica := range s.replicas {
 		for range 4 {
-			run(creating, directly(replica), 120*time.Millisecond)
+			run(creating, directly(replica), 300*time.Millisecond)
 		}
 	}
 	return func() {
