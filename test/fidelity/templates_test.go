@@ -53,7 +53,8 @@ func TestATemplatesPodIsTheOneThatItsControllerCreates(t *testing.T) {
 			r.backend("validate", "Validator", podCreation, "podTemplates: Enforce"),
 		"request.?namespace.orValue('') == '"+namespace+"'")
 	r.await(t, func() harness.Result {
-		return c.Objects.DryRun().In(namespace).Create(t, "{apiVersion: v1, kind: Pod, metadata: {name: probe}, spec: {"+oneContainer+"}}")
+		return c.Objects.DryRun().In(namespace).Create(t,
+			"{apiVersion: v1, kind: Pod, metadata: {name: probe}, spec: {"+oneContainer+"}}")
 	}, "mutate", "validate")
 
 	workloads := fromModels(t, "workloads")

@@ -307,7 +307,9 @@ func TestTheCRDRefusesAWrongBackend(t *testing.T) {
   spec: {grpc: {address: "127.0.0.1:1", plaintext: true}, roles: [Validator], ` + core("pods") + `}}`)
 	r.await("risky", "Ready", "BackendNotReady")
 	// Pinned rules are known without the backend. Only a true Ready says that the apiserver has taken them up.
-	harness.Eventually(t, func() error { return harness.Lacks(fmt.Sprint(r.createFrom(pod("default")).Err()), "risky") })
+	harness.Eventually(t, func() error {
+		return harness.Lacks(fmt.Sprint(r.createFrom(pod("default")).Err()), "risky")
+	})
 }
 
 func TestATerminatedGatewayKeepsServingBriefly(t *testing.T) {

@@ -212,7 +212,8 @@ func TestGeneratedRulesReachEachBackendOnceThroughTheRightEntry(t *testing.T) {
 	r := running(t)
 	r.Objects.CreateNamespaces(t, "generated")
 	r.kubectl("create", "deployment", "subject", "--image=a", "--namespace=generated")
-	r.Objects.In("generated").Create(t, autoscaler("v2")+"\n"+`{"apiVersion": "v1", "kind": "Event", "metadata": {"name": "subject"}, `+
+	r.Objects.In("generated").Create(t, autoscaler("v2")+"\n"+
+		`{"apiVersion": "v1", "kind": "Event", "metadata": {"name": "subject"}, `+
 		`"involvedObject": {"namespace": "generated"}}`).OK(t)
 	send, through := r.sender(), map[string]int{}
 	for seed := range uint64(8) {

@@ -22,7 +22,8 @@ func TestMutatorsThatCollide(t *testing.T) {
 			"mutation: {paths: [/metadata/labels]}"), "value: six")
 	// Since inject is reinvoked, it has an entry of its own, which may answer before the shared one is registered.
 	harness.Eventually(t, func() error {
-		return harness.Lacks(w.Objects.DryRun().Create(t, deployment("probe", "mt: 'on', case: warned", "")).Stderr, "rude: ")
+		probe := deployment("probe", "mt: 'on', case: warned", "")
+		return harness.Lacks(w.Objects.DryRun().Create(t, probe).Stderr, "rude: ")
 	})
 	for name, c := range map[string]struct {
 		code int

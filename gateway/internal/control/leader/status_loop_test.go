@@ -98,7 +98,8 @@ func TestAGatewayKnowsItsOwnPromiseByTheFieldsAlone(t *testing.T) {
 
 func TestAGatewayTakesItsNameOffABindingWhoseOfferHasMoved(t *testing.T) {
 	for gateway, leftToOther := range map[string]bool{"g": false, "canary": true} {
-		binding := source.NewBinding(&apis.NamespacedAdmissionBackend{Spec: apis.BindingSpec{BackendName: "moved"}}, nil)
+		binding := source.NewBinding(&apis.NamespacedAdmissionBackend{}, nil)
+		binding.Spec.BackendName = "moved"
 		binding.Status.Summary = apis.Summary{
 			Gateway: gateway, GatewayNamespace: "home",
 			Conditions: []metav1.Condition{notReady(apis.OfferNotReady, "its offer is not Ready")},

@@ -55,7 +55,9 @@ func TestAnUpdateThatStoresNothingIsAnErrorAndHoldsBackNoOther(t *testing.T) {
 	r := &Registration{Options: testOptions, log: slog.New(slog.DiscardHandler)}
 	r.configurations = map[phase]*kube.Cache[*configuration]{}
 	for _, p := range phases {
-		stored := &configuration{TypeMeta: p.typeMeta(), ObjectMeta: metav1.ObjectMeta{Name: r.Name, ResourceVersion: "1"}}
+		stored := &configuration{
+			TypeMeta: p.typeMeta(), ObjectMeta: metav1.ObjectMeta{Name: r.Name, ResourceVersion: "1"},
+		}
 		resource := client.Resource(registrationv1.SchemeGroupVersion.WithResource(strings.ToLower(p.kind) + "s"))
 		_, err := resource.Create(t.Context(), toUnstructured(stored), metav1.CreateOptions{})
 		harness.Check(t, err)
