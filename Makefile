@@ -65,8 +65,8 @@ TEST_PROGRAMS := ./cmd/... ./test/... ./services/sdk/examples/informer
 # The end-to-end tests mostly wait, so more of them run at once than a small machine has cores.
 E2E_PARALLEL ?= -p 6 -parallel 4
 # Packages start in the order given. The longest come first, so that none is left to run alone at the end.
-E2E_PACKAGES := $(addprefix ./test/,install manual languages replicas teams bench soak fidelity policies mutators \
-	faults waivers scan certs subresources e2e podsecurity webhooks observe capture ...)
+E2E_PACKAGES := $(addprefix ./test/,languages install replicas teams manual soak policies certs faults fidelity \
+	mutators waivers subresources scan image podsecurity e2e bench webhooks observe capture sidecar ...)
 go-test-e2e = ADMITGATE_TEST_PROGRAMS="$(CURDIR)/bin" $(call go-test,e2e,$(1)) -timeout 20m $(E2E_PARALLEL)
 
 .PHONY: test-programs

@@ -23,6 +23,7 @@ import (
 )
 
 func TestASoundBackendPassesEveryObligationAndGetsEveryCall(t *testing.T) {
+	harness.Computes(t)
 	var received sync.Map
 	report, text := run(t, serve(t, func(in, out any, err error) (any, error) {
 		if message, ok := in.(proto.Message); ok {
