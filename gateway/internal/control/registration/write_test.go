@@ -52,6 +52,11 @@ func TestOnlyAddedExclusionsAreKept(t *testing.T) {
 func TestAnUpdateThatStoresNothingIsAnErrorAndHoldsBackNoOther(t *testing.T) {
 	featurestesting.SetFeatureDuringTest(t, features.WatchListClient, false) // The fake client cannot stream a list.
 	client := dynamicfake.NewSimpleDynamicClient(scheme.Scheme)
+	updates := 0
+	client.PrependReactor("update", "*", func(action k8stesting.Action) (bool, runtime.Object, error) {
+		updates++
+		return true, action.(k8stesting.UpdateAction).GetObject(), nil
+	})
 	r := &Registration{Options: testOptions, log: slog.New(slog.DiscardHandler)}
 	r.configurations = map[phase]*kube.Cache[*configuration]{}
 	for _, p := range phases {
@@ -64,11 +69,6 @@ func TestAnUpdateThatStoresNothingIsAnErrorAndHoldsBackNoOther(t *testing.T) {
 		r.configurations[p] = kube.NewCache(resource, metav1.ListOptions{}, kube.Typed[configuration], r.log, func() {})
 		go r.configurations[p].Run(t.Context())
 	}
-	updates := 0
-	client.PrependReactor("update", "*", func(action k8stesting.Action) (bool, runtime.Object, error) {
-		updates++
-		return true, action.(k8stesting.UpdateAction).GetObject(), nil
-	})
 	harness.Eventually(t, func() error {
 		_, err := r.readConfigurations()
 		return err
