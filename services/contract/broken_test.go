@@ -209,11 +209,9 @@ func TestEachObligationHasACheckAndAFault(t *testing.T) {
 }
 
 func TestABrokenBackendTripsEachObligation(t *testing.T) {
+	harness.Computes(t)
 	for _, o := range obligation.All() {
 		t.Run(o.GetId(), func(t *testing.T) {
-			if o.GetId() == "request.large" {
-				harness.Computes(t)
-			}
 			report, text := run(t, serve(t, faults()[o.GetId()]), Options{
 				Strict: true, Timeout: time.Minute, BackendTimeout: time.Millisecond,
 			}, o)

@@ -205,6 +205,7 @@ func TestBadParams(t *testing.T) {
 }
 
 func TestItPassesTheContract(t *testing.T) {
+	harness.Computes(t)
 	address := harness.Serve(t, New()).Target()
 	passes := func(t *testing.T, params []byte) {
 		contract.Test(t, address, contract.Options{Plaintext: true, Strict: true, Timeout: time.Minute, Params: params})

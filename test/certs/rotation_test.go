@@ -45,6 +45,7 @@ func install(t *testing.T, values string, args ...string) *release {
 	r.Config.QPS = -1
 	r.client = kubernetes.NewForConfigOrDie(r.Config)
 	r.Helm(t, "install", name, harness.Path(t, "deploy/helm/admitgate"), "--namespace", name, "--create-namespace",
+		"--disable-openapi-validation", // It is most of helm's CPU, and test/install runs with it.
 		"--set", "image.repository=example.com/admitgate,service.port=8443,"+values).OK(t)
 	r.AwaitCRDs(t)
 	r.Objects.Apply(t, harness.StartScripted(t).Manifest("mark", "timeout: 20s",

@@ -49,8 +49,8 @@ func stableDir(t *testing.T, name string) string {
 	return dir
 }
 
-// quickLinks leaves out the debugger's tables, which are about half of the linker's work.
-const quickLinks = "GOFLAGS=-ldflags=-w"
+// quickLinks leaves out the symbols and the debugger's tables, which are about half of the linker's work.
+const quickLinks = "GOFLAGS=-ldflags=-s"
 
 func shell(dir, script string, env ...string) harness.Command {
 	return harness.Command{Path: "sh", Args: []string{"-ec", script}, Dir: dir, Env: env}

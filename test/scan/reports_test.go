@@ -162,6 +162,7 @@ func TestTheCronJobKeepsTheReports(t *testing.T) {
 	}})
 	install := func(values string) {
 		f.Helm(t, "upgrade", "--install", "gate", harness.Path(t, "deploy/helm/admitgate"), "--namespace=gate",
+			"--disable-openapi-validation", // It is most of helm's CPU, and test/install runs with it.
 			"--create-namespace", "--take-ownership", "--set", "image.repository=example.com/admitgate", "--set",
 			"scan.enabled=true,backendTLS.enabled=true,registration.backendSelector=test=cron,"+
 				"rbac.caBundles[0].kind=ConfigMap,rbac.caBundles[0].namespace=team-a,rbac.caBundles[0].name=ca"+

@@ -267,8 +267,8 @@ func (s *clusterSoak) load() (stop func()) {
 			creating = append(creating, p)
 		}
 	}
-	run(creating, throughAPIServer(s.Release), 50*time.Millisecond)
-	run(updating, throughAPIServer(s.Release), 50*time.Millisecond)
+	run(creating, throughAPIServer(s.Release), 100*time.Millisecond)
+	run(updating, throughAPIServer(s.Release), 100*time.Millisecond)
 	for _, replica := range s.replicas {
 		for range 4 {
 			run(creating, directly(replica), 300*time.Millisecond)

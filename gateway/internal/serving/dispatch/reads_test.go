@@ -330,6 +330,7 @@ func summarize(result *dispatch.Result) string {
 }
 
 func TestViewsTakeNoMoreMemoryThanTheObjects(t *testing.T) {
+	harness.Computes(t)
 	large := "{data: {a: " + strings.Repeat("x", 1<<20) + "}}"
 	var objects sync.Map
 	remembering := func(ctx context.Context, request *backendv1.Request) (backend.Reply, *verdict.Failure) {
