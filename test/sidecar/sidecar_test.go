@@ -54,17 +54,21 @@ func newMesh(t *testing.T, streaming bool, params string) *mesh {
 	harness.Check(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	m := &mesh{T: t, dir: dir, backend: harness.StartScripted(t), review: harness.Captured(t, "pod-create")}
-	free, err := net.Listen("tcp", harness.AnyPort)
+	// The proxy comes and goes, so another test could take a port on 127.0.0.1. It listens on an address that no
+	// other package uses, and this listener keeps the port from the other tests here.
+	const proxyHost = "127.0.0.21"
+	reserved, err := net.Listen("tcp", "127.0.0.20:0")
 	harness.Check(t, err)
-	harness.Check(t, free.Close())
-	harness.NewCA(t).Issue(t, dir)
+	t.Cleanup(func() { _ = reserved.Close() })
+	_, port, _ := net.SplitHostPort(reserved.Addr().String())
+	proxy := &harness.Backend{Address: net.JoinHostPort(proxyHost, port)}
+	harness.NewCA(t).Issue(t, dir, proxyHost)
 	both := harness.Command{Path: "cat", Args: []string{"tls.crt", "tls.key"}, Dir: dir}.Run(t).OK(t)
 	harness.WriteFile(t, filepath.Join(dir, "both.pem"), both)
 	harness.WriteFile(t, filepath.Join(dir, "fault.map"), "fault none\n")
 	harness.WriteFile(t, filepath.Join(dir, "haproxy.cfg"),
-		fmt.Sprintf(configuration, dir, free.Addr(), m.backend.Address))
+		fmt.Sprintf(configuration, dir, proxy.Address, m.backend.Address))
 
-	proxy := &harness.Backend{Address: free.Addr().String()}
 	fields := []string{
 		"dedicated: true", "timeout: 20s", "roles: [Validator]",
 		`rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]`, "params: " + params,
