@@ -13,10 +13,9 @@ import (
 func sharedFollowers(backends []*backend.Backend) (followers []*backend.Backend) {
 	for _, b := range backends {
 		if followed := b.FollowedRules(); !b.Dedicated && len(followed) > 0 {
-			follower := *b
+			follower := b.AsFollower()
 			follower.Rules = followed
-			follower.Timeout = b.TimeToFollow()
-			followers = append(followers, &follower)
+			followers = append(followers, follower)
 		}
 	}
 	return followers
@@ -25,9 +24,7 @@ func sharedFollowers(backends []*backend.Backend) (followers []*backend.Backend)
 // dedicatedValidatorEntries returns a dedicated validator's entries for its rules and for what it follows. The scales
 // get one without the objectSelector: that is for the parent, and the apiserver would apply it to the Scale.
 func (o *Options) dedicatedValidatorEntries(b *backend.Backend, served families) []entry {
-	follower := *b
-	follower.Timeout = b.TimeToFollow()
-	b = &follower
+	b = b.AsFollower()
 	own := slices.Clone(b.Rules)
 	var scales, namedScales []*backendv1.Rule
 	for _, k := range b.Followed() {

@@ -82,6 +82,12 @@ func (b Backend) ForTemplates() *Backend {
 	return b.CappedAt(b.PodTemplates)
 }
 
+// AsFollower returns the backend with TimeToFollow as its timeout, for the entries that bring it subresources.
+func (b Backend) AsFollower() *Backend {
+	b.Timeout = b.TimeToFollow()
+	return &b
+}
+
 // WithExceptions returns the backend with the exceptions that name it. The first that fits a finding is credited.
 func (b Backend) WithExceptions(exceptions []*verdict.Exception) *Backend {
 	b.Exceptions = exceptions
