@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/http"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -73,7 +72,7 @@ func TestWhoMayCallTheGateway(t *testing.T) {
 	i.route(leader, follower)
 	_, toMarker := startPlain(t)
 	i.await(i.apply("mark", toMarker), "InForce")
-	defer repeat(t, 100*time.Millisecond, i.write, i.write)()
+	defer i.keepWriting().Stop()
 
 	review := harness.Captured(t, "pod-create")
 	call := func(g *harness.Gateway, address string) error {

@@ -9,11 +9,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
 
 	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/test/internal/cluster"
@@ -135,12 +134,8 @@ func (i *installation) apply(name string, fields ...string) chart.Ref {
 
 func (i *installation) applyManifest(ref chart.Ref, fields ...string) {
 	i.t.Helper()
-	object := &unstructured.Unstructured{}
-	harness.Check(i.t, yaml.Unmarshal([]byte(ref.Manifest(fields...)), object))
-	object.SetLabels(map[string]string{i.name: "selected"})
-	resource := ref.In(i.Cluster)
-	_, err := resource.Apply(i.t.Context(), object.GetName(), object, metav1.ApplyOptions{FieldManager: "test"})
-	harness.Check(i.t, err)
+	selected := fmt.Sprintf("metadata: {labels: {%s: selected}, ", i.name)
+	i.Objects.Store(i.t, strings.Replace(ref.Manifest(fields...), "metadata: {", selected, 1))
 }
 
 // await waits until an object's Ready has a reason, and a message with all the parts.
@@ -156,14 +151,19 @@ func (i *installation) await(ref chart.Ref, reason string, parts ...string) {
 }
 
 // write creates a ConfigMap, which the marker must have seen.
-func (i *installation) write(ctx context.Context) error {
-	made, err := i.Client.CoreV1().ConfigMaps(i.team()).Create(ctx, &corev1.ConfigMap{
+func (i *installation) write() error {
+	made, err := i.Client.CoreV1().ConfigMaps(i.team()).Create(context.Background(), &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "w-", Labels: map[string]string{i.name: "covered"}},
 	}, metav1.CreateOptions{})
 	if err == nil && made.Data["seen"] == "" {
 		return errors.New("a write passed the backend by")
 	}
 	return err
+}
+
+// keepWriting makes steady writes beside the test.
+func (i *installation) keepWriting() *harness.Repeater {
+	return harness.Repeat(i.t, 100*time.Millisecond, i.write)
 }
 
 // secret returns a Secret's data, which is empty if there is no such Secret.

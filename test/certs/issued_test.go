@@ -10,8 +10,6 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
-	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -74,31 +72,6 @@ func callAs(pair *tls.Certificate, cas []byte, address string) error {
 	return err
 }
 
-// repeat makes each try again and again until stop is called, which returns how often. None may fail.
-func repeat(t *testing.T, pause time.Duration, tries ...func(context.Context) error) (stop func() int64) {
-	var running sync.WaitGroup
-	var done atomic.Bool
-	var count atomic.Int64
-	for _, try := range tries {
-		running.Go(func() {
-			for ; !done.Load(); time.Sleep(pause) {
-				if err := try(context.Background()); err != nil {
-					t.Errorf("after %d that went well: %v", count.Load(), err)
-					return
-				}
-				count.Add(1)
-			}
-		})
-	}
-	stop = func() int64 {
-		done.Store(true)
-		running.Wait()
-		return count.Load()
-	}
-	t.Cleanup(func() { stop() })
-	return stop
-}
-
 // A replica is replaced after each step, since only a new connection would meet a wrong certificate.
 func TestARotationOfTheBackendsCAFailsNoWrite(t *testing.T) {
 	t.Parallel()
@@ -124,8 +97,8 @@ func TestARotationOfTheBackendsCAFailsNoWrite(t *testing.T) {
 	// await allows for a step of the rotation besides the harness's patience.
 	await := func(what string, holds func() bool) {
 		t.Helper()
-		for end := time.Now().Add(2*overlap + harness.Patience); !holds(); time.Sleep(100 * time.Millisecond) {
-			if time.Now().After(end) || t.Failed() {
+		for end := time.Now().Add(2*overlap + harness.Patience); !holds(); time.Sleep(250 * time.Millisecond) {
+			if time.Now().After(end) {
 				t.Fatalf("still waiting for %s", what)
 			}
 		}
@@ -136,13 +109,13 @@ func TestARotationOfTheBackendsCAFailsNoWrite(t *testing.T) {
 	i.await(i.apply("mark", "bundled: cel"), "InForce")
 	await("the late Pod to listen", func() bool { return len(pods[1].Log.Find("listening")) > 0 })
 	client := func() map[string][]byte { return i.secret(i.name, "client") }
-	connect := func(context.Context) error {
+	connect := func() error {
 		data := client()
 		return errors.Join(callAs(pairOf(data), data["ca.crt"], pods[0].Address),
 			callAs(pairOf(data), data["ca.crt"], pods[1].Address))
 	}
-	stopWriting := repeat(t, 100*time.Millisecond, i.write, i.write)
-	stopConnecting := repeat(t, 250*time.Millisecond, connect)
+	writer := i.keepWriting()
+	connector := harness.Repeat(t, 250*time.Millisecond, connect)
 
 	first := client()
 	cas := func() int { return bytes.Count(client()["ca.crt"], []byte("BEGIN")) }
@@ -162,8 +135,8 @@ func TestARotationOfTheBackendsCAFailsNoWrite(t *testing.T) {
 	await("the late Pod to refuse the first client certificate", func() bool {
 		return callAs(pairOf(first), client()["ca.crt"], pods[1].Address) != nil
 	})
-	harness.Check(t, errors.Join(connect(t.Context()), i.write(t.Context())))
-	writes, connections := stopWriting(), 2*stopConnecting()
+	harness.Check(t, errors.Join(connect(), i.write()))
+	writes, connections := writer.Stop(), 2*connector.Stop()
 	calls := []int{len(pods[0].Log.Find("called")), len(pods[1].Log.Find("called"))}
 	t.Logf("%d writes and %d new connections; the Pods got %v calls", writes, connections, calls)
 	if min(calls[0], calls[1]) < int(writes)/5 {
@@ -193,16 +166,16 @@ func TestIssueTo(t *testing.T) {
 	plain, toPlain := startPlain(t)
 	a := i.apply("a", toPlain)
 	i.await(a, "InForce")
-	stopWriting := repeat(t, 100*time.Millisecond, i.write)
+	writer := i.keepWriting()
 	serverA, connectA := startServer("a")
 	i.apply("a", "grpc: "+issueTo(serverA.Address, i.team(), "a"))
 	i.await(a, "BackendNotReady", "generation 1 stays in force", "issue-team/a cannot be filled", "is forbidden")
 	i.provide("a", nil)
 	connectA()
 	i.await(a, "InForce")
-	stopWriting()
+	writer.Stop()
 	plain.Kill()
-	harness.Check(t, i.write(t.Context()))
+	harness.Check(t, i.write())
 
 	t.Run("a bundled backend that is not installed", func(t *testing.T) {
 		i := i.in(t)

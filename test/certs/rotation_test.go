@@ -2,14 +2,12 @@ package certs
 
 import (
 	"bytes"
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -17,7 +15,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/test/internal/cluster"
@@ -33,7 +30,6 @@ const (
 type release struct {
 	*cluster.Cluster
 	t         *testing.T
-	client    *kubernetes.Clientset
 	args      []string
 	service   *harness.Relay
 	endpoints atomic.Pointer[[]*harness.Gateway]
@@ -42,8 +38,6 @@ type release struct {
 func install(t *testing.T, values string, args ...string) *release {
 	t.Helper()
 	r := &release{Cluster: cluster.Start(t), t: t}
-	r.Config.QPS = -1
-	r.client = kubernetes.NewForConfigOrDie(r.Config)
 	r.Helm(t, "install", name, harness.Path(t, "deploy/helm/admitgate"), "--namespace", name, "--create-namespace",
 		"--disable-openapi-validation", // It is most of helm's CPU, and test/install runs with it.
 		"--set", "image.repository=example.com/admitgate,service.port=8443,"+values).OK(t)
@@ -51,12 +45,12 @@ func install(t *testing.T, values string, args ...string) *release {
 	r.Objects.Apply(t, harness.StartScripted(t).Manifest("mark", "timeout: 20s",
 		`rules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE]}]`,
 		`params: {roles: [Mutator, Validator], patch: [{op: add, path: /data, value: {seen: "yes"}}]}`)).OK(t)
-	deployment, err := r.client.AppsV1().Deployments(name).Get(t.Context(), name, metav1.GetOptions{})
+	deployment, err := r.Client.AppsV1().Deployments(name).Get(t.Context(), name, metav1.GetOptions{})
 	harness.Check(t, err)
 	r.args = slices.Concat(deployment.Spec.Template.Spec.Containers[0].Args[1:], args,
 		[]string{"--kubeconfig", r.KubeconfigFor(t, name, name), "--listen", harness.AnyPort, "--cert-overlap", "5s"})
 
-	service, err := r.client.CoreV1().Services(name).Get(t.Context(), name, metav1.GetOptions{})
+	service, err := r.Client.CoreV1().Services(name).Get(t.Context(), name, metav1.GetOptions{})
 	harness.Check(t, err)
 	r.service = harness.StartRelay(t, service.Spec.ClusterIP+":8443")
 	r.route()
@@ -80,8 +74,8 @@ func (r *release) route(replicas ...*harness.Gateway) {
 	r.endpoints.Store(&replicas)
 }
 
-func (r *release) write(ctx context.Context) error {
-	made, err := r.client.CoreV1().ConfigMaps("default").Create(ctx,
+func (r *release) write() error {
+	made, err := r.Client.CoreV1().ConfigMaps("default").Create(r.t.Context(),
 		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "w-"}}, metav1.CreateOptions{})
 	if err == nil && made.Data["seen"] == "" {
 		return errors.New("a write passed the gateway by")
@@ -89,8 +83,9 @@ func (r *release) write(ctx context.Context) error {
 	return err
 }
 
-func (r *release) registered(ctx context.Context) ([]byte, error) {
-	c, err := r.client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(ctx, name, metav1.GetOptions{})
+func (r *release) registered() ([]byte, error) {
+	configurations := r.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+	c, err := configurations.Get(r.t.Context(), name, metav1.GetOptions{})
 	if err != nil || len(c.Webhooks) == 0 {
 		return nil, errors.Join(err, errors.New("nothing is registered"))
 	}
@@ -98,8 +93,8 @@ func (r *release) registered(ctx context.Context) ([]byte, error) {
 }
 
 // handshake does what the apiserver would on a new connection. Its old ones would hide a wrong certificate.
-func (r *release) handshake(ctx context.Context) error {
-	bundle, err := r.registered(ctx)
+func (r *release) handshake() error {
+	bundle, err := r.registered()
 	if err != nil {
 		return err
 	}
@@ -115,37 +110,17 @@ func (r *release) handshake(ctx context.Context) error {
 	return nil
 }
 
-// keepWriting makes steady writes and handshakes until stop is called, and none may fail.
-func (r *release) keepWriting() (stop func()) {
+// keepWriting makes steady writes and handshakes beside the test, from the time that the first ones pass.
+func (r *release) keepWriting() *harness.Repeater {
 	r.t.Helper()
-	harness.Eventually(r.t, func() error { return errors.Join(r.write(r.t.Context()), r.handshake(r.t.Context())) })
-	var running sync.WaitGroup
-	var done atomic.Bool
-	var count atomic.Int64
-	for i, try := range []func(context.Context) error{r.handshake, r.write, r.write} {
-		running.Go(func() {
-			for ; !done.Load(); time.Sleep(50 * time.Millisecond) {
-				if err := try(context.Background()); err != nil {
-					r.t.Errorf("after %d writes: %v", count.Load(), err)
-					return
-				}
-				count.Add(int64(min(i, 1)))
-			}
-		})
-	}
-	stop = sync.OnceFunc(func() {
-		done.Store(true)
-		running.Wait()
-		r.t.Logf("%d writes", count.Load())
-	})
-	r.t.Cleanup(stop)
-	return stop
+	harness.Eventually(r.t, func() error { return errors.Join(r.write(), r.handshake()) })
+	return harness.Repeat(r.t, 25*time.Millisecond, r.write, r.handshake)
 }
 
 func (r *release) awaitRegistered(what string, good func(bundle []byte) bool) {
 	r.t.Helper()
 	harness.Eventually(r.t, func() error {
-		if bundle, err := r.registered(r.t.Context()); err != nil || !good(bundle) {
+		if bundle, err := r.registered(); err != nil || !good(bundle) {
 			return errors.Join(fmt.Errorf("the registered bundle is not %s", what), err)
 		}
 		return nil
@@ -157,9 +132,9 @@ func TestRotationAndRollingRestartLoseNoWrite(t *testing.T) {
 	r := install(t, "certificates.mode=selfManaged")
 	replicas := []*harness.Gateway{r.start(), r.start()}
 	r.route(replicas...)
-	defer r.keepWriting()()
+	defer r.keepWriting().Stop()
 
-	first, err := r.registered(t.Context())
+	first, err := r.registered()
 	harness.Check(t, err)
 	var issued int
 	harness.Eventually(t, func() error { // The log is written a moment after the event.
@@ -191,7 +166,7 @@ func TestRotationAndRollingRestartLoseNoWrite(t *testing.T) {
 	r.awaitRegistered("the new CA alone", func(bundle []byte) bool {
 		return bytes.Count(bundle, []byte("BEGIN")) == 1 && !bytes.Equal(bundle, first)
 	})
-	harness.Check(t, errors.Join(r.handshake(t.Context()), r.write(t.Context())))
+	harness.Check(t, errors.Join(r.handshake(), r.write()))
 }
 
 func TestBundleMayChangeBeforeOrAfterTheCertificate(t *testing.T) {
@@ -206,7 +181,7 @@ func TestBundleMayChangeBeforeOrAfterTheCertificate(t *testing.T) {
 	publish(first)
 	g := r.start()
 	r.route(g)
-	defer r.keepWriting()()
+	defer r.keepWriting().Stop()
 
 	publish(second)
 	r.awaitRegistered("both CAs", func(bundle []byte) bool {
@@ -224,5 +199,5 @@ func TestBundleMayChangeBeforeOrAfterTheCertificate(t *testing.T) {
 	})
 	publish(third)
 	r.awaitRegistered("the third CA", func(bundle []byte) bool { return bytes.Equal(bundle, third.PEM) })
-	harness.Check(t, errors.Join(r.handshake(t.Context()), r.write(t.Context())))
+	harness.Check(t, errors.Join(r.handshake(), r.write()))
 }

@@ -13,7 +13,7 @@ func (r *release) upgradeBackend(namespace, values string, flags ...string) harn
 	r.t.Helper()
 	return r.Helm(r.t, append([]string{
 		"upgrade", "--install", "policy", harness.Path(r.t, "deploy/helm/backend"), "--namespace", namespace,
-		"--reset-then-reuse-values", "--disable-openapi-validation", "--set", backendImage + "," + values,
+		"--reset-then-reuse-values", withoutOpenAPI, "--set", backendImage + "," + values,
 	}, flags...)...)
 }
 

@@ -325,7 +325,7 @@ func TestANetworkPluginsNamespaceIsExemptOnlyIfOneRunsThere(t *testing.T) {
 			harness.Check(t, err)
 		}
 	}
-	rendered := c.Helm(t, "template", "gate", chart(t), "--dry-run=server", "--disable-openapi-validation",
+	rendered := c.Helm(t, "template", "gate", chart(t), "--dry-run=server", withoutOpenAPI,
 		"--set=crd.install=false,"+charts.Image).OK(t)
 	harness.WantText(t, rendered, "--exempt-namespaces=kube-system,kube-node-lease,calico-system\n")
 	harness.Check(t, c.Client.CoreV1().Pods("calico-system").Delete(ctx, "node", metav1.DeleteOptions{}))

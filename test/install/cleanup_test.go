@@ -64,7 +64,7 @@ func TestARenameAndAnUninstallLeaveNothingStale(t *testing.T) {
 	s.rollGateway(current)
 	s.Apply(cel.Manifest("names", patient, noBadNames))
 	s.Await("names", "InForce")
-	writes := startStream(t, func() error { return s.decides("names") })
+	writes := s.keepWriting("names")
 
 	s.upgrade("registration.name=renamed").OK(t)
 	// A replica with the old name can still restart, in case the rollout stalls.
@@ -82,15 +82,15 @@ func TestARenameAndAnUninstallLeaveNothingStale(t *testing.T) {
 	s.awaitConfigurations("canary", "renamed")
 	s.awaitCleanupRights("admitgate:cleanup:renamed")
 	s.Await("names", "InForce", "admitgate/renamed")
-	writes.pass()
+	writes.Pass(2)
 
 	s.Helm(t, "rollback", s.Name, "--namespace", s.Namespace).OK(t)
 	s.rollGateway(current)
 	s.awaitConfigurations("admitgate", "canary")
 	s.awaitCleanupRights("admitgate:cleanup:admitgate")
 	s.Await("names", "InForce", "admitgate/admitgate")
-	writes.pass()
-	writes.stop()
+	writes.Pass(2)
+	writes.Stop()
 
 	s.Helm(t, "uninstall", s.Name, "--namespace", s.Namespace).OK(t)
 	s.replica.Stop(t)

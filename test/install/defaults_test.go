@@ -37,7 +37,8 @@ func TestWithDefaultValuesOnlyTheGatewayCallsABackendAndItsCallsAreBalanced(t *t
 		"params: {level: baseline, version: latest}"))
 	s.Await("names", "InForce")
 	s.Await("baseline", "InForce")
-	harness.Check(t, s.decides("names"))
+	harness.Check(t, s.admitsGood())
+	harness.Check(t, s.deniesBad("names"))
 	harness.WantText(t, fmt.Sprint(s.TryCreate("/api/v1/namespaces/default/pods",
 		`{"metadata": {"name": "a"}, "spec": {"hostPID": true, "containers": [{"name": "a", "image": "a"}]}}`)),
 		"baseline: violates", "hostPID")

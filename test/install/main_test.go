@@ -55,6 +55,9 @@ const (
 	ignoreEntry    = "ignore.shared.admitgate.io"
 	// patient is the timeout of a backend that should answer, even on a busy machine.
 	patient = "timeout: 20s"
+	// withoutOpenAPI spares helm most of its CPU. The commands of the docs run without this flag, and
+	// TestTheChartRendersWhatOtherProjectsAccept has the apiserver check each field.
+	withoutOpenAPI = "--disable-openapi-validation"
 )
 
 // release is an installed chart, in a namespace of the same name.
@@ -74,7 +77,7 @@ func chart(t *testing.T) string {
 
 func install(t *testing.T, c *cluster.Cluster, name string, values ...string) *release {
 	t.Helper()
-	c.Helm(t, "upgrade", "--install", name, chart(t), "--namespace", name, "--create-namespace",
+	c.Helm(t, "upgrade", "--install", name, chart(t), "--namespace", name, "--create-namespace", withoutOpenAPI,
 		"--set", strings.Join(append(values, charts.Image, "service.port=8443"), ",")).OK(t)
 	c.AwaitCRDs(t)
 	return &release{Cluster: c, t: t, name: name}
@@ -158,9 +161,7 @@ func core(resource string) string {
 // apply applies manifests, and returns the names of the Backends among them.
 func (r *release) apply(manifests ...string) (backends []string) {
 	r.t.Helper()
-	for stored := range strings.Lines(r.Objects.Apply(r.t, strings.Join(manifests, "")).OK(r.t)) {
-		var object metav1.PartialObjectMetadata
-		harness.Check(r.t, json.Unmarshal([]byte(stored), &object))
+	for _, object := range r.Objects.Store(r.t, strings.Join(manifests, "")) {
 		if object.Kind == "AdmissionBackend" {
 			backends = append(backends, object.Name)
 		}

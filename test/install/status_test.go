@@ -77,7 +77,7 @@ func TestHelmWaitsForABackend(t *testing.T) {
 	harness.WriteFile(t, filepath.Join(dir, "Chart.yaml"), "{apiVersion: v2, name: policies, version: 1.0.0}")
 	helm := func(timeout, params string) harness.Result {
 		harness.WriteFile(t, filepath.Join(dir, "templates/backend.yaml"), r.scripted("guard", params))
-		return r.Helm(t, "upgrade", "--install", "policies", dir, "--wait", "--timeout", timeout)
+		return r.Helm(t, "upgrade", "--install", "policies", dir, "--wait", "--timeout", timeout, withoutOpenAPI)
 	}
 	t.Cleanup(func() { r.Helm(t, "uninstall", "policies").OK(t) })
 	// Helm names what it waits for only if it has read the status within its timeout, which a stall can prevent.

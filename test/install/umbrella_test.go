@@ -41,7 +41,7 @@ func TestAnUpgradeDoesNotRenameAnAlias(t *testing.T) {
 	r := stopped(t)
 	helm := func(backendChart, values string) harness.Result {
 		return r.Helm(t, "upgrade", "--install", "team", umbrella(t, backendChart, "images"), "--namespace=umbrella",
-			"--create-namespace", "--disable-openapi-validation", "--set", values)
+			"--create-namespace", withoutOpenAPI, "--set", values)
 	}
 	helm(charts.Last(t).Chart+"/../backend", "").OK(t)
 	current := harness.Path(t, "deploy/helm/backend")

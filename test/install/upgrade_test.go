@@ -2,10 +2,8 @@ package install
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -56,71 +54,33 @@ func (s *site) rollGateway(v charts.Version) {
 	next.AwaitLead(s.t)
 }
 
-// stream tries a good and a bad ConfigMap again and again beside the test.
-type stream struct {
-	t       *testing.T
-	rounds  atomic.Int64
-	failure atomic.Pointer[error]
-	stop    func()
+// admitsGood returns an error unless a good ConfigMap is admitted.
+func (s *site) admitsGood() error {
+	return s.TryCreate(configMaps, `{"metadata": {"name": "good"}}`)
 }
 
-// decides returns an error unless a good ConfigMap is admitted, and each of the Backends denies a bad one.
-func (s *site) decides(backends ...string) error {
-	const path = "/api/v1/namespaces/default/configmaps"
-	var denials []string
-	for _, name := range backends {
-		denials = append(denials, name+": the name is bad")
-	}
-	return errors.Join(s.TryCreate(path, `{"metadata": {"name": "good"}}`),
-		harness.Lacks(fmt.Sprint(s.TryCreate(path, `{"metadata": {"name": "bad"}}`)), denials...))
+// deniesBad returns an error unless the Backend denies a bad ConfigMap.
+func (s *site) deniesBad(backend string) error {
+	err := s.TryCreate(configMaps, `{"metadata": {"name": "bad"}}`)
+	return harness.Lacks(fmt.Sprint(err), backend+": the name is bad")
 }
 
-// noBadNames holds the params of cel for a Backend that site.decides can check.
+// keepWriting tries a good ConfigMap, a bad one and any further writes again and again beside the test.
+func (s *site) keepWriting(backend string, further ...func() error) *harness.Repeater {
+	deniesBad := func() error { return s.deniesBad(backend) }
+	return harness.Repeat(s.t, 100*time.Millisecond, append(further, s.admitsGood, deniesBad)...)
+}
+
+// noBadNames holds the params of cel for a Backend that site.deniesBad can check.
 const noBadNames = `params: {validations: [{name: name, message: the name is bad,
   expression: "object.metadata.name != 'bad'",
   matchRules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE]}]}]}`
-
-func startStream(t *testing.T, check func() error) *stream {
-	ctx, cancel := context.WithCancel(t.Context())
-	done := make(chan struct{})
-	s := &stream{t: t, stop: func() {
-		cancel()
-		<-done
-	}}
-	t.Cleanup(s.stop)
-	go func() {
-		defer close(done)
-		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
-			if err := check(); err != nil {
-				s.failure.Store(&err)
-				return
-			}
-			s.rounds.Add(1)
-		}
-	}()
-	return s
-}
-
-// pass waits for some more rounds, and fails the test if any round so far has failed.
-func (s *stream) pass() {
-	s.t.Helper()
-	want := s.rounds.Load() + 3
-	harness.Eventually(s.t, func() error {
-		if err := s.failure.Load(); err != nil {
-			s.t.Fatalf("after %d rounds of writes: %v", s.rounds.Load(), *err)
-		}
-		if s.rounds.Load() < want {
-			return errors.New("the writes are slow")
-		}
-		return nil
-	})
-}
 
 // upgrade runs `helm upgrade` with the release's own values and this chart's defaults.
 func (s *site) upgrade(values ...string) harness.Result {
 	s.t.Helper()
 	return s.Helm(s.t, "upgrade", s.Name, chart(s.t), "--namespace", s.Namespace, "--reset-then-reuse-values",
-		"--disable-openapi-validation", "--set", strings.Join(values, ","))
+		withoutOpenAPI, "--set", strings.Join(values, ","))
 }
 
 func TestTheUpgradeToMutualTLSAndItsRollbackFailNoWrite(t *testing.T) {
@@ -136,10 +96,10 @@ func TestTheUpgradeToMutualTLSAndItsRollbackFailNoWrite(t *testing.T) {
 	s.Apply(charts.Backend("replica-limit").Manifest(plaintext("replica-limit"), patient))
 	s.Await("require-team", "InForce")
 	s.Await("replica-limit", "InForce")
-	writes := startStream(t, func() error {
-		return errors.Join(s.decides("require-team"), s.TryCreate("/apis/apps/v1/namespaces/default/deployments",
+	writes := s.keepWriting("require-team", func() error {
+		return s.TryCreate("/apis/apps/v1/namespaces/default/deployments",
 			`{"metadata": {"name": "a"}, "spec": {"selector": {"matchLabels": {"a": "b"}},
-  "template": {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "a", "image": "a"}]}}}}`))
+  "template": {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "a", "image": "a"}]}}}}`)
 	})
 
 	refused := s.upgrade("image.tag=v2")
@@ -150,13 +110,13 @@ func TestTheUpgradeToMutualTLSAndItsRollbackFailNoWrite(t *testing.T) {
 	}
 	// This keeps the last chart's defaults, and lacks every value that is new.
 	kept := s.Helm(t, "upgrade", s.Name, chart(t), "--namespace", s.Namespace, "--reuse-values", "--dry-run=server",
-		"--disable-openapi-validation").OK(t)
+		withoutOpenAPI).OK(t)
 	harness.WantText(t, kept, "admitgate-env-injector", `cel={"address":"admitgate-cel-pods.admitgate.svc:9000","plain`)
 
 	docs := &manual{t: t, cluster: s.Cluster, page: "docs/upgrade.md", rollOut: func() {
 		s.rollGateway(current)
 		s.node.Roll(current)
-		writes.pass()
+		writes.Pass(2)
 	}}
 	docs.run("alsoServe=plaintext")
 	harness.WantRefusal(t, s.upgrade("backendTLS.alsoServe="), "require-team: add --set backendTLS.alsoServe=plaintext")
@@ -164,7 +124,7 @@ func TestTheUpgradeToMutualTLSAndItsRollbackFailNoWrite(t *testing.T) {
 	// These steps do not change the gateway's Pods.
 	docs.rollOut = func() {
 		s.node.Roll(current)
-		writes.pass()
+		writes.Pass(2)
 	}
 	docs.run("alsoServe=\n")
 	wantOnlyTheGateway(s, s.node.Pods("admitgate-cel")[0])
@@ -179,12 +139,12 @@ func TestTheUpgradeToMutualTLSAndItsRollbackFailNoWrite(t *testing.T) {
 	docs.rollOut = func() {
 		s.node.Roll(last)
 		s.rollGateway(last)
-		writes.pass()
+		writes.Pass(2)
 	}
 	docs.run("helm rollback admitgate 1")
 	s.Await("require-team", "InForce")
-	writes.pass()
-	t.Logf("%d rounds of writes", writes.rounds.Load())
+	writes.Pass(2)
+	t.Logf("%d rounds of writes", writes.Stop())
 }
 
 func TestABackendOfTheLastChartMovesToMutualTLSAndBackWithoutAFailedWrite(t *testing.T) {
@@ -198,20 +158,20 @@ extraArgs: [cel]
 replicas: 1
 backend: {spec: {`+patient+`, `+noBadNames+`}}`)
 	s.Helm(t, "install", "image-policy", last.Chart+"/../backend", "--namespace=image-policy", "--create-namespace",
-		"--values", values, "--disable-openapi-validation").OK(t)
+		"--values", values, withoutOpenAPI).OK(t)
 	node := charts.NewNode(t, s.Cluster, s.dns, "image-policy")
 	node.Roll(current)
 	s.Await("image-policy", "InForce")
-	writes := startStream(t, func() error { return s.decides("image-policy") })
+	writes := s.keepWriting("image-policy")
 
 	upgrade := func(values string) harness.Result {
 		return s.Helm(t, "upgrade", "image-policy", harness.Path(t, "deploy/helm/backend"), "--namespace=image-policy",
-			"--reset-then-reuse-values", "--set", values)
+			"--reset-then-reuse-values", "--set", values, withoutOpenAPI)
 	}
 	harness.WantRefusal(t, upgrade("replicas=1"), "backendTLS.mode=plaintext", "backendTLS.alsoServe=selfManaged")
 	docs := &manual{t: t, cluster: s.Cluster, page: "docs/deploying-a-server.md", rollOut: func() {
 		node.Roll(current)
-		writes.pass()
+		writes.Pass(2)
 	}}
 	docs.run("alsoServe=selfManaged")
 	harness.WantRefusal(t, upgrade("backendTLS.mode=selfManaged,backendTLS.alsoServe="), "alsoServe=plaintext")
@@ -224,7 +184,7 @@ backend: {spec: {`+patient+`, `+noBadNames+`}}`)
 		docs.rollOut()
 		s.Await("image-policy", "InForce")
 	}
-	writes.stop()
+	writes.Stop()
 	wantEmergencyStepsToLeaveHelmWorking(s)
 }
 
@@ -241,7 +201,7 @@ func wantEmergencyStepsToLeaveHelmWorking(s *site) {
 	}
 	upgrade := []string{
 		"upgrade", "image-policy", harness.Path(t, "deploy/helm/backend"), "--namespace=image-policy", "--reuse-values",
-		"--set=backend.spec.mode=Enforce", "--disable-openapi-validation",
+		"--set=backend.spec.mode=Enforce", withoutOpenAPI,
 	}
 	emergency()
 	s.Helm(t, upgrade...).OK(t)
@@ -277,7 +237,7 @@ func TestAnUpgradeStopsOnlyForABackendThatItWouldCutOff(t *testing.T) {
 	r.store("of-another-namespace", "admitgate", elsewhere, "")
 	r.store("broken-already", "admitgate", `grpc: {address: "admitgate-cel.admitgate.svc:9000", plaintext: true}`, "")
 	refused := r.Helm(t, "upgrade", r.name, chart(t), "--namespace", r.name, "--reuse-values", "--dry-run=server",
-		"--set=backends.cel.enabled=false")
+		"--set=backends.cel.enabled=false", withoutOpenAPI)
 	harness.WantRefusal(t, refused, "upgrade.md.\n  For by-address, held: add --set backends.cel.enabled=true\n")
 	if strings.Count(refused.Stderr, "  For ") != 1 {
 		t.Errorf("got further steps: %s", refused.Stderr)

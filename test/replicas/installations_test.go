@@ -34,7 +34,7 @@ func TestASecondInstallationWithTheSameNameStandsBack(t *testing.T) {
 	r.Apply(r.denying("later", "g1"))
 	r.Await("later", "InForce")
 	r.Await("guard", "InForce")
-	denied.pass(10)
+	denied.Pass(10)
 	if writes := late.Log.Find("registered"); len(writes) > 0 {
 		t.Errorf("the second installation wrote: %v", writes)
 	}
@@ -82,8 +82,8 @@ spec: {group: example.com, scope: Cluster, names: {plural: widgets, kind: Widget
 	// A change that reaches both replicas shows that they have read everything afresh.
 	r.Apply(r.denying("later", "g1"))
 	r.Await("later", "InForce")
-	first.pass(100)
-	second.pass(100)
+	first.Pass(100)
+	second.Pass(100)
 	harness.WantText(t, entries(), "v1.admitgate.io v2.admitgate.io")
 	for _, replica := range []*release.Replica{leader, follower} {
 		if failed := replica.Metric(t, "admitgate_backend_failures_total"); failed > 0 {

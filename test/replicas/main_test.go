@@ -3,10 +3,8 @@ package replicas
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -67,65 +65,25 @@ func (r *rig) denies(backend, message string) error {
 	return harness.Lacks(fmt.Sprint(r.write(backend)), backend+": "+message)
 }
 
-// repeater runs a check again and again beside the test, up to its first error.
-type repeater struct {
-	t       *testing.T
-	rounds  atomic.Int64
-	failure atomic.Pointer[error]
-	stop    func()
-}
-
-// repeatPause keeps a repeater from taking a whole core while its test waits.
-const repeatPause = 25 * time.Millisecond
-
-func repeat(t *testing.T, check func() error) *repeater {
-	ctx, cancel := context.WithCancel(t.Context())
-	done := make(chan struct{})
-	r := &repeater{t: t, stop: func() {
-		cancel()
-		<-done
-	}}
-	t.Cleanup(r.stop)
-	go func() {
-		defer close(done)
-		for ; ctx.Err() == nil; time.Sleep(repeatPause) {
-			if err := check(); err != nil {
-				r.failure.Store(&err)
-				return
-			}
-			r.rounds.Add(1)
-		}
-	}()
-	return r
-}
-
-// pass waits until the check has passed so many more times.
-func (r *repeater) pass(more int64) {
-	r.t.Helper()
-	want := r.rounds.Load() + more
-	harness.Eventually(r.t, func() error {
-		if err := r.failure.Load(); err != nil {
-			r.t.Fatalf("after %d rounds: %v", r.rounds.Load(), *err)
-		}
-		if r.rounds.Load() < want {
-			return errors.New("the check is slow")
-		}
-		return nil
-	})
+// repeat makes the checks in turn, with a pause that keeps them from taking a whole core while their test waits.
+func repeat(t *testing.T, checks ...func() error) *harness.Repeater {
+	return harness.Repeat(t, 25*time.Millisecond, checks...)
 }
 
 // holdToPromise fails if a write is not denied as the Backend's generation says, between two readings of Ready.
 // Generation N must have the message gN.
-func (r *rig) holdToPromise(names ...string) *repeater {
-	return repeat(r.t, func() error {
-		for _, name := range names {
+func (r *rig) holdToPromise(names ...string) *harness.Repeater {
+	var checks []func() error
+	for _, name := range names {
+		checks = append(checks, func() error {
 			before, _ := r.Ready(name)
 			err := r.denies(name, fmt.Sprint("g", before.ObservedGeneration))
 			after, _ := r.Ready(name)
 			if err != nil && before.Status == metav1.ConditionTrue && before == after {
 				return fmt.Errorf("%s is Ready, and bypassed: %w", name, err)
 			}
-		}
-		return nil
-	})
+			return nil
+		})
+	}
+	return repeat(r.t, checks...)
 }

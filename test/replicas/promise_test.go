@@ -31,7 +31,7 @@ func TestAReplicaThatIsCutOffHoldsBackReadyAndNothingElse(t *testing.T) {
 	for _, name := range changed {
 		r.Await(name, "ReplicaBehind", follower.Address)
 	}
-	promise.pass(2)
+	promise.Pass(2)
 	r.Await("untouched", "InForce")
 	harness.WantText(t, fmt.Sprint(r.write("dedicated")), "failed calling webhook")
 	harness.Check(t, r.denies("moved", "g1")) // it keeps its entry, since the follower would not run it on a shared one
@@ -47,7 +47,7 @@ func TestAReplicaThatIsCutOffHoldsBackReadyAndNothingElse(t *testing.T) {
 	for _, name := range append(changed, "silenced") {
 		r.Await(name, "InForce")
 	}
-	promise.pass(10)
+	promise.Pass(10)
 	harness.Check(t, errors.Join(r.denies("shared", "g1"), r.denies("dedicated", "g1"), r.denies("edited", "g2"),
 		r.denies("moved", "g2")))
 	follower.WaitMetricAt(t, 1, "admitgate_apiserver_connected")
@@ -76,8 +76,8 @@ func TestALeaderThatWakesFromAFreezeUndoesNothing(t *testing.T) {
 	r.Route(first, second)
 	r.Await("new", "InForce")
 	first.WaitMetricAt(t, 0, "admitgate_leader")
-	denied.pass(10)
-	promise.pass(10)
+	denied.Pass(10)
+	promise.Pass(10)
 	if all := first.Log.Find("registered"); len(all) > writes {
 		t.Errorf("the old leader wrote: %v", all[writes:])
 	}
@@ -106,7 +106,7 @@ func TestAFirewallShowsInTheStatus(t *testing.T) {
 	r.Await("old", "GatewayUnreachable")
 	replica.WaitMetricAt(t, 0, "admitgate_gateway_reachable")
 	harness.WantText(t, replica.Status(t), "cannot call the gateway")
-	never.pass(1)
+	never.Pass(1)
 
 	// The probe finds nothing wrong while the glass is broken, and that is no evidence for afterwards.
 	const configurations = "mutatingwebhookconfiguration,validatingwebhookconfiguration"
@@ -115,8 +115,8 @@ func TestAFirewallShowsInTheStatus(t *testing.T) {
 	replica.WaitMetricAt(t, 1, "admitgate_gateway_reachable")
 	r.Kubectl(t, "annotate", configurations, "admitgate", "admitgate.io/break-glass-").OK(t)
 	r.Await("new", "GatewayUnreachable")
-	never.pass(1)
-	never.stop()
+	never.Pass(1)
+	never.Stop()
 
 	r.Service.Reset(replica.Address)
 	r.Await("old", "InForce")

@@ -140,26 +140,31 @@ func (p *policies) awaitShadow(one, two *release.Replica) {
 	})
 }
 
-// checkWrites tries a write for each policy, and returns an error unless all are decided as they should be.
-func (p *policies) checkWrites() error {
+// writes returns a write for each policy. Each returns an error unless it is decided as it should be.
+func (p *policies) writes() []func() error {
 	refused := func(err error, text string) error { return harness.Lacks(fmt.Sprint(err), text) }
 	const autoscalers = "/apis/autoscaling/v1/namespaces/default/horizontalpodautoscalers"
 	const elsewhere = "/api/v1/namespaces/kube-public/configmaps"
-	return errors.Join(
-		p.write("other"), p.write("waived"), p.write("shadow"),
-		p.denies("shared", "g1"), p.denies("dedicated", "g1"),
-		refused(p.write("offer"), "default/offer: g1"),
-		refused(p.write("own-offer"), "default/own-offer: g1"),
-		refused(p.TryCreate(elsewhere, `{"metadata": {"name": "a", "labels": {"waived": "x"}}}`), "waived: g1"),
-		p.TryCreate(deployments, deployment("new", "good")),
-		refused(p.TryCreate(deployments, deployment("new", "bad")), "templates: spec.template: bad image"),
-		p.TryCreate(autoscalers, autoscaler(2)),
-		refused(p.TryCreate(autoscalers, autoscaler(500)), "too many"),
-		p.denies("broken", p.lastGood()),
-		refused(p.write("broken-offer"), "default/sound: "+p.lastGood()),
-		refused(p.write("sound-offer"), "default/broken: "+p.lastGood()),
-		p.touch(metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}),
-	)
+	const waivable = `{"metadata": {"name": "a", "labels": {"waived": "x"}}}`
+	const badImage = "templates: spec.template: bad image"
+	return []func() error{
+		func() error { return p.write("other") },
+		func() error { return p.write("waived") },
+		func() error { return p.write("shadow") },
+		func() error { return p.denies("shared", "g1") },
+		func() error { return p.denies("dedicated", "g1") },
+		func() error { return refused(p.write("offer"), "default/offer: g1") },
+		func() error { return refused(p.write("own-offer"), "default/own-offer: g1") },
+		func() error { return refused(p.TryCreate(elsewhere, waivable), "waived: g1") },
+		func() error { return p.TryCreate(deployments, deployment("new", "good")) },
+		func() error { return refused(p.TryCreate(deployments, deployment("new", "bad")), badImage) },
+		func() error { return p.TryCreate(autoscalers, autoscaler(2)) },
+		func() error { return refused(p.TryCreate(autoscalers, autoscaler(500)), "too many") },
+		func() error { return p.denies("broken", p.lastGood()) },
+		func() error { return refused(p.write("broken-offer"), "default/sound: "+p.lastGood()) },
+		func() error { return refused(p.write("sound-offer"), "default/broken: "+p.lastGood()) },
+		func() error { return p.touch(metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}) },
+	}
 }
 
 // touch updates the Deployment web, and returns an error unless it then has the injector's latest variable alone.

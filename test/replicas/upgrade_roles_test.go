@@ -24,8 +24,8 @@ func TestAMutatorWithPodTemplatesGoesOnMutatingAfterAnUpgrade(t *testing.T) {
 	writes := repeat(t, func() error { return p.touch(metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}) })
 	r.roll(release.Current(t), follower, leader)
 	r.Await("inject", "Invalid", "generation 1 stays in force", "spec.podTemplates is only for a validator")
-	writes.pass(10)
+	writes.Pass(10)
 	r.Kubectl(t, "patch", "admissionbackend", "inject", "--type=merge", "-p", `{"spec": {"podTemplates": null}}`).OK(t)
 	r.Await("inject", "InForce")
-	writes.stop()
+	writes.Stop()
 }

@@ -26,7 +26,7 @@ func TestAnUpgradeAndTheWayBackLoseNothing(t *testing.T) {
 		leaderFirst bool
 	}{{current, true}, {old, false}, {current, false}, {old, true}} {
 		before := r.carriedOver(policies)
-		writes := repeat(t, policies.checkWrites)
+		writes := repeat(t, policies.writes()...)
 		if step.leaderFirst {
 			leader, follower = r.roll(step.to, leader, follower)
 		} else {
@@ -35,9 +35,9 @@ func TestAnUpgradeAndTheWayBackLoseNothing(t *testing.T) {
 		// A new leader writes each configuration once.
 		leader.WaitLog(t, "registered", "kind", "MutatingWebhookConfiguration")
 		leader.WaitLog(t, "registered", "kind", "ValidatingWebhookConfiguration")
-		writes.pass(10)
+		writes.Pass(3)
 		policies.awaitShadow(leader, follower)
-		writes.stop()
+		writes.Stop()
 		policies.awaitStatuses()
 		if strings.Contains(r.entryNames(), repeatingEntry) != (step.to == current) {
 			t.Errorf("step %d: the entries are %s", i, r.entryNames())

@@ -1,7 +1,6 @@
 package scan
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"path/filepath"
@@ -9,8 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/admitgate/admitgate/internal/harness"
 )
@@ -40,9 +37,7 @@ var storedBy sync.Map
 // overwrite each other whenever they happen to run together.
 func (f *fixture) store(manifests string) {
 	f.t.Helper()
-	for stored := range strings.Lines(f.Objects.Apply(f.t, manifests).OK(f.t)) {
-		var object metav1.PartialObjectMetadata
-		harness.Check(f.t, json.Unmarshal([]byte(stored), &object))
+	for _, object := range f.Objects.Store(f.t, manifests) {
 		if other, _ := storedBy.LoadOrStore(object.Kind+" "+object.Name, f.namespace); other != f.namespace {
 			f.t.Fatalf("the test of the namespace %s has the %s %s too", other, object.Kind, object.Name)
 		}

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -79,6 +80,17 @@ func (o Objects) Apply(t harness.T, manifests string) harness.Result {
 		return o.request(t, http.MethodPatch, object).Suffix(object.GetName()).Body(encode(t, object)).
 			SetHeader("Content-Type", string(types.ApplyPatchType)).Param("force", "true")
 	})
+}
+
+// Store is Apply for objects that must be accepted. It returns their metadata as the apiserver has stored it.
+func (o Objects) Store(t harness.T, manifests string) (stored []metav1.PartialObjectMetadata) {
+	t.Helper()
+	for reply := range strings.Lines(o.Apply(t, manifests).OK(t)) {
+		var object metav1.PartialObjectMetadata
+		harness.Check(t, json.Unmarshal([]byte(reply), &object))
+		stored = append(stored, object)
+	}
+	return stored
 }
 
 // Delete deletes the objects, and does not wait for their finalizers.

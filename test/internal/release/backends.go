@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
-	"sigs.k8s.io/yaml"
 
 	"github.com/admitgate/admitgate/internal/harness"
 	"github.com/admitgate/admitgate/test/internal/cluster"
@@ -49,16 +48,10 @@ func (o Ref) In(c *cluster.Cluster) dynamic.ResourceInterface {
 	return c.Dynamic.Resource(o.resource()).Namespace(o.namespace)
 }
 
-// Apply applies one Backend, binding or exception, far quicker than kubectl, and returns its generation.
+// Apply applies one Backend, binding or exception, and returns its generation.
 func (r *Release) Apply(manifest string) int64 {
 	r.t.Helper()
-	object := &unstructured.Unstructured{}
-	harness.Check(r.t, yaml.Unmarshal([]byte(manifest), object))
-	resource := Ref{kind: object.GetKind(), namespace: object.GetNamespace()}.In(r.Cluster)
-	applied, err := resource.Apply(context.Background(), object.GetName(), object,
-		metav1.ApplyOptions{FieldManager: "test", Force: true})
-	harness.Check(r.t, err)
-	return applied.GetGeneration()
+	return r.Objects.Store(r.t, manifest)[0].Generation
 }
 
 // Delete deletes a Backend.
