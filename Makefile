@@ -52,7 +52,7 @@ UNIT_PACKAGES = ./services/contract ./services/cel ./gateway/internal/serving/di
 # By default the race detector sleeps for a second at the end of each package.
 go-test-race = CGO_ENABLED=$(if $(RACE),1,0) GORACE=atexit_sleep_ms=0 \
 	$(call go-test,race,$(UNIT_PACKAGES)) $(RACE) -short -p 3 $(TESTFLAGS)
-go-test-computing = GOGC=400 $(call go-test,computing,$(COMPUTING_PACKAGES)) -p 2 -parallel 8 $(TESTFLAGS)
+go-test-computing = $(call go-test,computing,$(COMPUTING_PACKAGES)) -p 2 -parallel 8 $(TESTFLAGS)
 
 # The two passes run at once, so that no core idles at the start or the end of either. The pipe carries nothing.
 # Unlike a job in the background, a pipeline fails if either side fails, and Ctrl-C ends both.
@@ -61,17 +61,18 @@ test-unit: ## Run the tests that need only Go, most of them under the race detec
 	{ $(go-test-race) >&3 | $(go-test-computing); } 3>&1
 
 # The programs that the end-to-end tests start. They are built here once, and not by each package of tests.
+# They lack the debugger's tables, which are a quarter of their bytes and much of the linker's work.
 TEST_PROGRAMS := ./cmd/... ./test/... ./services/sdk/examples/informer
 # The end-to-end tests mostly wait, so more of them run at once than a small machine has cores.
-E2E_PARALLEL ?= -p 6 -parallel 4
+E2E_PARALLEL ?= -p 8 -parallel 4
 # Packages start in the order given. The longest come first, so that none is left to run alone at the end.
-E2E_PACKAGES := $(addprefix ./test/,languages install replicas teams manual soak policies certs faults fidelity \
-	mutators waivers subresources scan image podsecurity e2e bench webhooks observe capture sidecar ...)
+E2E_PACKAGES := $(addprefix ./test/,languages install replicas teams manual soak policies certs waivers faults \
+	subresources bench capture fidelity webhooks observe scan mutators shadows informer image podsecurity e2e ...)
 go-test-e2e = ADMITGATE_TEST_PROGRAMS="$(CURDIR)/bin" $(call go-test,e2e,$(1)) -timeout 20m $(E2E_PARALLEL)
 
 .PHONY: test-programs
 test-programs:
-	go build -o bin/ $(TEST_PROGRAMS)
+	go build -ldflags=-w -o bin/ $(TEST_PROGRAMS)
 
 # The heavy tests run first and alone: with a small share of a core, their reviews would run out of time.
 .PHONY: test-e2e

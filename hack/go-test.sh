@@ -16,6 +16,9 @@ batches=$(go list -find -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{
 # every 20 µs while it works. The servers choose 1 ms themselves, which a test must be able to tell from this.
 { echo 900000 >/proc/self/timerslack_ns; } 2>/dev/null || true
 
+# Go and the test programs keep small heaps, which they would collect many times a second.
+export GOGC=400
+
 status=0 number=0
 while read -ra packages; do
 	go test -count=1 -vet=off -ldflags='-s -w' -o "$folder/$((++number))/" "${packages[@]}" "$@" </dev/null || status=$?

@@ -27,8 +27,9 @@ type Command struct {
 
 func (c Command) prepare(ctx context.Context) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, c.Path, c.Args...)
-	// A command must not find the cluster of whoever runs the tests.
-	cmd.Env = slices.Concat(os.Environ(), []string{"KUBECONFIG=" + os.DevNull, "KUBERNETES_SERVICE_HOST="}, c.Env)
+	// A command must not find the cluster of whoever runs the tests, nor inherit the GOGC that make gives the tests.
+	unset := []string{"KUBECONFIG=" + os.DevNull, "KUBERNETES_SERVICE_HOST=", "GOGC="}
+	cmd.Env = slices.Concat(os.Environ(), unset, c.Env)
 	cmd.Dir = c.Dir
 	cmd.Stdin = strings.NewReader(c.Stdin)
 	cmd.SysProcAttr = dieWithParent()

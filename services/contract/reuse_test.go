@@ -19,6 +19,7 @@ import (
 )
 
 func TestABackendThatPromisesReuseAndAnswersDifferentlyIsCaught(t *testing.T) {
+	harness.Computes(t)
 	labels := onlyPods.Create().Reads("/metadata/labels")
 	by := func(match sdk.Match, judge func(*sdk.Request, *corev1.Pod) sdk.Verdict) sdk.Handler {
 		return sdk.Validator(match, func(_ context.Context, r *sdk.Request, pod *corev1.Pod) (sdk.Verdict, error) {

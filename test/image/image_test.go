@@ -20,13 +20,13 @@ import (
 func TestEntryPointRuns(t *testing.T) {
 	crane, dir, root := harness.Tool(t, "CRANE"), t.TempDir(), t.TempDir()
 	file := filepath.Join(dir, "image.tar")
-	// Go finds these copies up to date, so it neither compiles nor links them again.
+	// With the flags of `make test`, Go finds these copies up to date, so it neither compiles nor links them again.
 	programs, built := harness.Programs(t), t.TempDir()
 	for _, name := range programs {
 		harness.Command{Path: "cp", Args: []string{harness.Binary(t, "cmd/"+name), built}}.Run(t).OK(t)
 	}
 	build, push, _ := strings.Cut(harness.CodeBlocks(t, "docs/install.md", "sh")[0], "\n")
-	harness.Command{Path: "sh", Dir: harness.Path(t, "."), Args: []string{
+	harness.Command{Path: "sh", Dir: harness.Path(t, "."), Env: []string{"GOFLAGS=-ldflags=-w"}, Args: []string{
 		"-c", build + ` "$@"`, "sh",
 		"CRANE=" + crane, "IMAGE=example.test/admitgate:1", "IMAGE_FILE=" + file, "IMAGE_PROGRAMS=" + built,
 	}}.Run(t).OK(t)

@@ -75,13 +75,14 @@ func kindsFor(fixtures []harness.PodFixture) [][]kind {
 
 func TestEveryFixtureOfTheLibraryInsideEachWorkload(t *testing.T) {
 	backend, fixtures := harness.StartBundled(t, "pod-security"), harness.PodFixtures(t)
-	// One Backend for each level and version, which a label of the template chooses.
+	// One Backend for each level and version, which a label of the template chooses. On a shared route, each review
+	// would also ask the selectors of all the others.
 	var manifests string
 	calls, kinds := map[string]int{}, kindsFor(fixtures)
 	for i, f := range fixtures {
 		name := backendOf(f)
 		if calls[name] == 0 {
-			manifests += manifest(backend, name, f.Level, f.Version,
+			manifests += manifest(backend, name, f.Level, f.Version, "dedicated: true",
 				"objectSelector: {matchLabels: {standard: "+name+"}}")
 		}
 		calls[name] += len(kinds[i])
@@ -99,7 +100,7 @@ func TestEveryFixtureOfTheLibraryInsideEachWorkload(t *testing.T) {
 		harness.Check(t, err)
 		all.Go(func() error {
 			for _, k := range kinds[i] {
-				response, err := g.TryReview("/validate", k.review(k.object(string(template)), ""))
+				response, err := g.TryReview("/validate/"+backendOf(f), k.review(k.object(string(template)), ""))
 				if err != nil {
 					return err
 				}

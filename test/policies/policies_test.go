@@ -13,7 +13,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
@@ -97,14 +96,12 @@ func start(t *testing.T) *rig {
 			"namespaces: [annotated]}]}")
 	c := cluster.Start(t, "--audit-policy-file="+auditPolicy, "--feature-gates=MutatingAdmissionPolicy=true",
 		"--runtime-config=admissionregistration.k8s.io/v1beta1=true")
-	c.Config.QPS = -1
-	c.Config.WarningHandler = rest.NoWarnings{}
 	c.Objects.CreateNamespaces(t, "admitgate")
 	c.Objects.CreateFiles(t, "testdata/crd.yaml")
 	c.InstallCRDs(t)
 	c.StartGateway(t, harness.GatewayOptions{NoCertDir: true})
 	return &rig{
-		Cluster: c, client: kubernetes.NewForConfigOrDie(c.Config).CoreV1().RESTClient(),
+		Cluster: c, client: c.Client.CoreV1().RESTClient(),
 		cel: harness.StartBackend(t, harness.Command{
 			Path: harness.Binary(t, "cmd/admitgate-backend"),
 			Args: []string{"cel", "--plaintext", "--kubeconfig", c.Kubeconfig},

@@ -108,12 +108,10 @@ func runStep(t *testing.T, c *cluster.Cluster, dir, script string) {
 func TestImportedWebhooksDoWhatTheyDidNatively(t *testing.T) {
 	t.Parallel()
 	c, ca := cluster.Start(t), harness.NewCA(t)
-	c.Config.QPS = -1
-	client := kubernetes.NewForConfigOrDie(c.Config)
 	c.Objects.CreateNamespaces(t, "lax")
 	c.Objects.CreateNamespaces(t, "admitgate")
 	c.InstallCRDs(t)
-	bare := writeAll(t, client)
+	bare := writeAll(t, c.Client)
 
 	// The last to set "winner" is listed first, and another selects on what it sets.
 	last, first, picky := startHook(t, ca, "winner=last"), startHook(t, ca, "winner=first"), startHook(t, ca,
@@ -136,7 +134,7 @@ func TestImportedWebhooksDoWhatTheyDidNatively(t *testing.T) {
 	await := func(want map[string]outcome) {
 		t.Helper()
 		harness.Eventually(t, func() error {
-			if diff := cmp.Diff(want, writeAll(t, client)); diff != "" {
+			if diff := cmp.Diff(want, writeAll(t, c.Client)); diff != "" {
 				return fmt.Errorf("-want +got:\n%s", diff)
 			}
 			return nil
@@ -145,7 +143,7 @@ func TestImportedWebhooksDoWhatTheyDidNatively(t *testing.T) {
 	c.Objects.Create(t, native).OK(t)
 	var natively map[string]outcome
 	harness.Eventually(t, func() error {
-		natively = writeAll(t, client)
+		natively = writeAll(t, c.Client)
 		if natively["default app:1 app:2"].Labels["winner"] != "last" ||
 			natively["default app:1 app:2 team=a"].Labels["picked"] != "yes" ||
 			natively["default app:1 app:latest"].Code != 403 || natively["default app:latest"].Why == "" ||
@@ -154,7 +152,7 @@ func TestImportedWebhooksDoWhatTheyDidNatively(t *testing.T) {
 		}
 		return nil
 	})
-	natively = writeAll(t, client)
+	natively = writeAll(t, c.Client)
 	exported := c.Kubectl(t, "get", "mutatingwebhookconfigurations,validatingwebhookconfigurations",
 		"--output=yaml").OK(t)
 	c.Objects.Delete(t, native).OK(t)
@@ -212,7 +210,7 @@ func TestImportedWebhooksDoWhatTheyDidNatively(t *testing.T) {
 	apply()
 	g.Kill()
 	harness.Eventually(t, func() error {
-		if got := writeAll(t, client); got["lax app:latest app"].Code != 0 || got["default app:1 app:2"].Code != 500 {
+		if got := writeAll(t, c.Client); got["lax app:latest app"].Code != 0 || got["default app:1 app:2"].Code != 500 {
 			return fmt.Errorf("with the gateway down: got %+v", got)
 		}
 		return nil

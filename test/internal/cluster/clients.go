@@ -23,7 +23,7 @@ func (c *Cluster) Command(name string, args ...string) harness.Command {
 	if _, err := os.Stat(path); err != nil {
 		path = name
 	}
-	return harness.Command{Path: path, Args: args, Env: append(runtimeSettings(),
+	return harness.Command{Path: path, Args: args, Env: append(runtimeSettings(clientGC),
 		"HOME="+c.home, "KUBECONFIG="+c.Kubeconfig,
 		"XDG_CACHE_HOME=", "XDG_CONFIG_HOME=", "XDG_DATA_HOME=", "KUBERNETES_SERVICE_HOST=",
 	)}

@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"crypto/rand"
 	"errors"
 	"flag"
 	"fmt"
@@ -104,12 +105,17 @@ func start(flags []string) (*Cluster, error) {
 	etcd := &envtest.Etcd{Path: etcdPath, Out: log, Err: log}
 	// Envtest sets this only for an etcd whose help lists it. A slow disk would otherwise stall every write.
 	etcd.Configure().Set("unsafe-no-fsync", "true")
+	// The apiserver verifies a client certificate anew for each request, which a token spares it.
+	token, tokenFile := rand.Text(), filepath.Join(home, "tokens.csv")
+	if err := os.WriteFile(tokenFile, []byte(token+",admin,,system:masters\n"), 0o600); err != nil {
+		return nil, err
+	}
 	apiserver := &envtest.APIServer{Path: apiserverPath, Out: log, Err: log}
 	for _, argument := range append([]string{
 		"--service-cluster-ip-range=127.96.0.0/16",
 		// So that it needs no address but loopback, which Endpoints cannot hold.
 		"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
-		"--audit-log-path=" + filepath.Join(home, "audit.log"),
+		"--audit-log-path=" + filepath.Join(home, "audit.log"), "--token-auth-file=" + tokenFile,
 	}, flags...) {
 		name, value, _ := strings.Cut(strings.TrimPrefix(argument, "--"), "=")
 		apiserver.Configure().Set(name, value)
@@ -126,7 +132,8 @@ func start(flags []string) (*Cluster, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("starting the control plane: %w\n%s", err, log), c.stop())
 	}
-	config := rest.CopyConfig(c.Config)
+	config := rest.AnonymousClientConfig(c.Config)
+	config.BearerToken = token
 	config.QPS = -1
 	config.WarningHandler = rest.NoWarnings{}
 	c.Client = kubernetes.NewForConfigOrDie(config)
@@ -147,13 +154,16 @@ func (c *Cluster) stop() error {
 	return errors.Join(c.environment.Stop(), os.RemoveAll(c.home))
 }
 
+// These are values of GOGC. A client keeps so little that most end before their first collection.
+const serverGC, clientGC = 300, 1000
+
 // runtimeSettings returns the environment in which Kubernetes' programs use the least CPU: they collect garbage
 // rarely, and wake no second thread for each request. A benchmark measures them with their defaults.
-func runtimeSettings() []string {
+func runtimeSettings(gcPercent int) []string {
 	if bench := flag.Lookup("test.bench"); bench != nil && bench.Value.String() != "" {
 		return nil
 	}
-	return []string{"GOGC=300", "GOMAXPROCS=1"}
+	return []string{fmt.Sprint("GOGC=", gcPercent), "GOMAXPROCS=1"}
 }
 
 // tethered returns a script that runs a program of the control plane, and notes
@@ -170,7 +180,7 @@ func tethered(dir, name string) (string, error) {
 [ "$1" = --help ] && exit
 printf '%%s\n' $$ "$@" > "$0.started"
 %s exec %s "$%s/%s" "$@"
-`, strings.Join(runtimeSettings(), " "), tether, assetsVariable, name)
+`, strings.Join(runtimeSettings(serverGC), " "), tether, assetsVariable, name)
 	return script, os.WriteFile(script, []byte(text), 0o700)
 }
 

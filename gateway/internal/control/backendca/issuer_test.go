@@ -178,6 +178,7 @@ func (w *world) wantRotated(name apis.SecretName, old []byte) {
 }
 
 func TestARotationWaitsForLateHoldersUnderAnyLeader(t *testing.T) {
+	harness.Computes(t)
 	for _, newLeaderAfter := range []time.Duration{tick, overlap, overlap + 2*tick, 2 * overlap} {
 		synctest.Test(t, func(t *testing.T) {
 			w := started(t, apis.Trusted)

@@ -15,6 +15,7 @@ import (
 )
 
 func TestARotationDoesNotWaitForASecretThatIsGoneOrWasNeverFilled(t *testing.T) {
+	harness.Computes(t)
 	typo := apis.SecretName{Namespace: "team", Name: "typo"}
 	for name, spoil := range map[string]func(*world){
 		"deleted":   func(w *world) { delete(w.secrets, policy) },

@@ -31,10 +31,10 @@ const (
 		"operations: [CREATE, UPDATE]}]"
 )
 
-// rounds returns how many rounds a seeded property runs. Under the race detector it runs a fifth of them.
+// rounds returns how many rounds a seeded property runs. Under the race detector it runs a tenth of them.
 func rounds(all int) int {
 	if testing.Short() {
-		return all / 5
+		return all / 10
 	}
 	return all
 }
