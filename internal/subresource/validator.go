@@ -34,7 +34,12 @@ func (v Validator) Names(k *Kind) bool {
 
 // CoversParent reports whether the validator judges the creation or the update of a kind's parent.
 func (v Validator) CoversParent(k *Kind) bool {
-	return v.Covers(k.request(create, "")) || v.Covers(k.request(update, ""))
+	return v.CoversCreation(k) || v.CoversUpdate(k)
+}
+
+// CoversCreation reports whether the validator judges the creation of a subresource's parent.
+func (v Validator) CoversCreation(k *Kind) bool {
+	return v.Covers(k.request(create, ""))
 }
 
 // CoversUpdate reports whether the validator judges the update of a subresource's parent.

@@ -63,6 +63,23 @@ func TestAFollowerThatIsCalledTwiceGetsTimeForBoth(t *testing.T) {
 	}
 }
 
+// The entries of an offer cannot depend on the rules of its bindings.
+func TestAnOfferGetsTimeForTwoCallsIfABindingCouldNeedThem(t *testing.T) {
+	const rule = "{apiGroups: [%s], apiVersions: [v1], resources: [%s], operations: [%s]}"
+	for rules, want := range map[string]int32{
+		fmt.Sprintf(rule, "apps", "deployments", "CREATE, UPDATE"): 8,
+		fmt.Sprintf(rule, "apps", "deployments", "CREATE"):         5,
+		fmt.Sprintf(rule, "apps", "deployments", "UPDATE"):         5,
+		fmt.Sprintf(rule, "''", "configmaps", "CREATE, UPDATE"):    5,
+	} {
+		offer := fake.Config("offer", "offeredTo: {namespaceSelector: {}}, timeout: 3s, rules: ["+rules+"]")
+		entries := testOptions.Plan([]*backend.Backend{backend.New(offer, nil, nil)}, served()).entries[validating]
+		if got := *entries[0].TimeoutSeconds; got != want {
+			t.Errorf("%s: %d s, want %d", rules, got, want)
+		}
+	}
+}
+
 func TestEntries(t *testing.T) {
 	pods := on("", "v1", "pods", "CREATE")
 	plan := planOf(

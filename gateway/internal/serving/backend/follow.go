@@ -47,22 +47,22 @@ func (b *Backend) Followed() (kinds []*subresource.Kind) {
 	return kinds
 }
 
-// secondCallOfTeam is the time for a binding's second call. The entries of its offer cannot depend on its rules, but
-// they leave at least this much beyond the timeout.
-const secondCallOfTeam = 800 * time.Millisecond
-
 // TimeToFollow returns the time that a review needs for the calls about a parent.
-// A validator with one rule for updates and another for creations alone is called twice.
 func (b *Backend) TimeToFollow() time.Duration {
-	v := b.Validator()
-	isCalledTwice := func(k *subresource.Kind) bool { return v.HasCreationRule(k) && v.CoversUpdate(k) }
-	switch {
-	case b.Kind == Offer || !slices.ContainsFunc(b.Followed(), isCalledTwice):
-		return b.Timeout
-	case b.Kind == Binding:
-		return b.Timeout + min(b.Timeout, secondCallOfTeam)
+	if slices.ContainsFunc(b.Followed(), b.mayBeCalledTwice) {
+		return 2 * b.Timeout
 	}
-	return 2 * b.Timeout
+	return b.Timeout
+}
+
+// mayBeCalledTwice reports whether the validator has one rule for updates of a kind's parent and another for creations
+// alone. An offer stands for any rules that its bindings could have.
+func (b *Backend) mayBeCalledTwice(k *subresource.Kind) bool {
+	v := b.Validator()
+	if b.Kind == Offer {
+		return v.CoversUpdate(k) && v.CoversCreation(k)
+	}
+	return v.CoversUpdate(k) && v.HasCreationRule(k)
 }
 
 // FollowedNames is Followed as a status has it.

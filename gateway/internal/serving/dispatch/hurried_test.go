@@ -111,7 +111,7 @@ func TestAShortTimeoutCutsOffNoSecondCall(t *testing.T) {
 	namespace := scaleReview(t, 1, 2).Request.GetNamespace()
 	for _, follower := range []*backend.Backend{
 		fake.New("a", fields, after(1600*time.Millisecond, deniesCreation)),
-		fake.Bind(offer, namespace, "own", described, after(1200*time.Millisecond, deniesCreation)),
+		fake.Bind(offer, namespace, "own", described, after(1600*time.Millisecond, deniesCreation)),
 	} {
 		for _, milliseconds := range []time.Duration{1500, 2250, 3000, 9000} {
 			budget := milliseconds * time.Millisecond
