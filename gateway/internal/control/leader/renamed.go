@@ -6,6 +6,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/admitgate/admitgate/gateway/internal/control/replica"
 	"github.com/admitgate/admitgate/gateway/internal/control/timing"
@@ -16,6 +17,9 @@ import (
 type renameCleaner struct {
 	*term
 	problems problemLog
+	// withRights holds the earlier names whose clean-up rights are still to be deleted. Once a name's configurations
+	// are gone, nothing else leads to those.
+	withRights sets.Set[string]
 }
 
 func (c *renameCleaner) step(ctx context.Context) time.Duration {
@@ -33,7 +37,7 @@ func (c *renameCleaner) step(ctx context.Context) time.Duration {
 
 func (c *renameCleaner) clean(ctx context.Context) (done bool, err error) {
 	renamed, err := c.Registration.ListRenamed(ctx)
-	if err != nil || len(renamed) == 0 {
+	if err != nil || len(renamed)+len(c.withRights) == 0 {
 		return err == nil, err
 	}
 	// A Pod that still has the old name has no report under the new one, and it routes by the old configurations.
@@ -44,6 +48,17 @@ func (c *renameCleaner) clean(ctx context.Context) (done bool, err error) {
 	if err := c.holdsLease(ctx); err != nil {
 		return false, err
 	}
-	err = c.Registration.DeleteRenamed(ctx, renamed)
-	return err == nil, err
+	for _, configuration := range renamed {
+		if err := c.Registration.DeleteRenamed(ctx, configuration); err != nil {
+			return false, err
+		}
+		c.withRights.Insert(configuration.Name)
+	}
+	for name := range c.withRights {
+		if err := c.Registration.DeleteCleanupRights(ctx, name); err != nil {
+			return false, err
+		}
+		c.withRights.Delete(name)
+	}
+	return true, nil
 }

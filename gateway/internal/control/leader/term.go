@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/admitgate/admitgate/gateway/internal/control/kube"
@@ -89,7 +90,7 @@ func (t *term) run(ctx context.Context) {
 	if t.Registration != nil {
 		steps[t.entries] = newRegistrar(t).step
 		steps[t.probes] = (&prober{term: t}).step
-		steps[kube.NewLoop()] = (&renameCleaner{term: t}).step
+		steps[kube.NewLoop()] = (&renameCleaner{term: t, withRights: sets.New[string]()}).step
 	}
 	if t.Cluster != nil {
 		t.catchUp(ctx)

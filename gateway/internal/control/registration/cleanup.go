@@ -11,7 +11,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/admitgate/admitgate/gateway/internal/control/kube"
 )
@@ -29,8 +28,8 @@ func (o *Options) cleanupRole(name string) string {
 
 // Renamed is a webhook configuration that this installation wrote under an earlier registration name.
 type Renamed struct {
+	Name  string
 	phase phase
-	name  string
 	uid   types.UID
 }
 
@@ -49,7 +48,7 @@ func (r *Registration) ListRenamed(ctx context.Context) ([]Renamed, error) {
 		}
 		for i := range list.Items {
 			if c := kube.Typed[configuration](&list.Items[i]); r.isRenamed(c) {
-				renamed = append(renamed, Renamed{phase: p, name: c.Name, uid: c.UID})
+				renamed = append(renamed, Renamed{Name: c.Name, phase: p, uid: c.UID})
 			}
 		}
 	}
@@ -69,23 +68,15 @@ func (o *Options) isRenamed(c *configuration) bool {
 		!slices.ContainsFunc(c.Webhooks, callsAnother)
 }
 
-// DeleteRenamed deletes configurations from ListRenamed, and then the rights that were kept for that.
-func (r *Registration) DeleteRenamed(ctx context.Context, renamed []Renamed) error {
-	names := sets.New[string]()
-	for _, c := range renamed {
-		err := r.configurations[c.phase].Client.Delete(ctx, c.name, *metav1.NewPreconditionDeleteOptions(string(c.uid)))
-		if err != nil && !apierrors.IsNotFound(err) {
-			return fmt.Errorf("the %s %s is left from an earlier registration name, and must be deleted: %w",
-				c.phase.kind, c.name, err)
-		}
-		r.log.Info("deleted the registration under an earlier name", "kind", c.phase.kind, "name", c.name)
-		names.Insert(c.name)
+// DeleteRenamed deletes a configuration from ListRenamed.
+func (r *Registration) DeleteRenamed(ctx context.Context, c Renamed) error {
+	err := r.configurations[c.phase].Client.Delete(ctx, c.Name, *metav1.NewPreconditionDeleteOptions(string(c.uid)))
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("the %s %s is left from an earlier registration name, and must be deleted: %w",
+			c.phase.kind, c.Name, err)
 	}
-	var err error
-	for name := range names {
-		err = errors.Join(err, r.DeleteCleanupRights(ctx, name))
-	}
-	return err
+	r.log.Info("deleted the registration under an earlier name", "kind", c.phase.kind, "name", c.Name)
+	return nil
 }
 
 // IsUninstalled asks the apiserver whether the owner is gone. It returns false if it cannot tell.
