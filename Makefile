@@ -64,7 +64,7 @@ test-unit: ## Run the tests that need only Go, most of them under the race detec
 # They lack the debugger's tables, which are a quarter of their bytes and much of the linker's work.
 TEST_PROGRAMS := ./cmd/... ./test/... ./services/sdk/examples/informer
 # The end-to-end tests mostly wait, so more of them run at once than a small machine has cores.
-E2E_PARALLEL ?= -p 8 -parallel 4
+E2E_PARALLEL ?= -p 7 -parallel 4
 # Packages start in the order given. The longest come first, so that none is left to run alone at the end.
 E2E_PACKAGES := $(addprefix ./test/,languages install replicas teams manual soak policies certs waivers faults \
 	subresources bench capture fidelity webhooks observe scan mutators shadows informer image podsecurity e2e ...)

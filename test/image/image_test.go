@@ -26,8 +26,8 @@ func TestEntryPointRuns(t *testing.T) {
 		harness.Command{Path: "cp", Args: []string{harness.Binary(t, "cmd/"+name), built}}.Run(t).OK(t)
 	}
 	build, push, _ := strings.Cut(harness.CodeBlocks(t, "docs/install.md", "sh")[0], "\n")
-	harness.Command{Path: "sh", Dir: harness.Path(t, "."), Env: []string{"GOFLAGS=-ldflags=-w"}, Args: []string{
-		"-c", build + ` "$@"`, "sh",
+	harness.Command{Path: "sh", Dir: harness.Path(t, "."), Args: []string{
+		"-c", `GOFLAGS="$(go env GOFLAGS) -ldflags=-w" ` + build + ` "$@"`, "sh",
 		"CRANE=" + crane, "IMAGE=example.test/admitgate:1", "IMAGE_FILE=" + file, "IMAGE_PROGRAMS=" + built,
 	}}.Run(t).OK(t)
 	wantPushToWork(t, crane, strings.Replace(push, " bin/admitgate-image.tar ", " "+file+" ", 1))

@@ -28,6 +28,7 @@ func TestContract(t *testing.T) {
 `
 
 func TestTheDocumentedGoBackendPassesInAnotherModule(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	harness.WriteFile(t, dir+"/main.go", harness.CodeBlocks(t, "docs/writing-a-server.md", "go")[0])
 	harness.WriteFile(t, dir+"/main_test.go", usersTest)

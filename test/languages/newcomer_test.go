@@ -57,6 +57,7 @@ func shell(dir, script string, env ...string) harness.Command {
 }
 
 func TestANewProjectPassesTheContractByItsREADME(t *testing.T) {
+	t.Parallel()
 	inPythonAndNode(t, func(t *testing.T, language string) {
 		dir := filepath.Join(t.TempDir(), "my-backend")
 		initCommand(t, language, dir).Run(t).OK(t)
@@ -100,6 +101,7 @@ func TestANewProjectPassesTheContractByItsREADME(t *testing.T) {
 }
 
 func TestTheProgramsInstallFromAGitURLAndRun(t *testing.T) {
+	t.Parallel()
 	dir, gobin := cloneInto(t, harness.Path(t, "."), stableDir(t, "clone")), t.TempDir()
 	// These fill the build cache, so that only this module's packages are left to compile.
 	harness.Binary(t, "cmd/admitgate")
