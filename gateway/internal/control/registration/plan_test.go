@@ -71,6 +71,8 @@ func TestAnOfferGetsTimeForTwoCallsIfABindingCouldNeedThem(t *testing.T) {
 		fmt.Sprintf(rule, "apps", "deployments", "CREATE"):         5,
 		fmt.Sprintf(rule, "apps", "deployments", "UPDATE"):         5,
 		fmt.Sprintf(rule, "''", "configmaps", "CREATE, UPDATE"):    5,
+		// This offer follows nothing, but a binding that names only the parent does.
+		fmt.Sprintf(rule, "apps", "deployments, deployments/scale", "CREATE, UPDATE"): 8,
 	} {
 		offer := fake.Config("offer", "offeredTo: {namespaceSelector: {}}, timeout: 3s, rules: ["+rules+"]")
 		entries := testOptions.Plan([]*backend.Backend{backend.New(offer, nil, nil)}, served()).entries[validating]

@@ -10,9 +10,10 @@ import (
 )
 
 // sharedFollowers returns the shared backends that follow subresources, as validators of those.
+// An offer may follow none itself, and still need a follower's time for its bindings.
 func sharedFollowers(backends []*backend.Backend) (followers []*backend.Backend) {
 	for _, b := range backends {
-		if followed := b.FollowedRules(); !b.Dedicated && len(followed) > 0 {
+		if followed := b.FollowedRules(); !b.Dedicated && (len(followed) > 0 || b.TimeToFollow() > b.Timeout) {
 			follower := b.AsFollower()
 			follower.Rules = followed
 			followers = append(followers, follower)

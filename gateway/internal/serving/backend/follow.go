@@ -49,20 +49,21 @@ func (b *Backend) Followed() (kinds []*subresource.Kind) {
 
 // TimeToFollow returns the time that a review needs for the calls about a parent.
 func (b *Backend) TimeToFollow() time.Duration {
-	if slices.ContainsFunc(b.Followed(), b.mayBeCalledTwice) {
+	if slices.ContainsFunc(subresource.Kinds, b.mayBeCalledTwice) {
 		return 2 * b.Timeout
 	}
 	return b.Timeout
 }
 
-// mayBeCalledTwice reports whether the validator has one rule for updates of a kind's parent and another for creations
-// alone. An offer stands for any rules that its bindings could have.
+// mayBeCalledTwice reports whether the validator follows a kind with one rule for updates of the parent and another
+// for creations alone. An offer stands for any binding that it could have, which can also follow what the offer names.
 func (b *Backend) mayBeCalledTwice(k *subresource.Kind) bool {
 	v := b.Validator()
 	if b.Kind == Offer {
-		return v.CoversUpdate(k) && v.CoversCreation(k)
+		canFollow := b.Follows(k) || b.followsSubresources && v.Names(k)
+		return canFollow && v.CoversUpdate(k) && v.CoversCreation(k)
 	}
-	return v.CoversUpdate(k) && v.HasCreationRule(k)
+	return b.Follows(k) && v.CoversUpdate(k) && v.HasCreationRule(k)
 }
 
 // FollowedNames is Followed as a status has it.
