@@ -53,7 +53,7 @@ func (s *site) refuse(group, resource, operation, name string, try func() error)
 	s.t.Helper()
 	policy := fmt.Sprintf(`---
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: refusal}, spec: {
-  validations: [{expression: "false", message: not now}], matchConstraints: {resourceRules: [
+  validations: [{expression: "false", message: not now, reason: Forbidden}], matchConstraints: {resourceRules: [
     {apiGroups: [%s], apiVersions: [v1], resources: [%s], operations: [%s], resourceNames: [%q]}]}}}
 ---
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: refusal},

@@ -17,8 +17,8 @@ import (
 type renameCleaner struct {
 	*term
 	problems problemLog
-	// withRights holds the earlier names whose clean-up rights are still to be deleted. Once a name's configurations
-	// are gone, nothing else leads to those.
+	// withRights holds the earlier names whose clean-up rights are still to be deleted. ListRenamed does not return a
+	// name whose configurations are gone, so a later leader cannot take this work over.
 	withRights sets.Set[string]
 }
 
@@ -29,7 +29,9 @@ func (c *renameCleaner) step(ctx context.Context) time.Duration {
 	}
 	done, err := c.clean(ctx)
 	c.problems.note(ctx, c.Leader, err)
-	if done || apierrors.IsForbidden(err) {
+	// A gateway that has deleted a configuration has the rights, so what refuses it now is a policy, which can change.
+	lacksRights := apierrors.IsForbidden(err) && len(c.withRights) == 0
+	if done || lacksRights {
 		return 0
 	}
 	return timing.Scaled(recheckEvery)
