@@ -143,7 +143,7 @@ func (ph *phase) validate(ctx context.Context) []verdict.Outcome {
 		ph.session.Expect(tasks[i].backend)
 	}
 	tasks = slices.DeleteFunc(tasks, ph.reuseAllow)
-	gathered := gatherings(ctx, tasks)
+	gathered := gatherings(ctx, tasks) // It is empty unless validators share a server.
 	for _, gathering := range gathered {
 		defer gathering.Close()
 	}
@@ -168,6 +168,16 @@ func (ph *phase) validate(ctx context.Context) []verdict.Outcome {
 	}
 	others.Wait()
 	return outcomes
+}
+
+// task is an evaluator that a review runs.
+type task struct {
+	Evaluator
+	backend *backend.Backend
+	// passesAllow is set if it judges the review's own object, and a reused allow can take its place.
+	passesAllow bool
+	// outcome is where its outcome goes.
+	outcome *verdict.Outcome
 }
 
 // tasks returns the layers to run for each validator. One whose rules or selectors plainly

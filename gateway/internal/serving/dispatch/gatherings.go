@@ -6,18 +6,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	"github.com/admitgate/admitgate/gateway/internal/serving/gather"
-	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 )
-
-// task is an evaluator that a review runs.
-type task struct {
-	Evaluator
-	backend *backend.Backend
-	// passesAllow is set if it judges the review's own object, and a reused allow can take its place.
-	passesAllow bool
-	// outcome is where its outcome goes.
-	outcome *verdict.Outcome
-}
 
 // serverOf names the gRPC server of a backend whose calls may be shared, or returns "".
 // A binding has its namespace's own share of a server, and a backend in Audit mode must take nothing from a decision.
