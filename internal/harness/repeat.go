@@ -16,7 +16,7 @@ type Repeater struct {
 }
 
 // Repeat starts a Repeater, which makes the checks in turn and pauses after each. A short outage is likelier to meet
-// such an even stream than as many checks in bursts. Only Pass and Stop report an error.
+// such an even stream than as many checks in bursts. Only Pass and Stop fail the test.
 func Repeat(t T, pause time.Duration, checks ...func() error) *Repeater {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
@@ -24,7 +24,12 @@ func Repeat(t T, pause time.Duration, checks ...func() error) *Repeater {
 		cancel()
 		<-done
 	}}
-	t.Cleanup(r.halt)
+	t.Cleanup(func() {
+		r.halt()
+		if err := r.failure.Load(); err != nil && t.Failed() {
+			t.Logf("a repeated check failed after %d rounds: %v", r.rounds.Load(), *err)
+		}
+	})
 	go func() {
 		defer close(done)
 		for ; ctx.Err() == nil; r.rounds.Add(1) {
@@ -40,10 +45,10 @@ func Repeat(t T, pause time.Duration, checks ...func() error) *Repeater {
 	return r
 }
 
-// Pass waits until so many more rounds of the checks have ended. It fails the test if any check so far has failed.
+// Pass waits for the end of this round, and for so many more. It fails the test if any check so far has failed.
 func (r *Repeater) Pass(more int64) {
 	r.t.Helper()
-	want := r.rounds.Load() + more
+	want := r.rounds.Load() + 1 + more
 	Eventually(r.t, func() error {
 		r.wantNoFailure()
 		if r.rounds.Load() < want {

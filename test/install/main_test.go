@@ -55,8 +55,7 @@ const (
 	ignoreEntry    = "ignore.shared.admitgate.io"
 	// patient is the timeout of a backend that should answer, even on a busy machine.
 	patient = "timeout: 20s"
-	// withoutOpenAPI spares helm most of its CPU. The commands of the docs run without this flag, and
-	// TestTheChartRendersWhatOtherProjectsAccept has the apiserver check each field.
+	// withoutOpenAPI spares helm most of its CPU. The commands that this package takes from the docs run without it.
 	withoutOpenAPI = "--disable-openapi-validation"
 )
 

@@ -67,7 +67,8 @@ func (r *rig) denies(backend, message string) error {
 
 // repeat makes the checks in turn, with a pause that keeps them from taking a whole core while their test waits.
 func repeat(t *testing.T, checks ...func() error) *harness.Repeater {
-	return harness.Repeat(t, 25*time.Millisecond, checks...)
+	const ofRound, least = 25 * time.Millisecond, 10 * time.Millisecond
+	return harness.Repeat(t, max(ofRound/time.Duration(len(checks)), least), checks...)
 }
 
 // holdToPromise fails if a write is not denied as the Backend's generation says, between two readings of Ready.

@@ -23,7 +23,11 @@ func (c *Cluster) Command(name string, args ...string) harness.Command {
 	if _, err := os.Stat(path); err != nil {
 		path = name
 	}
-	return harness.Command{Path: path, Args: args, Env: append(runtimeSettings(clientGC),
+	gcPercent := clientGC
+	if strings.HasPrefix(name, "kube-") {
+		gcPercent = serverGC
+	}
+	return harness.Command{Path: path, Args: args, Env: append(runtimeSettings(gcPercent),
 		"HOME="+c.home, "KUBECONFIG="+c.Kubeconfig,
 		"XDG_CACHE_HOME=", "XDG_CONFIG_HOME=", "XDG_DATA_HOME=", "KUBERNETES_SERVICE_HOST=",
 	)}
