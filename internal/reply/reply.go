@@ -80,6 +80,9 @@ func Judge(
 func applyBesideAnnotations(
 	object *jsondoc.Value, withheld []string, view *reads.Set, patch jsondoc.Patch,
 ) (*jsondoc.Value, error) {
+	if err := checkSources(object, withheld, patch); err != nil {
+		return nil, err
+	}
 	patched, err := Apply(review.BlankAnnotations(object, withheld), view, patch)
 	if err != nil || len(withheld) == 0 {
 		return patched, err
@@ -102,6 +105,29 @@ func applyBesideAnnotations(
 		}
 	}
 	return review.SetAnnotations(patched, kept, func(key string) *jsondoc.Value { return before.Get(key) }), nil
+}
+
+// checkSources refuses to move or copy the value of a withheld annotation, since the target would get a blank one.
+func checkSources(object *jsondoc.Value, withheld []string, patch jsondoc.Patch) error {
+	if len(withheld) == 0 {
+		return nil
+	}
+	takesAll, taken := false, map[string]bool{}
+	for _, o := range patch {
+		if o.HasFrom() {
+			takesAll = takesAll || review.Annotations.Within(o.From)
+			taken[o.From.String()] = true
+		}
+	}
+	annotations := object.Get(review.Annotations...)
+	for _, key := range withheld {
+		if annotations.Get(key).Text() != "" && (takesAll || taken[review.Annotations.Child(key).String()]) {
+			return fmt.Errorf(
+				"%w: it moves or copies the annotation %.253q, which spec.secretAnnotations does not list",
+				ErrWithheld, key)
+		}
+	}
+	return nil
 }
 
 // Apply returns the object after the patch of a backend that was given that view of it.

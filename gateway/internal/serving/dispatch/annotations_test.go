@@ -41,7 +41,10 @@ func TestAPatchNeitherReadsNorLosesAWithheldAnnotation(t *testing.T) {
 		`"op":"add","path":"@/b","value":"x"`:                `{"a":"MARKER","b":"x","c":"shop"}`,
 		`"op":"remove","path":"@/a"`:                         `{"b":"","c":"shop"}`,
 		`"op":"replace","path":"@","value":{"a":"","d":"x"}`: `{"a":"MARKER","d":"x"}`,
-		`"op":"copy","path":"@/d","from":"@/a"`:              `{"a":"MARKER","b":"","c":"shop","d":""}`,
+		`"op":"copy","path":"@/d","from":"@/a"`:              "spec.secretAnnotations does not list",
+		`"op":"move","path":"@/d","from":"@/a"`:              "spec.secretAnnotations does not list",
+		`"op":"move","path":"/metadata/labels","from":"@"`:   "spec.secretAnnotations does not list",
+		`"op":"move","path":"@/d","from":"@/b"`:              `{"a":"MARKER","c":"shop","d":""}`,
 		`"op":"add","path":"@/c","value":"other"`:            "spec.secretAnnotations does not list",
 		`"op":"test","path":"@/a","value":"MARKER"`:          "the patch does not apply",
 	} {
