@@ -310,6 +310,23 @@ func TestABindingFollowsScale(t *testing.T) {
 	harness.Check(t, f.autoscale(t, "team", "web", 10))
 }
 
+// This offer follows nothing, but its binding does.
+func TestABindingFollowsAScaleThatItsOfferNamesAndSelectsByLabel(t *testing.T) {
+	f := newFollowing(t)
+	f.createNamespace(t, "wide")
+	f.createDeployment(t, "wide", "selected", 1, compliant+`, "tier": "prod"`)
+	f.createDeployment(t, "wide", "other", 1, compliant)
+	f.enforce(f.cel, "wide", "offeredTo: {namespaceSelector: {}}", "dedicated: true",
+		"objectSelector: {matchLabels: {tier: prod}}",
+		"rules: "+strings.Replace(deploymentRules, "deployments", "deployments, deployments/scale", 1))
+	binding := release.Binding("wide", "own")
+	f.Apply(binding.Manifest("backendName: wide", "params: {validations: [{name: cap, matchRules: "+deploymentRules+
+		", expression: object.spec.replicas <= 10, message: 900 replicas are too many}]}"))
+	f.AwaitObject(binding, "InForce")
+	f.awaitCap(t, "wide", "selected")
+	harness.Check(t, f.autoscale(t, "wide", "other", 500))
+}
+
 // The test starts the gateway anew while a fail-closed backend cannot say what it reads.
 func TestAScaleFailsClosedAfterARestartWhileTheBackendIsDown(t *testing.T) {
 	f := newFollowing(t)

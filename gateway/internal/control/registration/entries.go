@@ -75,9 +75,10 @@ func (o *Options) Plan(backends []*backend.Backend, served *Resources) *Plan {
 
 // ownEntries returns the entries that call a route of one backend alone.
 func (o *Options) ownEntries(p phase, backends []*backend.Backend, served families) (entries []entry) {
+	mutatingTime := podMutatingTime(backends)
 	for _, b := range backends {
 		if b.Dedicated && b.Plays(p.role) && p == validating {
-			entries = append(entries, o.dedicatedValidatorEntries(b, served)...)
+			entries = append(entries, o.dedicatedValidatorEntries(b, mutatingTime, served)...)
 		} else if b.Dedicated && b.Plays(p.role) {
 			entries = append(entries, o.dedicatedEntry(p, b, b.Name(), b.Rules, served))
 		}

@@ -82,6 +82,20 @@ func TestAnOfferGetsTimeForTwoCallsIfABindingCouldNeedThem(t *testing.T) {
 	}
 }
 
+// The validator's own entry can bring a workload, or the Pod of an old violator, so it needs that time too.
+func TestEachEntryOfAValidatorOfTemplatesGetsTimeForEachCallOfThePodsMutators(t *testing.T) {
+	pods := on("", "v1", "pods", "CREATE")
+	for _, dedicated := range []string{"false", "true"} {
+		plan := planOf(pods+"roles: [Mutator], timeout: 1s", pods+"roles: [Mutator], mutation: {reinvoke: true}",
+			pods+"roles: [Validator], timeout: 3s, podTemplates: Enforce, dedicated: "+dedicated)
+		for _, e := range plan.entries[validating] {
+			if want := int32(1 + 2*2 + 3 + 2); *e.TimeoutSeconds != want {
+				t.Errorf("%s has %d s, want %d", e.Name, *e.TimeoutSeconds, want)
+			}
+		}
+	}
+}
+
 func TestEntries(t *testing.T) {
 	pods := on("", "v1", "pods", "CREATE")
 	plan := planOf(

@@ -2,10 +2,12 @@ package registration
 
 import (
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	"github.com/admitgate/admitgate/internal/subresource"
 	backendv1 "github.com/admitgate/admitgate/proto/admitgate/backend/v1"
 )
 
@@ -24,27 +26,30 @@ func sharedFollowers(backends []*backend.Backend) (followers []*backend.Backend)
 
 // dedicatedValidatorEntries returns a dedicated validator's entries for its rules and for what it follows. The scales
 // get one without the objectSelector: that is for the parent, and the apiserver would apply it to the Scale.
-func (o *Options) dedicatedValidatorEntries(b *backend.Backend, served families) []entry {
-	b = b.AsFollower()
+func (o *Options) dedicatedValidatorEntries(b *backend.Backend, mutatingTime time.Duration, served families) []entry {
 	own := slices.Clone(b.Rules)
 	var scales, namedScales []*backendv1.Rule
-	for _, k := range b.Followed() {
-		switch {
-		case !k.IsScale():
-			own = append(own, k.Rule())
-		case k.NamedBy(b.Rules): // for the backend's mutator
+	for _, k := range subresource.Kinds {
+		switch isScale := k.IsScale() && b.MayFollow(k); {
+		case isScale && k.NamedBy(b.Rules): // for the backend's mutator, or for some of an offer's bindings
 			namedScales = append(namedScales, k.Rule())
-		default:
+		case isScale:
 			scales = append(scales, k.Rule())
+		case b.Follows(k):
+			own = append(own, k.Rule())
 		}
 	}
-	first := o.dedicatedEntry(validating, b, b.Name(), own, served)
+	judge := b.AsFollower()
+	if b.JudgesTemplates() { // Its own rules can bring it a workload, or the Pod of an old violator.
+		judge.Timeout = max(judge.Timeout, b.Timeout+mutatingTime)
+	}
+	first := o.dedicatedEntry(validating, judge, b.Name(), own, served)
 	// Without this, both entries would bring the validator the same write.
 	first.MatchConditions = append(first.MatchConditions, exceptCoveredBy(namedScales, served)...)
 	entries := []entry{first}
 	scales = append(scales, namedScales...)
 	if len(scales) > 0 {
-		e := o.dedicatedEntry(validating, b, b.Name()+".scale", scales, served)
+		e := o.dedicatedEntry(validating, b.AsFollower(), b.Name()+".scale", scales, served)
 		e.ObjectSelector = &metav1.LabelSelector{}
 		entries = append(entries, e)
 	}

@@ -11,15 +11,20 @@ import (
 	"github.com/admitgate/admitgate/internal/rules"
 )
 
+// podMutatingTime returns the time that the mutators can take for the Pod of a template.
+func podMutatingTime(backends []*backend.Backend) (total time.Duration) {
+	for _, b := range backends {
+		if b.Mode == apis.Enforce && b.CoversPods(mutating.role) {
+			total += b.TimeInChain()
+		}
+	}
+	return total
+}
+
 // templateJudges returns the backends that judge Pod templates, each with the time of a Pod's
 // mutators added to its own. The shared ones come as validators of workloads.
 func templateJudges(backends []*backend.Backend) (shared, dedicated []*backend.Backend) {
-	var mutatingTime time.Duration
-	for _, b := range backends {
-		if b.Mode == apis.Enforce && b.CoversPods(mutating.role) {
-			mutatingTime += b.Timeout
-		}
-	}
+	mutatingTime := podMutatingTime(backends)
 	for _, b := range backends {
 		judge := b.ForTemplates()
 		if judge == nil {

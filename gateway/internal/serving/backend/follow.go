@@ -21,11 +21,16 @@ func (b *Backend) Validator() subresource.Validator {
 
 // Follows reports whether the backend judges a write of a subresource as one of its parent.
 func (b *Backend) Follows(k *subresource.Kind) bool {
+	return b.MayFollow(k) && (b.Kind != Offer || !b.Validator().Names(k))
+}
+
+// MayFollow is Follows, but also holds for what an offer names: a binding that names only the parent follows that.
+func (b *Backend) MayFollow(k *subresource.Kind) bool {
 	switch {
 	case !b.followsSubresources || !b.Plays(backendv1.Role_ROLE_VALIDATOR) || !b.Validator().CoversParent(k):
 		return false
 	// A binding follows what it names too, for the case that its offer covers only the parent.
-	case b.Kind != Binding && b.Validator().Names(k):
+	case b.Kind != Binding && b.Kind != Offer && b.Validator().Names(k):
 		return false
 	// The apiserver would evaluate such a condition on the Scale, where it means something else or fails.
 	case k.IsScale() && slices.ContainsFunc(b.MatchConditions, readsObject):
@@ -56,14 +61,13 @@ func (b *Backend) TimeToFollow() time.Duration {
 }
 
 // mayBeCalledTwice reports whether the validator follows a kind with one rule for updates of the parent and another
-// for creations alone. An offer stands for any binding that it could have, which can also follow what the offer names.
+// for creations alone. An offer stands for any binding that it could have.
 func (b *Backend) mayBeCalledTwice(k *subresource.Kind) bool {
 	v := b.Validator()
-	if b.Kind == Offer {
-		canFollow := b.Follows(k) || b.followsSubresources && v.Names(k)
-		return canFollow && v.CoversUpdate(k) && v.CoversCreation(k)
+	if !b.MayFollow(k) || !v.CoversUpdate(k) {
+		return false
 	}
-	return b.Follows(k) && v.CoversUpdate(k) && v.HasCreationRule(k)
+	return v.HasCreationRule(k) || b.Kind == Offer && v.CoversCreation(k)
 }
 
 // FollowedNames is Followed as a status has it.

@@ -49,7 +49,7 @@ func failedOpenForTime(o verdict.Outcome) bool {
 }
 
 // timeToValidate returns the time that the gateway registers for the validators of a result, which run side by side.
-// One that judges a template first waits for its mutators, which count once each.
+// One that judges a template first waits for its mutators.
 func (p *pipeline) timeToValidate(result *Result) (needed time.Duration) {
 	mutators := sets.New[string]()
 	for _, o := range result.TemplateMutations {
@@ -57,7 +57,7 @@ func (p *pipeline) timeToValidate(result *Result) (needed time.Duration) {
 	}
 	var mutating time.Duration
 	for name := range mutators {
-		mutating += p.table.Named(name).Timeout
+		mutating += p.table.Named(name).TimeInChain()
 	}
 	kind := subresource.Of(result.Review.Request)
 	for _, o := range result.Outcomes {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync/atomic"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -45,12 +45,11 @@ func TestOnlyACallThatTheRequesterCutShortFailsClosed(t *testing.T) {
 			after(1600*time.Millisecond, fake.Denying("no"))),
 		fake.New("b", "failurePolicy: Ignore, timeout: 2s, reads: [/metadata/labels/b]", allow),
 	}
-	// The gateway registers one timeout for each mutator of a template, although the first is called twice.
-	var calls atomic.Int32
+	// The first mutator of this template is called twice.
 	reinvoked := all{
 		ofPods("a", "Mutator", "timeout: 2s, mutation: {reinvoke: true}",
 			func(ctx context.Context, request *backendv1.Request) (backend.Reply, *verdict.Failure) {
-				if calls.Add(1) > 1 {
+				if strings.Contains(string(request.GetObject()), `"b":"yes"`) {
 					return fake.Hanging(ctx, request)
 				}
 				return allow(ctx, request)
@@ -64,21 +63,22 @@ func TestOnlyACallThatTheRequesterCutShortFailsClosed(t *testing.T) {
 		seconds  time.Duration
 		allowed  bool
 	}{
-		"a validator cut short":       {validate, all{hung("a", "5s")}, 2, false},
-		"with its whole timeout":      {validate, all{hung("a", "5s")}, 6, true},
-		"with all that there can be":  {validate, all{hung("a", "30s")}, 9, true},
-		"in Warn mode":                {validate, all{hung("a", "5s, mode: Warn")}, 2, true},
-		"beside a patient validator":  {validate, all{hung("a", "1s"), patient}, 2, true},
-		"a moment before its timeout": {validate, all{early, patient}, 2, true},
-		"a mutator cut short":         {mutate, all{hung("a", "2s"), patient}, 3, false},
-		"one cut short twice":         {mutate, together, 3, false},
-		"by one that is not selected": {mutate, all{hung("a", "2s"), unselected}, 3, false},
-		"mutators with their time":    {mutate, all{hung("a", "2s"), hung("b", "2s")}, 5, true},
-		"a chain that cannot fit":     {mutate, all{hung("a", "8s"), hung("b", "8s")}, 9, true},
-		"a template's mutator":        {validate, template, 2, false},
-		"that one with its time":      {validate, template, 7, true},
-		"beside a slower validator":   {validate, append(all{slower}, template...), 7, true},
-		"one that is reinvoked":       {validate, reinvoked, 5, true},
+		"a validator cut short":        {validate, all{hung("a", "5s")}, 2, false},
+		"with its whole timeout":       {validate, all{hung("a", "5s")}, 6, true},
+		"with all that there can be":   {validate, all{hung("a", "30s")}, 9, true},
+		"in Warn mode":                 {validate, all{hung("a", "5s, mode: Warn")}, 2, true},
+		"beside a patient validator":   {validate, all{hung("a", "1s"), patient}, 2, true},
+		"a moment before its timeout":  {validate, all{early, patient}, 2, true},
+		"a mutator cut short":          {mutate, all{hung("a", "2s"), patient}, 3, false},
+		"one cut short twice":          {mutate, together, 3, false},
+		"by one that is not selected":  {mutate, all{hung("a", "2s"), unselected}, 3, false},
+		"mutators with their time":     {mutate, all{hung("a", "2s"), hung("b", "2s")}, 5, true},
+		"a chain that cannot fit":      {mutate, all{hung("a", "8s"), hung("b", "8s")}, 9, true},
+		"a template's mutator":         {validate, template, 2, false},
+		"that one with its time":       {validate, template, 7, true},
+		"beside a slower validator":    {validate, append(all{slower}, template...), 7, true},
+		"one that is reinvoked":        {validate, reinvoked, 6, true},
+		"cut short in its second call": {validate, reinvoked, 2, false},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			d := dispatch.New(dispatch.Options{Cluster: cluster.None{}, FullBudget: 8 * time.Second})
