@@ -67,6 +67,34 @@ func serveEditors(t *testing.T, editors map[string]editor) (clientConfig func(na
 	}
 }
 
+func webhookMutator(name, clientConfig, fields string) string {
+	return fmt.Sprintf("---\n{apiVersion: admitgate.io/v1, kind: AdmissionBackend, metadata: {name: %s}, "+
+		"spec: {webhook: %s, roles: [Mutator], %s, %s, %s}}\n", name, clientConfig, patient, rules, fields)
+}
+
+// The last mutator's label selects the proxy's, and the first then mirrors the proxy's image.
+func TestCheckReinvokesAsTheApiserverDoes(t *testing.T) {
+	w := newWorld(t)
+	clientConfig := serveEditors(t, map[string]editor{
+		"mirror": mirrorImages, "proxy": adding("proxy", "v1"),
+		"label": func(d *appsv1.Deployment) { d.Labels["mesh"] = "here" },
+	})
+	const again = "mutation: {reinvoke: true}, "
+	const want = "mirror/app mirror/v1"
+	w.configure(t, webhookMutator("mirror", clientConfig("mirror"), again+"order: 1, dedicated: true")+
+		webhookMutator("proxy", clientConfig("proxy"), again+"order: 2, objectSelector: {matchLabels: {mesh: here}}")+
+		webhookMutator("label", clientConfig("label"), "order: 3")+
+		harness.StartBundled(t, "cel").Manifest("images", patient, `params: {validations: [{name: show,
+  matchRules: [{apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [CREATE]}],
+  expression: "false", messageExpression: "object.spec.template.spec.containers.map(c, c.image).join(' ')"}]}`), want)
+
+	checked := harness.Command{
+		Path: harness.Binary(t, "cmd/admitgate"), Args: []string{"check", "--backends", w.gateway.BackendsFile, "-"},
+		Stdin: deployment("checked", "", ""),
+	}.Run(t)
+	harness.WantText(t, checked.Stdout, want)
+}
+
 // The test has a native webhook add a sidecar after the gateway's shared mutators have run.
 func TestReinvocationAfterANativeInjector(t *testing.T) {
 	w := newWorld(t)
@@ -79,9 +107,7 @@ metadata: {name: mesh}, webhooks: [{name: sidecar.example.com, clientConfig: %s,
 sideEffects: None, timeoutSeconds: 25, %s}]}`, clientConfig("sidecar"), rules)).OK(t)
 	defer w.Kubectl(t, "delete", "mutatingwebhookconfiguration", "mesh")
 	mutator := func(name, editor, mutation string) string {
-		return fmt.Sprintf("---\n{apiVersion: admitgate.io/v1, kind: AdmissionBackend, metadata: {name: %s}, "+
-			"spec: {webhook: %s, roles: [Mutator], %s, %s, mutation: {%s}}}\n",
-			name, clientConfig(editor), patient, rules, mutation)
+		return webhookMutator(name, clientConfig(editor), "mutation: {"+mutation+"}")
 	}
 	for i, version := range []string{"v1", "v2"} {
 		w.configure(t, mutator("a-proxy", version, "reinvoke: true, takeBack: true")+

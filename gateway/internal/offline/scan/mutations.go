@@ -13,6 +13,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/control/reconcile"
 	"github.com/admitgate/admitgate/gateway/internal/observe/redact"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
 	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
 	"github.com/admitgate/admitgate/gateway/internal/serving/takeback"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
@@ -106,12 +107,12 @@ func (s *survey) mutate(ctx context.Context, t *target, p pass, r *review.Review
 // that a later mutator overwrites with the stored one.
 func netOutcomes(ctx context.Context, p pass, r *review.Review, judges []*backend.Backend) []verdict.Outcome {
 	var outcomes []verdict.Outcome
-	object := r.Object
-	for _, route := range p.table.Routes(routing.Mutate) {
-		result, _ := p.dispatcher.Decide(ctx, route, r.WithObject(object), apis.MaxTimeout) // The table has the route.
+	mutated, _ := dispatch.MutateOnEachRoute(p.table, r, func(route routing.Route, r *review.Review) dispatch.Mutation {
+		result, _ := p.dispatcher.Decide(ctx, route, r, apis.MaxTimeout) // The table has the route.
 		outcomes = append(outcomes, outcomesOf(result)...)
-		object = apiobject.KindOf(object).TryNormalizeChange(object, result.Object)
-	}
+		return dispatch.Mutation{Object: result.Object, Outcomes: result.Outcomes}
+	})
+	object := mutated.Object
 	var filter redact.Filter
 	filter.Outcomes(outcomes) // This finds out whether any of them may have copied a secret value.
 

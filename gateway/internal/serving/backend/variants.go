@@ -148,3 +148,11 @@ func (b Backend) WithConditions(conditions match.Conditions) *Backend {
 	b.Matcher = b.Matcher.WithConditions(conditions)
 	return &b
 }
+
+// IgnoringDryRun returns the backend for the Pod of a template: any attached conditions see that as no dry run.
+func (b *Backend) IgnoringDryRun() *Backend {
+	if conditions := b.Matcher.Conditions(); conditions != nil {
+		return b.WithConditions(conditions.IgnoringDryRun())
+	}
+	return b
+}

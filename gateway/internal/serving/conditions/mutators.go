@@ -3,7 +3,6 @@ package conditions
 import (
 	"slices"
 
-	"google.golang.org/protobuf/proto"
 	"k8s.io/utils/lru"
 
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
@@ -40,11 +39,7 @@ func (m *PodMutators) Skips(mutator *backend.Backend, pod *review.Review) bool {
 	if conditions == nil {
 		return false
 	}
-	// The template's Pod is a dry run, and the Pod that it stands for is not.
-	creation := pod.Detach()
-	creation.Request = proto.CloneOf(pod.Request)
-	creation.Request.DryRun = false
-	skip, _ := conditions(creation)
+	skip, _ := conditions.IgnoringDryRun()(pod)
 	return skip != ""
 }
 

@@ -5,8 +5,6 @@ import (
 	"time"
 
 	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
-	"github.com/admitgate/admitgate/internal/apiobject"
-	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/review"
 )
 
@@ -23,13 +21,13 @@ func (d *Dispatcher) Simulate(
 		return nil, ErrNoRoutes
 	}
 	p = p.simulation()
-	for _, route := range p.table.Routes(routing.Mutate) {
+	r, refused := MutateOnEachRoute(p.table, r, func(route routing.Route, r *review.Review) Mutation {
 		result := p.decide(ctx, route, p.table.On(route, r), r, budget)
 		results = append(results, result)
-		if !result.Decision.Allowed() {
-			return results, nil
-		}
-		r = afterWebhook(r, result.Object)
+		return Mutation{Object: result.Object, Outcomes: result.Outcomes, Ends: !result.Decision.Allowed()}
+	})
+	if refused {
+		return results, nil
 	}
 	if prepare != nil {
 		r = prepare(r)
@@ -54,9 +52,4 @@ func (p *pipeline) validateOnEachRoute(ctx context.Context, r *review.Review, bu
 		results = append(results, p.decide(ctx, route, p.table.On(route, r), r, budget))
 	}
 	return results
-}
-
-// afterWebhook returns the review that the apiserver sends next, once a mutating route has changed its object.
-func afterWebhook(r *review.Review, mutated *jsondoc.Value) *review.Review {
-	return r.WithObject(apiobject.KindOf(r.Object).TryNormalizeChange(r.Object, mutated))
 }

@@ -101,30 +101,37 @@ func (t *templatePod) mutate(ctx context.Context, ph *phase, judge *backend.Back
 	defer cancel()
 
 	lookup := ph.session.NewLookup()
-	t.pod = t.pod.Derive(t.template.ForMutators(lookup))
-	table, skips := ph.pipeline.table, ph.pipeline.options.SkipsMutator
-	for _, route := range table.Routes(routing.Mutate) {
-		mutators := slices.DeleteFunc(slices.Clone(table.On(route, t.pod.Review())), func(b *backend.Backend) bool {
-			return b.Mode != apis.Enforce || skips != nil && skips(b, t.pod.Review())
-		})
-		pod := t.pod.Derive(t.pod.Review())
-		onRoute := chain.Chain{Table: table, Route: route, Mutators: mutators, Queue: chain.NoQueue{}}
-		for _, o := range onRoute.Run(ctx, pod.Document) {
-			if o.Skip != "" {
-				continue
-			}
-			o.PodTemplate = true
-			ph.result.TemplateMutations = append(ph.result.TemplateMutations, o)
-			if t.failed == nil && o.Failure != nil && o.FailsClosed && !hasMatchConditions(mutators, o.Backend) {
-				t.failed = &o
-			}
-		}
-		if t.failed != nil {
-			return
-		}
-		t.pod = t.pod.Derive(afterWebhook(t.pod.Review(), pod.Review().Object))
+	pod, failed := MutateOnEachRoute(ph.pipeline.table, t.template.ForMutators(lookup),
+		func(route routing.Route, pod *review.Review) Mutation { return t.mutateOn(ctx, ph, route, pod) })
+	if !failed {
+		pod = t.template.ForValidators(pod.Object, lookup)
 	}
-	t.pod = t.pod.Derive(t.template.ForValidators(t.pod.Review().Object, lookup))
+	t.pod = t.pod.Derive(pod)
+}
+
+// mutateOn takes the Pod through the enforced mutators of one route that the apiserver would call for it.
+func (t *templatePod) mutateOn(ctx context.Context, ph *phase, route routing.Route, r *review.Review) Mutation {
+	table, skips := ph.pipeline.table, ph.pipeline.options.SkipsMutator
+	var mutators []*backend.Backend
+	for _, b := range table.On(route, r) {
+		if b.Mode == apis.Enforce && (skips == nil || !skips(b, r)) {
+			mutators = append(mutators, b.IgnoringDryRun())
+		}
+	}
+	pod := t.pod.Derive(r)
+	onRoute := chain.Chain{Table: table, Route: route, Mutators: mutators, Queue: chain.NoQueue{}}
+	outcomes := onRoute.Run(ctx, pod.Document)
+	for _, o := range outcomes {
+		if o.Skip != "" {
+			continue
+		}
+		o.PodTemplate = true
+		ph.result.TemplateMutations = append(ph.result.TemplateMutations, o)
+		if t.failed == nil && o.Failure != nil && o.FailsClosed && !hasMatchConditions(mutators, o.Backend) {
+			t.failed = &o
+		}
+	}
+	return Mutation{Object: pod.Review().Object, Outcomes: outcomes, Ends: t.failed != nil}
 }
 
 // longestTemplateTimeout returns the longest timeout among the validators of templates that a review waits for.

@@ -144,9 +144,8 @@ func routesInOrder(backends []*backend.Backend) []Route {
 	addDedicated(Mutate, early)
 	routes = append(routes, Route{Role: Mutate})
 	addDedicated(Mutate, late)
-	// Without a late mutator, a repeated call would see nothing that the shared route has not shown it.
 	for _, b := range backends {
-		if len(late) > 0 && Repeats(b) {
+		if Repeats(b) {
 			routes = append(routes, Route{Role: Mutate, Backend: b.Name()})
 		}
 	}
@@ -161,7 +160,7 @@ func (t *Table) Has(route Route) bool {
 	return known
 }
 
-// Routes returns the routes of a phase, in the order in which the apiserver calls them.
+// Routes returns the routes of a phase, in the order in which the apiserver first calls them.
 func (t *Table) Routes(role backendv1.Role) (routes []Route) {
 	for _, route := range t.routes {
 		if route.Role == role {
