@@ -5,6 +5,7 @@ package reply
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/reads"
@@ -76,13 +77,11 @@ func Judge(
 
 // applyBesideAnnotations applies a patch as its backend meant it: to the object with the withheld annotations blank.
 // Those that it leaves blank get their values back. It may remove one, or write the value that is there already,
-// as a mutator does on each update. Any other value would replace something that the backend has not seen.
+// as a mutator does on each update. Any other value would replace something that the backend has not seen,
+// and a rename would lose it.
 func applyBesideAnnotations(
 	object *jsondoc.Value, withheld []string, view *reads.Set, patch jsondoc.Patch,
 ) (*jsondoc.Value, error) {
-	if err := checkSources(object, withheld, patch); err != nil {
-		return nil, err
-	}
 	patched, err := Apply(review.BlankAnnotations(object, withheld), view, patch)
 	if err != nil || len(withheld) == 0 {
 		return patched, err
@@ -90,9 +89,14 @@ func applyBesideAnnotations(
 	before := object.Get(review.Annotations...)
 	after := patched.Get(review.Annotations...)
 	blank := jsondoc.NewString("")
+	mayRename := slices.ContainsFunc(patch, mayWriteBlank)
 	var kept []string
 	for _, key := range withheld {
 		value := after.Get(key)
+		if value == nil && mayRename && before.Get(key).Text() != "" {
+			return nil, fmt.Errorf(
+				"%w: it renames the annotation %.253q, which spec.secretAnnotations does not list", ErrWithheld, key)
+		}
 		if value == nil {
 			continue
 		}
@@ -107,27 +111,13 @@ func applyBesideAnnotations(
 	return review.SetAnnotations(patched, kept, func(key string) *jsondoc.Value { return before.Get(key) }), nil
 }
 
-// checkSources refuses to move or copy the value of a withheld annotation, since the target would get a blank one.
-func checkSources(object *jsondoc.Value, withheld []string, patch jsondoc.Patch) error {
-	if len(withheld) == 0 {
-		return nil
+// mayWriteBlank reports whether an operation may write the blank value of a withheld annotation somewhere else.
+// An SDK sends a rename as a removal and an addition.
+func mayWriteBlank(o jsondoc.Operation) bool {
+	if o.HasFrom() {
+		return o.From.Overlaps(review.Annotations)
 	}
-	takesAll, taken := false, map[string]bool{}
-	for _, o := range patch {
-		if o.HasFrom() {
-			takesAll = takesAll || review.Annotations.Within(o.From)
-			taken[o.From.String()] = true
-		}
-	}
-	annotations := object.Get(review.Annotations...)
-	for _, key := range withheld {
-		if annotations.Get(key).Text() != "" && (takesAll || taken[review.Annotations.Child(key).String()]) {
-			return fmt.Errorf(
-				"%w: it moves or copies the annotation %.253q, which spec.secretAnnotations does not list",
-				ErrWithheld, key)
-		}
-	}
-	return nil
+	return o.Op != "test" && o.Value.Kind() == jsondoc.String && o.Value.Text() == ""
 }
 
 // Apply returns the object after the patch of a backend that was given that view of it.
