@@ -64,6 +64,14 @@ func Normalize(texts []string) ([]string, error) {
 	return s.pointers, nil
 }
 
+// Named returns the set of those pointers that name a part of the object, or nil if there is none. A list that has the
+// whole object can have them too, since they tell which subresources its validator follows.
+func Named(texts []string) *Set {
+	isWhole := func(text string) bool { return strings.ReplaceAll(text, "/*", "") == Whole }
+	named, _ := Parse(slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(texts))), isWhole))
+	return named
+}
+
 // New is Parse for pointers that are parsed already.
 func New(pointers ...jsondoc.Pointer) *Set {
 	s := &Set{tree: newTree(pointers)}

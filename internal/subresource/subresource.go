@@ -76,13 +76,11 @@ func (k *Kind) IsScale() bool {
 	return k.name == scale
 }
 
-// Concerns reports whether a validator with these reads is to judge the kind. One that takes the whole object judges
-// only new containers: most such validators care nothing for size, and would be called for each step of an autoscaler.
-func (k *Kind) Concerns(declared *reads.Set) bool {
-	if declared == nil {
-		return k.name == ephemeralContainers
-	}
-	return declared.Overlaps(k.writes)
+// Concerns reports whether a validator is to judge the kind, by its view and by the parts that its reads name.
+// To take the whole object makes it judge only new containers: most such validators care nothing for size, and would
+// be called for each step of an autoscaler.
+func (k *Kind) Concerns(view, named *reads.Set) bool {
+	return view == nil && k.name == ephemeralContainers || named != nil && named.Overlaps(k.writes)
 }
 
 // Rule returns the rule that covers the kind's writes.

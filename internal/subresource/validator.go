@@ -57,5 +57,9 @@ func (v Validator) HasCreationRule(k *Kind) bool {
 	if rules.MatchAny(own, creation) && !slices.ContainsFunc(own, isForCreation) {
 		return false
 	}
-	return v.Covers(creation) && slices.ContainsFunc(v.Rules, isForCreation)
+	if len(own) == 0 {
+		own = v.Description.GetRules()
+	}
+	// The operator's rules can join what the server has apart.
+	return v.Covers(creation) && slices.ContainsFunc(slices.Concat(v.Rules, own), isForCreation)
 }

@@ -31,9 +31,9 @@ func (p *policy) reads() []string {
 	}
 	hasNames := func(rule namedRule) bool { return len(rule.names) > 0 }
 	if p.usage.Uses(vars.Request+"/name") || slices.ContainsFunc(slices.Concat(lists...), hasNames) {
-		return append(p.usage.Reads(), namePointer)
+		return append(p.usage.DeclaredReads(), namePointer)
 	}
-	return p.usage.Reads()
+	return p.usage.DeclaredReads()
 }
 
 // whyNotAnonymous returns what an expression needs that an anonymous request lacks, or "".

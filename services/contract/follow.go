@@ -39,7 +39,7 @@ func (s *session) followedParents(p probe) (parents []probe) {
 	kind := subresource.Of(p.review.Request)
 	described, _ := reads.Parse(s.description.GetReads()) // The description is valid.
 	if kind == nil || !s.plays(backendv1.Role_ROLE_VALIDATOR) ||
-		s.validator().Names(kind) || !kind.Concerns(described) {
+		s.validator().Names(kind) || !kind.Concerns(described, reads.Named(s.description.GetReads())) {
 		return nil
 	}
 	after, before := p.review.Object, p.review.OldObject

@@ -53,6 +53,10 @@ func readsOf(handlers []Handler) ([]string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reads: %w", err)
 	}
+	// The parts that other handlers name still tell which subresources the backend follows.
+	if named := reads.Named(all).Pointers(); described[0] == reads.Whole && len(named) < reads.MaxPointers {
+		described = append(described, named...)
+	}
 	return described, nil
 }
 

@@ -52,9 +52,9 @@ type ownStruct struct {
 
 func TestReadsAreDescribedOnlyWhenAskedFor(t *testing.T) {
 	for want, handlers := range map[string][]sdk.Handler{
-		`[]`:    {sdk.Validator(pods(), allow[ownStruct])},
-		`[""]`:  {sdk.Validator(pods().DeriveReads(), allow[corev1.Pod])},
-		`[""] `: {sdk.Validator(pods().Reads("/spec"), allow[ownStruct]), answer(sdk.Allow(), nil)},
+		`[]`:           {sdk.Validator(pods(), allow[ownStruct])},
+		`[""]`:         {sdk.Validator(pods().DeriveReads(), allow[corev1.Pod])},
+		`["" "/spec"]`: {sdk.Validator(pods().Reads("/spec"), allow[ownStruct]), answer(sdk.Allow(), nil)},
 		`["/a" "/b"]`: {
 			sdk.Validator(pods().Reads("/b", "/a/c"), allow[ownStruct]),
 			sdk.Validator(pods().Reads("/a"), allow[corev1.Pod]),

@@ -166,6 +166,18 @@ func TestAPolicyFollowsKubectlScale(t *testing.T) {
 	harness.Check(t, f.autoscale(t, "scale", "web", 500))
 }
 
+func TestARuleAboutTheWholeObjectDoesNotStopAnotherFromFollowing(t *testing.T) {
+	f := newFollowing(t)
+	f.createNamespace(t, "mixed")
+	f.createDeployment(t, "mixed", "web", 1, compliant)
+	f.enforce(f.cel, "mixed", capParams+`
+    - name: frozen
+      matchRules: `+deploymentRules+`
+      expression: '!("frozen" in object.metadata.labels) || object == oldObject'`)
+	f.awaitCap(t, "mixed", "web")
+	harness.Check(t, f.autoscale(t, "mixed", "web", 10))
+}
+
 func TestAPolicyFollowsKubectlDebug(t *testing.T) {
 	f := newFollowing(t)
 	f.createNamespace(t, "debug")

@@ -26,11 +26,12 @@ function agree(pattern: string[], path: string[]): boolean {
 
 /** Joins the reads of all handlers. One that declares none may read anything. */
 export function describeReads(declared: (readonly string[])[]): string[] {
-  const pointers = [...new Set(declared.flat())].sort();
-  if (pointers.length === 0) return [];
-  const hasRoot = pointers.map(parse).some((path) => path.length === 0);
+  if (declared.every((reads) => reads.length === 0)) return [];
+  // The parts that are named beside the whole object tell which subresources the backend follows.
+  const all = declared.flatMap((reads) => (reads.length > 0 ? reads : [whole]));
+  const pointers = [...new Set(all.map((pointer) => (parse(pointer).length > 0 ? pointer : whole)))].sort();
   const tooMany = pointers.length > maxPointers || pointers.some((text) => Buffer.byteLength(text) > maxPointerBytes);
-  return hasRoot || tooMany || declared.some((reads) => reads.length === 0) ? [whole] : pointers;
+  return tooMany ? [whole] : pointers;
 }
 
 /** The parts of an object that a request holds. */

@@ -31,7 +31,7 @@
     reuseMillis: 60000
     roles: [ROLE_VALIDATOR]
     rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [OPERATION_CREATE, OPERATION_UPDATE]}]
-    reads: [""]
+    reads: ["", /spec/a]
 
 # Reuse. The backend declares it for a minute.
 - name: one handler takes the promise back

@@ -23,7 +23,6 @@ func (b *Backend) Bind(bound *apis.AdmissionBackend, description *backendv1.Desc
 	binding.Offer = b.Name()
 	binding.Roles = b.Roles
 	binding.Include = b.Include
-	binding.Masked = nil
 	if !b.JudgesTemplates() {
 		binding.PodTemplates = ""
 	}

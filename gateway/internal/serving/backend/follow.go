@@ -24,7 +24,8 @@ func (b *Backend) Follows(k *subresource.Kind) bool {
 	return b.MayFollow(k) && (b.Kind != Offer || !b.Validator().Names(k))
 }
 
-// MayFollow is Follows, but also holds for what an offer names: a binding that names only the parent follows that.
+// MayFollow reports whether the backend follows a subresource, or is an offer whose bindings can.
+// That includes a subresource that the offer names, since a binding may name only the parent.
 func (b *Backend) MayFollow(k *subresource.Kind) bool {
 	switch {
 	case !b.followsSubresources || !b.Plays(backendv1.Role_ROLE_VALIDATOR) || !b.Validator().CoversParent(k):
@@ -39,7 +40,7 @@ func (b *Backend) MayFollow(k *subresource.Kind) bool {
 	case b.Kind == Offer && !b.ReadsPinned:
 		return true
 	}
-	return k.Concerns(b.Reads) || slices.Contains(b.recordedSubresources, k.String())
+	return k.Concerns(b.Reads, b.namedReads) || slices.Contains(b.recordedSubresources, k.String())
 }
 
 // Followed returns the subresources that the backend follows.

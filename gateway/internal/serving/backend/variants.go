@@ -37,6 +37,7 @@ func (b Backend) WithNeedsOf(newer *Backend) *Backend {
 func (b Backend) Reading(described []string) *Backend {
 	if !b.ReadsPinned {
 		b.Reads, _ = reads.Parse(described)
+		b.namedReads = reads.Named(described)
 		return &b
 	}
 	for _, pointer := range described {
@@ -126,8 +127,11 @@ func (b Backend) Placed(shared, dedicated bool) *Backend {
 }
 
 // WithConvertingEntries returns the backend for an apiserver that calls it once more for its Masked rules.
+// A binding has no entries, and so keeps those.
 func (b Backend) WithConvertingEntries() *Backend {
-	b.Masked = nil
+	if b.Kind != Binding {
+		b.Masked = nil
+	}
 	return &b
 }
 
@@ -147,12 +151,4 @@ func (b Backend) WithPlannedVersions(versions match.Versions) *Backend {
 func (b Backend) WithConditions(conditions match.Conditions) *Backend {
 	b.Matcher = b.Matcher.WithConditions(conditions)
 	return &b
-}
-
-// IgnoringDryRun returns the backend for the Pod of a template: any attached conditions see that as no dry run.
-func (b *Backend) IgnoringDryRun() *Backend {
-	if conditions := b.Matcher.Conditions(); conditions != nil {
-		return b.WithConditions(conditions.IgnoringDryRun())
-	}
-	return b
 }

@@ -82,8 +82,8 @@ func whyNotReady(b *backend.Backend, role backendv1.Role, request *backendv1.Req
 	switch {
 	case b.Blocked:
 		return b.Problem.Error()
-	case unconverted && b.Kind == backend.Binding:
-		return "its rules name this resource only in other versions, and the apiserver does not convert for a binding"
+	case b.Kind == backend.Binding && (unconverted || b.NeedsConversion(request)):
+		return "a rule names this resource only in other versions, and the apiserver does not convert for a binding"
 	case unconverted:
 		return "the cluster does not serve this version of the resource, or has only just begun to"
 	case role == backendv1.Role_ROLE_VALIDATOR && b.NeedsConversion(request):

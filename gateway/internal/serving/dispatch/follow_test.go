@@ -184,6 +184,29 @@ func TestWhoFollowsAScale(t *testing.T) {
 	}
 }
 
+func TestAReadOfTheWholeObjectDoesNotHideTheOthers(t *testing.T) {
+	for want, reads := range map[string][]string{"a=denied": {"", "/spec/replicas"}, "": {"", "/metadata/labels"}} {
+		description := fake.Everything()
+		description.Reads = reads
+		b := backend.New(fake.Config("a", "roles: [Validator], "+deploymentRules), description, fake.Denying("no"))
+		expect(t, decideIn(t, &oneDeployment{}, validate, scaleReview(t, 1, 2), b), want == "", want)
+	}
+}
+
+func deniesCreation(ctx context.Context, r *backendv1.Request) (backend.Reply, *verdict.Failure) {
+	if r.GetOperation() == backendv1.Operation_OPERATION_CREATE {
+		return fake.Denying("no")(ctx, r)
+	}
+	return allow(ctx, r)
+}
+
+func TestPinnedRulesDoNotHideARuleForCreationsAlone(t *testing.T) {
+	description := fake.Everything()
+	description.Rules = fake.New("a", strings.Replace(deploymentRules, ", UPDATE", "", 1), nil).Rules
+	b := backend.New(fake.Config("a", ofReplicas), description, fake.Func(deniesCreation))
+	expect(t, decideIn(t, &oneDeployment{}, validate, scaleReview(t, 1, 2), b), false, "a=denied")
+}
+
 func TestAFollowedParentThatCannotBeRead(t *testing.T) {
 	b := fake.New("a", ofReplicas, allow)
 	gone := &oneDeployment{err: apierrors.NewNotFound(schema.GroupResource{}, "web")}

@@ -47,7 +47,7 @@ func TestOnlyACallThatTheRequesterCutShortFailsClosed(t *testing.T) {
 	}
 	// The first mutator of this template is called twice.
 	reinvoked := all{
-		ofPods("a", "Mutator", "timeout: 2s, mutation: {reinvoke: true}",
+		ofPods("a", "Mutator", "timeout: 1s, mutation: {reinvoke: true}",
 			func(ctx context.Context, request *backendv1.Request) (backend.Reply, *verdict.Failure) {
 				if strings.Contains(string(request.GetObject()), `"b":"yes"`) {
 					return fake.Hanging(ctx, request)
@@ -77,8 +77,8 @@ func TestOnlyACallThatTheRequesterCutShortFailsClosed(t *testing.T) {
 		"a template's mutator":         {validate, template, 2, false},
 		"that one with its time":       {validate, template, 7, true},
 		"beside a slower validator":    {validate, append(all{slower}, template...), 7, true},
-		"one that is reinvoked":        {validate, reinvoked, 6, true},
-		"cut short in its second call": {validate, reinvoked, 2, false},
+		"one that is reinvoked":        {validate, reinvoked, 7, true},
+		"cut short in its second call": {validate, reinvoked, 1, false},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			d := dispatch.New(dispatch.Options{Cluster: cluster.None{}, FullBudget: 8 * time.Second})
@@ -97,12 +97,6 @@ func TestAShortTimeoutCutsOffNoSecondCall(t *testing.T) {
 	const rule = "{apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [%s]}"
 	fields := "roles: [Validator], reads: [/spec/replicas], failurePolicy: Ignore, timeout: 2s, " +
 		fmt.Sprintf("rules: ["+rule+", "+rule+"]", "UPDATE", "CREATE")
-	deniesCreation := func(ctx context.Context, r *backendv1.Request) (backend.Reply, *verdict.Failure) {
-		if r.GetOperation() == backendv1.Operation_OPERATION_CREATE {
-			return fake.Denying("no")(ctx, r)
-		}
-		return allow(ctx, r)
-	}
 	offer := fake.Config("offer", "offeredTo: {namespaceSelector: {}}, "+fields)
 	described := &backendv1.DescribeResponse{
 		Roles: []backendv1.Role{routing.Validate}, Rules: fake.New("a", fields, nil).Rules,
@@ -135,7 +129,7 @@ func TestAShortTimeoutAdmitsNothingThatALongOneDenies(t *testing.T) {
 		d := dispatch.New(dispatch.Options{Cluster: newFeaturesCluster(), FullBudget: apis.MaxTimeout})
 		setBackends(d, g.deciding()...)
 		outcomes := func(budget time.Duration) (all []verdict.Outcome) {
-			results, err := d.Simulate(t.Context(), captured(t, name), budget, nil)
+			results, err := d.Simulate(t.Context(), captured(t, name), budget, dispatch.Plugins{})
 			harness.Check(t, err)
 			for _, result := range results {
 				all = append(all, result.Outcomes...)

@@ -93,6 +93,26 @@ func TestABindingIsNotBypassedByAnotherVersion(t *testing.T) {
 		"only in other versions")
 }
 
+func TestABindingsWildcardDoesNotLetAnotherVersionBypassItsOtherRule(t *testing.T) {
+	const rule = `{apiGroups: [autoscaling], apiVersions: ["%s"], resources: ["%s"], operations: [CREATE]}`
+	wildcard := fmt.Sprintf(rule, "*", "*")
+	hpas := func(version string) string { return fmt.Sprintf(rule, version, "horizontalpodautoscalers") }
+	config := fake.Config("offer", "offeredTo: {namespaceSelector: {}}, rules: ["+wildcard+"]")
+	for rules, want := range map[string]string{
+		hpas("v2") + ", " + wildcard:   "only in other versions",
+		hpas("v2") + ", " + hpas("v1"): "mine",
+	} {
+		description := fake.Everything()
+		description.Rules = fake.New("a", "rules: ["+rules+"]", nil).Rules
+		d := dispatch.New(dispatch.Options{Cluster: cluster.None{}})
+		d.SetTable(routing.NewRegisteredTable([]*backend.Backend{
+			backend.New(config, nil, nil), fake.Bind(config, "shop", "own", description, fake.Denying("mine")),
+		}, nil))
+		harness.WantText(t, refusalOf(t, d, "CREATE shop autoscaling/v2/horizontalpodautoscalers"), "mine")
+		harness.WantText(t, refusalOf(t, d, "CREATE shop autoscaling/v1/horizontalpodautoscalers"), want)
+	}
+}
+
 func TestABindingJudgesTemplatesOnlyIfItAndItsOfferCoverPods(t *testing.T) {
 	for _, c := range []struct {
 		offered, described string

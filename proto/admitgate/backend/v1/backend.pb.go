@@ -460,6 +460,7 @@ type DescribeResponse struct {
 	// most 512 bytes, with "*" for any one segment, such as "/spec/containers/*/image".
 	// It then gets a view of each object: see Request.view. With none, or with the
 	// pointer "", it gets the whole object; "" also refuses an operator's narrower view.
+	// Pointers beside "" still tell which subresources its validator follows.
 	Reads []string `protobuf:"bytes,5,rep,name=reads,proto3" json:"reads,omitempty"`
 	// It serves StreamService too. The gateway uses that if the operator asks it to,
 	// and still makes some calls, such as large ones, through the unary methods.

@@ -114,6 +114,13 @@ func (u Usage) Reads() []string {
 	return nonEmpty(u.pointers())
 }
 
+// DeclaredReads is Reads, but beside the whole object it keeps the parts that expressions name.
+func (u Usage) DeclaredReads() []string {
+	parts := u.places()
+	delete(parts, WholeObject)
+	return slices.Concat(u.Reads(), parts.pointers())
+}
+
 // FindingReads returns what an update must leave alone for a fault to be the same, old one.
 // A rule that looks beyond the object, or not at it, may forbid the write itself, as a
 // freeze does. Then no change to the object is harmless.
@@ -142,6 +149,11 @@ func isAboutObject(path string, how Use) bool {
 
 // pointers returns what is read of the two objects, sorted, and with none inside another.
 func (u Usage) pointers() []string {
+	return u.places().pointers()
+}
+
+// places returns the usage of both objects, as that of one.
+func (u Usage) places() Places {
 	places := Places{}
 	for path, how := range u {
 		variable, _, _ := strings.Cut(path, "/")
@@ -149,7 +161,7 @@ func (u Usage) pointers() []string {
 			places[path[len(variable):]] |= how
 		}
 	}
-	return places.pointers()
+	return places
 }
 
 func isObjectVariable(name string) bool {

@@ -34,12 +34,12 @@ def _agree(pattern: Path, path: Path) -> bool:
 
 def describe(declared: Sequence[Sequence[str]]) -> list[str]:
     """Joins the reads of all handlers. One that declares none may read anything."""
-    pointers = sorted({pointer for reads in declared for pointer in reads})
-    paths = [_parse(pointer) for pointer in pointers]
-    if not pointers:
+    if not any(declared):
         return []
+    # The parts that are named beside the whole object tell which subresources the backend follows.
+    pointers = sorted({pointer if _parse(pointer) else WHOLE for reads in declared for pointer in reads or [WHOLE]})
     too_many = len(pointers) > _MAX_POINTERS or any(len(p.encode()) > _MAX_POINTER_BYTES for p in pointers)
-    return [WHOLE] if too_many or () in paths or not all(declared) else pointers
+    return [WHOLE] if too_many else pointers
 
 
 class View:
