@@ -89,7 +89,7 @@ func TestEachEntryOfAValidatorOfTemplatesGetsTimeForEachCallOfThePodsMutators(t 
 		plan := planOf(pods+"roles: [Mutator], timeout: 1s", pods+"roles: [Mutator], mutation: {reinvoke: true}",
 			pods+"roles: [Validator], timeout: 3s, podTemplates: Enforce, dedicated: "+dedicated)
 		for _, e := range plan.entries[validating] {
-			if want := int32(1 + 2*2 + 3 + 2); *e.TimeoutSeconds != want {
+			if want := int32(1 + 4*2 + 3 + 2); *e.TimeoutSeconds != want {
 				t.Errorf("%s has %d s, want %d", e.Name, *e.TimeoutSeconds, want)
 			}
 		}

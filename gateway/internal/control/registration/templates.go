@@ -7,6 +7,7 @@ import (
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
+	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
 	"github.com/admitgate/admitgate/gateway/internal/serving/workload"
 	"github.com/admitgate/admitgate/internal/rules"
 )
@@ -15,7 +16,7 @@ import (
 func podMutatingTime(backends []*backend.Backend) (total time.Duration) {
 	for _, b := range backends {
 		if b.Mode == apis.Enforce && b.CoversPods(mutating.role) {
-			total += b.TimeInChain()
+			total += routing.TimeOnAllRoutes(b)
 		}
 	}
 	return total

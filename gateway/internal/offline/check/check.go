@@ -132,8 +132,11 @@ func (in *input) decide(ctx context.Context, document manifest.Document, r *revi
 		roles = []backendv1.Role{routing.Validate}
 		results, err = g.dispatcher.SimulateValidation(ctx, r, apis.MaxTimeout)
 	} else {
-		results, err = g.dispatcher.Simulate(ctx, r, apis.MaxTimeout, func(mutated *review.Review) *review.Review {
-			return in.beforeValidators(ctx, &document, r, mutated.Object)
+		results, err = g.dispatcher.Simulate(ctx, r, apis.MaxTimeout, dispatch.Plugins{
+			Readmit: func(mutated *review.Review) *review.Review { return in.readmit(ctx, &document, mutated) },
+			BeforeValidators: func(mutated *review.Review) *review.Review {
+				return in.beforeValidators(ctx, &document, r, mutated.Object)
+			},
 		})
 	}
 	if err := errors.Join(err, ctx.Err()); err != nil {

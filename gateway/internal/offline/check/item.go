@@ -55,7 +55,11 @@ func newItem(document manifest.Document, r *review.Review, results []*dispatch.R
 			item.mutated = result.Object
 		}
 		item.outcomes = append(item.outcomes, result.Outcomes...)
-		item.Warnings = append(item.Warnings, decision.Warnings...)
+		for _, warning := range decision.Warnings {
+			if !slices.Contains(item.Warnings, warning) { // The apiserver sends each once.
+				item.Warnings = append(item.Warnings, warning)
+			}
+		}
 		if item.refusal == nil {
 			item.refusal = decision.Refusal
 		}

@@ -149,6 +149,14 @@ func (in *input) beforeMutators(ctx context.Context, r *review.Review) *review.R
 	return r.WithObject(kind.Admit(apiobject.WithoutSystemFields(r.Object), in.lookup(ctx)))
 }
 
+// readmit returns the review of a manifest that mutators have changed, as the admission plug-ins leave it once more.
+func (in *input) readmit(ctx context.Context, document *manifest.Document, r *review.Review) *review.Review {
+	if r.Request.GetOperation() != backendv1.Operation_OPERATION_CREATE || isReview(document) {
+		return r
+	}
+	return r.WithObject(in.kinds[kindName(r.Request)].Admit(r.Object, in.lookup(ctx)))
+}
+
 // beforeValidators returns a review whose object the mutators have turned into mutated, as validators see it.
 func (in *input) beforeValidators(
 	ctx context.Context, document *manifest.Document, r *review.Review, mutated *jsondoc.Value,

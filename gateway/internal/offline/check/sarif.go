@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
@@ -45,8 +46,16 @@ type sarifRun struct {
 func (r *Report) WriteSARIF(w io.Writer) error {
 	run := &sarifRun{report: r, rules: []object{}, results: []object{}, listed: map[string]bool{}}
 	for i := range r.Items {
-		for _, call := range r.Items[i].Calls {
-			run.addCall(&r.Items[i], call)
+		calls := r.Items[i].Calls
+		for n, call := range calls {
+			// A mutator that is reinvoked can say the same again.
+			saysSame := func(earlier *gatewayv1.Call) bool {
+				return earlier.GetBackend() == call.GetBackend() && earlier.GetPhase() == call.GetPhase() &&
+					earlier.GetOutcome() == call.GetOutcome() && earlier.GetMessage() == call.GetMessage()
+			}
+			if !slices.ContainsFunc(calls[:n], saysSame) {
+				run.addCall(&r.Items[i], call)
+			}
 		}
 	}
 	if r.validation != nil {

@@ -28,21 +28,22 @@ type skip struct {
 // skipsOf returns the skips of an item's results. If the item was refused,
 // they include the backends whose turn in one of these roles never came.
 func skipsOf(item *Item, results []*dispatch.Result, backends []*backend.Backend, roles []backendv1.Role) []skip {
-	var skips []skip
-	for _, result := range results {
-		for _, skipped := range result.Skipped {
-			skips = append(skips, skip{turn{skipped.Backend, result.Route.Phase()}, skipped.Why})
-		}
-	}
-	if item.Allowed {
-		return skips
-	}
 	had := map[turn]bool{}
 	for _, call := range item.Calls {
 		had[turn{call.GetBackend(), call.GetPhase()}] = true
 	}
-	for _, s := range skips {
-		had[s.turn] = true
+	var skips []skip
+	for _, result := range results {
+		for _, skipped := range result.Skipped {
+			// A mutator that is reinvoked comes up on more than one route.
+			if t := (turn{skipped.Backend, result.Route.Phase()}); !had[t] {
+				had[t] = true
+				skips = append(skips, skip{t, skipped.Why})
+			}
+		}
+	}
+	if item.Allowed {
+		return skips
 	}
 	for _, b := range backends {
 		for _, role := range roles {

@@ -111,7 +111,7 @@ func netOutcomes(ctx context.Context, p pass, r *review.Review, judges []*backen
 		result, _ := p.dispatcher.Decide(ctx, route, r, apis.MaxTimeout) // The table has the route.
 		outcomes = append(outcomes, outcomesOf(result)...)
 		return dispatch.Mutation{Object: result.Object, Outcomes: result.Outcomes}
-	})
+	}, nil)
 	object := mutated.Object
 	var filter redact.Filter
 	filter.Outcomes(outcomes) // This finds out whether any of them may have copied a secret value.

@@ -273,7 +273,7 @@ func TestASimulationDecidesAsTheGatewayDoes(t *testing.T) {
 	forEachSeed(t, func(t *testing.T, g generator, name string) {
 		backends := slices.DeleteFunc(g.deciding(), func(b *backend.Backend) bool { return b.Dedicated })
 		d := withQueue(&laterAuditor{}, nil, slices.Concat(backends, g.onTrial()[1:])...)
-		simulated, err := d.Simulate(t.Context(), captured(t, name), budget, nil)
+		simulated, err := d.Simulate(t.Context(), captured(t, name), budget, dispatch.Plugins{})
 		harness.Check(t, err)
 		r := captured(t, name)
 		for _, want := range simulated {

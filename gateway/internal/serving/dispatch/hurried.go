@@ -57,7 +57,7 @@ func (p *pipeline) timeToValidate(result *Result) (needed time.Duration) {
 	}
 	var mutating time.Duration
 	for name := range mutators {
-		mutating += p.table.Named(name).TimeInChain()
+		mutating += routing.TimeOnAllRoutes(p.table.Named(name))
 	}
 	kind := subresource.Of(result.Review.Request)
 	for _, o := range result.Outcomes {

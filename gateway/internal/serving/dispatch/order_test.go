@@ -45,7 +45,7 @@ func TestMutatorsRunInTheirOrderWhateverTheirEntries(t *testing.T) {
 		moved := strings.Join(slices.Sorted(maps.Keys(conflicts)), "")
 		d := dispatch.New(dispatch.Options{Cluster: cluster.None{}})
 		d.SetTable(routing.NewTable(backends))
-		results, err := d.Simulate(t.Context(), captured(t, "pod-create"), budget, nil)
+		results, err := d.Simulate(t.Context(), captured(t, "pod-create"), budget, dispatch.Plugins{})
 		harness.Check(t, err)
 		run := ""
 		for _, result := range results {

@@ -148,7 +148,7 @@ func TestTheIndexHidesNoBackend(t *testing.T) {
 	for _, name := range []string{
 		"pod-create", "pod-delete", "pod-exec-connect", "deployment-update", "deployment-scale", "secret-create",
 	} {
-		all, err := d.Simulate(t.Context(), captured(t, name), budget, nil)
+		all, err := d.Simulate(t.Context(), captured(t, name), budget, dispatch.Plugins{})
 		harness.Check(t, err)
 		var want []string
 		for _, o := range all[1].Outcomes {

@@ -22,11 +22,12 @@ type Mutation struct {
 
 // MutateOnEachRoute takes a review through the mutating routes as the apiserver would: each in turn, and then once more
 // those of the mutators with reinvoke whose object has changed since. It leaves out a repeated call that would show a
-// mutator nothing new.
+// mutator nothing new. Between the two rounds it calls readmit, which may be nil, for the admission plug-ins.
 //
 // It returns the review that the routes leave. If one ends the rounds, it returns the review that this one was sent.
 func MutateOnEachRoute(
-	table *routing.Table, r *review.Review, mutate func(routing.Route, *review.Review) Mutation,
+	table *routing.Table, r *review.Review,
+	mutate func(routing.Route, *review.Review) Mutation, readmit func(*review.Review) *review.Review,
 ) (_ *review.Review, ended bool) {
 	w := rounds{table: table, review: r, mutate: mutate, written: r.Object, known: map[string]*jsondoc.Value{}}
 	routes := table.Routes(routing.Mutate)
@@ -34,6 +35,12 @@ func MutateOnEachRoute(
 		if w.isInFirstRound(route) && w.visit(route) {
 			return w.review, true
 		}
+	}
+	if len(w.known) == 0 || jsondoc.Equal(w.written, w.review.Object) {
+		return w.review, false
+	}
+	if readmit != nil {
+		w.review = readmit(w.review)
 	}
 	for _, route := range routes {
 		if w.isInSecondRound(route) && w.visit(route) {
@@ -50,11 +57,12 @@ type rounds struct {
 	mutate func(routing.Route, *review.Review) Mutation
 	// written is the object before any mutator.
 	written *jsondoc.Value
-	// known has, for each mutator with reinvoke that was called, the latest object of which it has seen all.
+	// known has an object for each mutator with reinvoke that was called. Any other object is new to that mutator.
 	known map[string]*jsondoc.Value
 }
 
-// isInFirstRound leaves out only the own route of a shared mutator, while it has nothing new to see.
+// isInFirstRound reports whether the first round calls a route. It calls all of them, except for the own route of a
+// shared mutator that has nothing new to see.
 func (w *rounds) isInFirstRound(route routing.Route) bool {
 	b := w.table.Named(route.Backend)
 	if b == nil || !routing.Repeats(b) {
@@ -79,6 +87,7 @@ func (w *rounds) visit(route routing.Route) (ends bool) {
 	// The apiserver adds the defaults after each webhook.
 	w.review = w.review.WithObject(apiobject.KindOf(before).TryNormalizeChange(before, mutation.Object))
 
+	// A mutator has not seen the patches that follow its call on the same route.
 	lastPatch := -1
 	for i, o := range mutation.Outcomes {
 		if o.Result() == verdict.Patched && o.Mode == apis.Enforce {

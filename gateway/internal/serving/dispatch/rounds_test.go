@@ -8,6 +8,7 @@ import (
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
 	fake "github.com/admitgate/admitgate/gateway/internal/serving/backend/backendtest"
 	"github.com/admitgate/admitgate/gateway/internal/serving/conditions"
+	"github.com/admitgate/admitgate/gateway/internal/serving/dispatch"
 	"github.com/admitgate/admitgate/gateway/internal/serving/routing"
 	"github.com/admitgate/admitgate/gateway/internal/serving/verdict"
 	"github.com/admitgate/admitgate/internal/harness"
@@ -51,7 +52,7 @@ func TestMutatorsAreReinvokedAsTheApiserverWould(t *testing.T) {
 			ofPods("v", "Validator", "podTemplates: Enforce", allow)), nil)
 		for _, write := range []string{"pod-create", "deployment-create"} {
 			calls = ""
-			_, err := dispatcherOf(backends...).Simulate(t.Context(), captured(t, write), budget, nil)
+			_, err := dispatcherOf(backends...).Simulate(t.Context(), captured(t, write), budget, dispatch.Plugins{})
 			harness.Check(t, err)
 			if calls != c.want {
 				t.Errorf("%s, %s: the calls are %q, want %q", name, write, calls, c.want)
@@ -61,14 +62,18 @@ func TestMutatorsAreReinvokedAsTheApiserverWould(t *testing.T) {
 }
 
 func TestATemplatesPodHasWhatAReinvokedMutatorAdds(t *testing.T) {
-	var judged []*backendv1.Request
+	var mutated, judged []*backendv1.Request
 	sidecar := fake.Patching(`[{"op":"add","path":"/spec/containers/0","value":{"name":"sidecar"}}]`)
 	decide(t, validate, captured(t, "deployment-create"),
-		ofPods("a", "Mutator", "dedicated: true, mutation: {reinvoke: true}", ensuring("ADDED", "1")),
+		ofPods("a", "Mutator", "dedicated: true, mutation: {reinvoke: true}",
+			fake.Recording(&mutated, ensuring("ADDED", "1"))),
 		ofPods("b", "Mutator", "order: 1", sidecar),
 		ofPods("v", "Validator", "podTemplates: Enforce", fake.Recording(&judged, allow)))
 	first := parse(t, judged[0].GetObject()).Get("spec", "containers", "0")
 	harness.WantText(t, string(first.Bytes()), `"sidecar"`, `"ADDED"`)
+	// The apiserver runs its admission plug-ins again before it reinvokes a webhook.
+	first = parse(t, mutated[1].GetObject()).Get("spec", "containers", "0")
+	harness.WantText(t, string(first.Bytes()), `"sidecar"`, "kube-api-access-")
 }
 
 // The offline commands attach the conditions, and must decide as a gateway does.

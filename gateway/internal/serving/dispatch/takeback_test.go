@@ -37,7 +37,7 @@ func store(t *testing.T, old, object *jsondoc.Value, backends ...*backend.Backen
 	}
 	d := dispatch.New(dispatch.Options{Cluster: cluster.None{}})
 	d.SetTable(routing.NewTable(fake.InOrder(backends...)))
-	results, err := d.Simulate(t.Context(), r, budget, nil)
+	results, err := d.Simulate(t.Context(), r, budget, dispatch.Plugins{})
 	harness.Check(t, err)
 	last := results[len(results)-1]
 	if !last.Decision.Allowed() {

@@ -102,7 +102,8 @@ func (t *templatePod) mutate(ctx context.Context, ph *phase, judge *backend.Back
 
 	lookup := ph.session.NewLookup()
 	pod, failed := MutateOnEachRoute(ph.pipeline.table, t.template.ForMutators(lookup),
-		func(route routing.Route, pod *review.Review) Mutation { return t.mutateOn(ctx, ph, route, pod) })
+		func(route routing.Route, pod *review.Review) Mutation { return t.mutateOn(ctx, ph, route, pod) },
+		func(pod *review.Review) *review.Review { return workload.Admitted(pod, lookup) })
 	if !failed {
 		pod = t.template.ForValidators(pod.Object, lookup)
 	}
@@ -115,7 +116,7 @@ func (t *templatePod) mutateOn(ctx context.Context, ph *phase, route routing.Rou
 	var mutators []*backend.Backend
 	for _, b := range table.On(route, r) {
 		if b.Mode == apis.Enforce && (skips == nil || !skips(b, r)) {
-			mutators = append(mutators, b.IgnoringDryRun())
+			mutators = append(mutators, ignoringDryRun(b))
 		}
 	}
 	pod := t.pod.Derive(r)
@@ -132,6 +133,14 @@ func (t *templatePod) mutateOn(ctx context.Context, ph *phase, route routing.Rou
 		}
 	}
 	return Mutation{Object: pod.Review().Object, Outcomes: outcomes, Ends: t.failed != nil}
+}
+
+// ignoringDryRun returns a mutator whose attached conditions, if it has any, see the Pod as no dry run.
+func ignoringDryRun(b *backend.Backend) *backend.Backend {
+	if conditions := b.Matcher.Conditions(); conditions != nil {
+		return b.WithConditions(conditions.IgnoringDryRun())
+	}
+	return b
 }
 
 // longestTemplateTimeout returns the longest timeout among the validators of templates that a review waits for.

@@ -20,7 +20,7 @@ func (c Conditions) IgnoringDryRun() Conditions {
 	}
 }
 
-// Conditions returns those of WithConditions, or nil.
+// Conditions returns the matchConditions that the matcher evaluates itself, or nil.
 func (m *Matcher) Conditions() Conditions {
 	return m.conditions
 }

@@ -3,6 +3,7 @@ package routing
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/admitgate/admitgate/gateway/internal/apis"
 	"github.com/admitgate/admitgate/gateway/internal/serving/backend"
@@ -107,6 +108,15 @@ func SplitMutators(backends []*backend.Backend) (early, late []*backend.Backend)
 // b stays among those for its first call, so its order and its conflicts with them hold.
 func Repeats(b *backend.Backend) bool {
 	return b.Kind == backend.Plain && b.Plays(Mutate) && !b.Dedicated && b.Mutation.Reinvoke && b.Mode == apis.Enforce
+}
+
+// TimeOnAllRoutes returns the time that all calls of a mutator for one write can take. For a template's Pod they are
+// all within one review.
+func TimeOnAllRoutes(b *backend.Backend) time.Duration {
+	if Repeats(b) {
+		return 2 * b.TimeInChain()
+	}
+	return b.TimeInChain()
 }
 
 // anchorsOrder reports whether b is a shared mutator around which the dedicated ones are arranged.

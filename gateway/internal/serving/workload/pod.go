@@ -61,7 +61,12 @@ func newTemplate(r *review.Review) *Template {
 
 // ForMutators returns the creation of the Pod as the first mutator sees it, after the apiserver's admission plug-ins.
 func (t *Template) ForMutators(lookup apiobject.Lookup) *review.Review {
-	return t.Pod.WithObject(apiobject.KindOf(t.Pod.Object).Admit(t.Pod.Object, lookup))
+	return Admitted(t.Pod, lookup)
+}
+
+// Admitted returns the creation of a Pod as the apiserver's admission plug-ins leave it.
+func Admitted(pod *review.Review, lookup apiobject.Lookup) *review.Review {
+	return pod.WithObject(apiobject.KindOf(pod.Object).Admit(pod.Object, lookup))
 }
 
 // ForValidators takes the Pod that the mutators have left, and returns its creation as validators see it. The
