@@ -36,7 +36,7 @@ func MutateOnEachRoute(
 			return w.review, true
 		}
 	}
-	if len(w.known) == 0 || jsondoc.Equal(w.written, w.review.Object) {
+	if len(w.known) == 0 || !w.changed {
 		return w.review, false
 	}
 	if readmit != nil {
@@ -57,6 +57,8 @@ type rounds struct {
 	mutate func(routing.Route, *review.Review) Mutation
 	// written is the object before any mutator.
 	written *jsondoc.Value
+	// changed is set once any route has changed the object, even if a later one undoes that.
+	changed bool
 	// known has an object for each mutator with reinvoke that was called. Any other object is new to that mutator.
 	known map[string]*jsondoc.Value
 }
@@ -86,6 +88,7 @@ func (w *rounds) visit(route routing.Route) (ends bool) {
 	}
 	// The apiserver adds the defaults after each webhook.
 	w.review = w.review.WithObject(apiobject.KindOf(before).TryNormalizeChange(before, mutation.Object))
+	w.changed = w.changed || !jsondoc.Equal(before, w.review.Object)
 
 	// A mutator has not seen the patches that follow its call on the same route.
 	lastPatch := -1

@@ -61,6 +61,15 @@ func TestMutatorsAreReinvokedAsTheApiserverWould(t *testing.T) {
 	}
 }
 
+func TestAMutatorIsReinvokedIfALaterOneUndoesItsChange(t *testing.T) {
+	var judged []*backendv1.Request
+	decide(t, validate, captured(t, "deployment-create"),
+		ofPods("a", "Mutator", "dedicated: true, mutation: {reinvoke: true}", label("mesh", "here")),
+		ofPods("b", "Mutator", "order: 1", fake.Patching(`[{"op":"remove","path":"/metadata/labels/mesh"}]`)),
+		ofPods("v", "Validator", "podTemplates: Enforce", fake.Recording(&judged, allow)))
+	harness.WantText(t, string(judged[0].GetObject()), `"mesh":"here"`)
+}
+
 func TestATemplatesPodHasWhatAReinvokedMutatorAdds(t *testing.T) {
 	var mutated, judged []*backendv1.Request
 	sidecar := fake.Patching(`[{"op":"add","path":"/spec/containers/0","value":{"name":"sidecar"}}]`)
