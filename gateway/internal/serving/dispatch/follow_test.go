@@ -191,6 +191,8 @@ func TestAReadOfTheWholeObjectDoesNotHideTheOthers(t *testing.T) {
 		b := backend.New(fake.Config("a", "roles: [Validator], "+deploymentRules), description, fake.Denying("no"))
 		expect(t, decideIn(t, &oneDeployment{}, validate, scaleReview(t, 1, 2), b), want == "", want)
 	}
+	pinned := fake.New("a", "reads: ['', /spec/replicas], "+deploymentRules, fake.Denying("no"))
+	expect(t, decideIn(t, &oneDeployment{}, validate, scaleReview(t, 1, 2), pinned), false, "a=denied")
 }
 
 func deniesCreation(ctx context.Context, r *backendv1.Request) (backend.Reply, *verdict.Failure) {

@@ -117,7 +117,9 @@ func (u Usage) Reads() []string {
 // DeclaredReads is Reads, but beside the whole object it keeps the parts that expressions name.
 func (u Usage) DeclaredReads() []string {
 	parts := u.places()
-	delete(parts, WholeObject)
+	maps.DeleteFunc(parts, func(pointer string, _ Use) bool {
+		return strings.ReplaceAll(pointer, "/"+anySegment, "") == WholeObject
+	})
 	return slices.Concat(u.Reads(), parts.pointers())
 }
 
