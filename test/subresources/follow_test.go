@@ -308,16 +308,21 @@ func TestADedicatedBackendWithASelectorFollowsScale(t *testing.T) {
 	harness.Check(t, f.autoscale(t, "dedicated", "other", 500))
 }
 
+// bindCap puts a cap of ten replicas in force in a namespace, by a binding of the offer of the same name.
+func (f *following) bindCap(name string) {
+	binding := release.Binding(name, "own")
+	f.Apply(binding.Manifest("backendName: "+name, "params: {validations: [{name: cap, matchRules: "+deploymentRules+
+		", expression: object.spec.replicas <= 10, message: 900 replicas are too many}]}"))
+	f.AwaitObject(binding, "InForce")
+}
+
 func TestABindingFollowsScale(t *testing.T) {
 	f := newFollowing(t)
 	f.createNamespace(t, "team")
 	f.createDeployment(t, "team", "web", 1, compliant)
 	f.enforce(f.cel, "team", "offeredTo: {namespaceSelector: {}}", "dedicated: true", "rules: "+deploymentRules,
 		memoryParams)
-	binding := release.Binding("team", "own")
-	f.Apply(binding.Manifest("backendName: team", "params: {validations: [{name: cap, matchRules: "+deploymentRules+
-		", expression: object.spec.replicas <= 10, message: 900 replicas are too many}]}"))
-	f.AwaitObject(binding, "InForce")
+	f.bindCap("team")
 	f.awaitCap(t, "team", "web")
 	harness.Check(t, f.autoscale(t, "team", "web", 10))
 }
@@ -331,10 +336,7 @@ func TestABindingFollowsAScaleThatItsOfferNamesAndSelectsByLabel(t *testing.T) {
 	f.enforce(f.cel, "wide", "offeredTo: {namespaceSelector: {}}", "dedicated: true",
 		"objectSelector: {matchLabels: {tier: prod}}",
 		"rules: "+strings.Replace(deploymentRules, "deployments", "deployments, deployments/scale", 1))
-	binding := release.Binding("wide", "own")
-	f.Apply(binding.Manifest("backendName: wide", "params: {validations: [{name: cap, matchRules: "+deploymentRules+
-		", expression: object.spec.replicas <= 10, message: 900 replicas are too many}]}"))
-	f.AwaitObject(binding, "InForce")
+	f.bindCap("wide")
 	f.awaitCap(t, "wide", "selected")
 	harness.Check(t, f.autoscale(t, "wide", "other", 500))
 }
