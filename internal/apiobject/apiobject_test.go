@@ -47,6 +47,7 @@ func TestNormalize(t *testing.T) {
 	for _, c := range []struct{ spec, path, want string }{
 		{`{priorityClassName: ""}`, "/spec/priorityClassName", ""},
 		{`{hostNetwork: false}`, "/spec/hostNetwork", ""},
+		{`{hostNetwork: true, containers: [{ports: [{containerPort: 0}]}]}`, "/spec/containers/0/ports/0/hostPort", ""},
 		{`{volumes: []}`, "/spec/volumes", ""},
 		{`{hostUsers: false}`, "/spec/hostUsers", "false"},
 		{`{terminationGracePeriodSeconds: 0}`, "/spec/terminationGracePeriodSeconds", "0"},

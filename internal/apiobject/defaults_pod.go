@@ -105,6 +105,9 @@ func exposeHostPorts(spec *jsondoc.Value) *jsondoc.Value {
 	}
 	return mapContainers(spec, func(container *jsondoc.Value) *jsondoc.Value {
 		return container.MapItems(jsondoc.Pointer{"ports"}, func(port *jsondoc.Value) *jsondoc.Value {
+			if string(port.Get("containerPort").Bytes()) == "0" { // The apiserver leaves out a hostPort of zero.
+				return port
+			}
 			return setDefault(port, port.Get("containerPort"), "hostPort")
 		})
 	})
