@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery"
 
 	"github.com/admitgate/admitgate/internal/harness"
@@ -67,7 +68,12 @@ func fromSchemas(t *testing.T, c *cluster.Cluster) (manifests []object) {
 	_, lists, err := client.ServerGroupsAndResources()
 	harness.Check(t, err)
 	random := rand.New(rand.NewPCG(*seed, 0))
+	// Discovery's order varies, and a seed must give the same manifests each time.
+	slices.SortFunc(lists, func(a, b *metav1.APIResourceList) int {
+		return strings.Compare(a.GroupVersion, b.GroupVersion)
+	})
 	for _, list := range lists {
+		slices.SortFunc(list.APIResources, func(a, b metav1.APIResource) int { return strings.Compare(a.Name, b.Name) })
 		group, _, _ := strings.Cut(list.GroupVersion, "/")
 		// A wildcard rule gets an Event in its other group.
 		if strings.HasSuffix(group, "example.com") || group == "admissionregistration.k8s.io" ||
