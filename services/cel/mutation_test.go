@@ -255,6 +255,28 @@ func TestAMutationCannotUseAWithheldValue(t *testing.T) {
 	}
 }
 
+func TestAPatchCanReadAnAnnotationThatIsNotWithheld(t *testing.T) {
+	conn := harness.Serve(t, New())
+	const (
+		move = `[JSONPatch{op: 'move', from: '/metadata/annotations%s', path: '/metadata/annotations/new'}]`
+		test = `[JSONPatch{op: 'test', path: '/metadata/annotations/%s', value: 'a'}, ` +
+			`JSONPatch{op: 'add', path: '/type', value: 'tested'}]`
+	)
+	for expression, want := range map[string]string{
+		fmt.Sprintf(move, "/example.com~1listed"): `add /metadata/annotations/new "a"`,
+		fmt.Sprintf(test, "example.com~1listed"):  `add /type "tested"`,
+		fmt.Sprintf(move, "/7"):                   "grant SecretData",
+		fmt.Sprintf(test, "7"):                    "grant SecretData",
+		fmt.Sprintf(move, ""):                     "grant SecretData",
+	} {
+		request := writing(
+			`{"apiVersion":"v1","kind":"Secret","metadata":{"annotations":{"example.com/listed":"a","7":""}}}`)
+		request.Withheld = []backendv1.Include{backendv1.Include_INCLUDE_SECRET_DATA}
+		got, _ := mutateBothWays(t, conn, mutationParams(t, nil, expression), request)
+		harness.WantText(t, got, want)
+	}
+}
+
 func TestTheRolesFollowFromTheParams(t *testing.T) {
 	client := backendv1.NewBackendServiceClient(harness.Serve(t, New()))
 	validations := fields{"validations": []fields{{"name": "v", "expression": "true"}}}

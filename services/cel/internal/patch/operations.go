@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
@@ -31,7 +32,7 @@ func applyOperations(object *jsondoc.Value, result ref.Val, blanked bool) (*json
 		if err != nil {
 			return nil, err
 		}
-		if blanked && readsBlanked(operation) {
+		if blanked && readsBlanked(operation, object) {
 			return nil, withheld.Err
 		}
 		operations = append(operations, operation)
@@ -54,10 +55,16 @@ func applyOperations(object *jsondoc.Value, result ref.Val, blanked bool) (*json
 	return patched, err
 }
 
-func readsBlanked(operation map[string]any) bool {
+// readsBlanked reports whether an operation copies, moves or tests a value that the gateway has withheld.
+func readsBlanked(operation map[string]any, object *jsondoc.Value) bool {
 	source, reads := operation["from"].(string)
 	if operation["op"] == "test" {
 		source, reads = operation["path"].(string)
+	}
+	// The gateway shows some annotations of a Secret.
+	if key, isAnnotation := strings.CutPrefix(source, "/metadata/annotations/"); isAnnotation {
+		value := object.Get("metadata", "annotations", unescape(key))
+		return value != nil && value.Text() == ""
 	}
 	return reads && withheld.Overlaps(pointerOf(source, true))
 }
