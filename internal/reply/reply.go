@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/reads"
@@ -82,14 +83,16 @@ func Judge(
 func applyBesideAnnotations(
 	object *jsondoc.Value, withheld []string, view *reads.Set, patch jsondoc.Patch,
 ) (*jsondoc.Value, error) {
-	patched, err := Apply(review.BlankAnnotations(object, withheld), view, patch)
+	shown := review.BlankAnnotations(object, withheld)
+	patched, err := Apply(shown, view, patch)
 	if err != nil || len(withheld) == 0 {
 		return patched, err
 	}
 	before := object.Get(review.Annotations...)
 	after := patched.Get(review.Annotations...)
 	blank := jsondoc.NewString("")
-	mayRename := slices.ContainsFunc(patch, mayWriteBlank)
+	// An SDK sends a rename as a removal and an addition.
+	mayRename := slices.ContainsFunc(patch, takesFromAnnotations) || hasNewBlank(shown, patched)
 	var kept []string
 	for _, key := range withheld {
 		value := after.Get(key)
@@ -111,13 +114,26 @@ func applyBesideAnnotations(
 	return review.SetAnnotations(patched, kept, func(key string) *jsondoc.Value { return before.Get(key) }), nil
 }
 
-// mayWriteBlank reports whether an operation may write the blank value of a withheld annotation somewhere else.
-// An SDK sends a rename as a removal and an addition.
-func mayWriteBlank(o jsondoc.Operation) bool {
-	if o.HasFrom() {
-		return o.From.Overlaps(review.Annotations)
+func takesFromAnnotations(o jsondoc.Operation) bool {
+	return o.HasFrom() && o.From.Overlaps(review.Annotations)
+}
+
+// hasNewBlank reports whether after has an empty string in a place where before has none.
+func hasNewBlank(before, after *jsondoc.Value) bool {
+	if before == after {
+		return false
 	}
-	return o.Op != "test" && o.Value.Kind() == jsondoc.String && o.Value.Text() == ""
+	for name, member := range after.Members() {
+		if hasNewBlank(before.Get(name), member) {
+			return true
+		}
+	}
+	for i, item := range after.Items() {
+		if hasNewBlank(before.Get(strconv.Itoa(i)), item) {
+			return true
+		}
+	}
+	return after.Kind() == jsondoc.String && after.Text() == "" && !jsondoc.Equal(before, after)
 }
 
 // Apply returns the object after the patch of a backend that was given that view of it.

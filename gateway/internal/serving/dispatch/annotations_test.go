@@ -36,18 +36,20 @@ func TestEachBackendSeesOnlyTheAnnotationsThatItIsGranted(t *testing.T) {
 
 func TestAPatchNeitherReadsNorLosesAWithheldAnnotation(t *testing.T) {
 	for operation, want := range map[string]string{
-		`"op":"add","path":"@/d","value":"x"`:                             `{"a":"MARKER","b":"","c":"shop","d":"x"}`,
-		`"op":"add","path":"@/c","value":"shop"`:                          `{"a":"MARKER","b":"","c":"shop"}`,
-		`"op":"add","path":"@/b","value":"x"`:                             `{"a":"MARKER","b":"x","c":"shop"}`,
-		`"op":"remove","path":"@/a"`:                                      `{"b":"","c":"shop"}`,
-		`"op":"replace","path":"@","value":{"a":"","d":"x"}`:              `{"a":"MARKER","d":"x"}`,
-		`"op":"copy","path":"@/d","from":"@/a"`:                           `{"a":"MARKER","b":"","c":"shop","d":""}`,
-		`"op":"remove","path":"@/a"},{"op":"add","path":"@/d","value":""`: "spec.secretAnnotations does not list",
-		`"op":"move","path":"@/d","from":"@/a"`:                           "spec.secretAnnotations does not list",
-		`"op":"move","path":"/metadata/labels","from":"@"`:                "spec.secretAnnotations does not list",
-		`"op":"move","path":"@/d","from":"@/b"`:                           `{"a":"MARKER","c":"shop","d":""}`,
-		`"op":"add","path":"@/c","value":"other"`:                         "spec.secretAnnotations does not list",
-		`"op":"test","path":"@/a","value":"MARKER"`:                       "the patch does not apply",
+		`"op":"add","path":"@/d","value":"x"`:                              `{"a":"MARKER","b":"","c":"shop","d":"x"}`,
+		`"op":"add","path":"@/c","value":"shop"`:                           `{"a":"MARKER","b":"","c":"shop"}`,
+		`"op":"add","path":"@/b","value":"x"`:                              `{"a":"MARKER","b":"x","c":"shop"}`,
+		`"op":"remove","path":"@/a"`:                                       `{"b":"","c":"shop"}`,
+		`"op":"replace","path":"@","value":{"a":"","d":"x"}`:               `{"a":"MARKER","d":"x"}`,
+		`"op":"copy","path":"@/d","from":"@/a"`:                            `{"a":"MARKER","b":"","c":"shop","d":""}`,
+		`"op":"remove","path":"@/a"},{"op":"add","path":"@/d","value":""`:  "spec.secretAnnotations does not list",
+		`"op":"replace","path":"@","value":{"d":""}`:                       "spec.secretAnnotations does not list",
+		`"op":"remove","path":"@/a"},{"op":"add","path":"/x","value":[""]`: "spec.secretAnnotations does not list",
+		`"op":"move","path":"@/d","from":"@/a"`:                            "spec.secretAnnotations does not list",
+		`"op":"move","path":"/metadata/labels","from":"@"`:                 "spec.secretAnnotations does not list",
+		`"op":"move","path":"@/d","from":"@/b"`:                            `{"a":"MARKER","c":"shop","d":""}`,
+		`"op":"add","path":"@/c","value":"other"`:                          "spec.secretAnnotations does not list",
+		`"op":"test","path":"@/a","value":"MARKER"`:                        "the patch does not apply",
 	} {
 		patch := "[{" + strings.ReplaceAll(operation, "@", "/metadata/annotations") + "}]"
 		result := decide(t, mutate, annotatedSecret(t), fake.New("a", "", fake.Patching(patch)))
