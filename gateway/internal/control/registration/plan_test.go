@@ -82,6 +82,17 @@ func TestAnOfferGetsTimeForTwoCallsIfABindingCouldNeedThem(t *testing.T) {
 	}
 }
 
+func TestAnOfferIsRegisteredForScaleUnlessItsPinHidesTheReplicas(t *testing.T) {
+	for pin, want := range map[string]bool{"['']": true, "[/spec]": true, "[/metadata]": false} {
+		offer := fake.Config("offer", on("apps", "v1", "deployments", "UPDATE")+
+			"offeredTo: {namespaceSelector: {}}, reads: "+pin)
+		entries := testOptions.Plan([]*backend.Backend{backend.New(offer, nil, nil)}, served()).entries[validating]
+		if got := fmt.Sprint(entries[0].Rules); strings.Contains(got, "deployments/scale") != want {
+			t.Errorf("%s: got %s", pin, got)
+		}
+	}
+}
+
 // The validator's own entry can bring a workload, or the Pod of an old violator, so it needs that time too.
 func TestEachEntryOfAValidatorOfTemplatesGetsTimeForEachCallOfThePodsMutators(t *testing.T) {
 	pods := on("", "v1", "pods", "CREATE")

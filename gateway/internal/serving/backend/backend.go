@@ -104,8 +104,9 @@ type Scope struct {
 	// Reads is what it is given of an object. Unless ReadsPinned, each reply must confirm that.
 	Reads       *reads.Set
 	ReadsPinned bool
-	// namedReads are the parts that its reads name, even if it is given the whole object.
-	namedReads *reads.Set
+	// namedByServer and namedByPin are the parts that its description and its spec.reads name,
+	// even if it is given the whole object.
+	namedByServer, namedByPin *reads.Set
 	// MergedView is nil, or holds Reads and those of other validators of its server. It only says what may be sent:
 	// a reply is confirmed, and a violation compared, by Reads.
 	MergedView *reads.Set

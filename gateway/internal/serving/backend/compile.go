@@ -119,7 +119,7 @@ func newScope(spec *apis.Spec, description *backendv1.DescribeResponse) Scope {
 	}
 	s.followsSubresources = spec.FollowsSubresources()
 	s.Reads, _ = reads.Parse(spec.Reads) // The spec is valid.
-	s.namedReads = reads.Named(spec.Reads)
+	s.namedByPin = reads.Named(spec.Reads)
 	if len(s.Roles) == 0 {
 		s.Roles = description.GetRoles()
 	}

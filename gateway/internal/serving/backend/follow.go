@@ -37,10 +37,11 @@ func (b *Backend) MayFollow(k *subresource.Kind) bool {
 	case k.IsScale() && slices.ContainsFunc(b.MatchConditions, readsObject):
 		return false
 	// An offer is registered for all that its bindings could read.
-	case b.Kind == Offer && !b.ReadsPinned:
+	case b.Kind == Offer && (!b.ReadsPinned || b.Reads == nil):
 		return true
 	}
-	return k.Concerns(b.Reads, b.namedReads) || slices.Contains(b.recordedSubresources, k.String())
+	return k.Concerns(b.Reads, b.namedByServer) || k.Concerns(b.Reads, b.namedByPin) ||
+		slices.Contains(b.recordedSubresources, k.String())
 }
 
 // Followed returns the subresources that the backend follows.

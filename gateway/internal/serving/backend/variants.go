@@ -37,7 +37,7 @@ func (b Backend) WithNeedsOf(newer *Backend) *Backend {
 func (b Backend) Reading(described []string) *Backend {
 	if !b.ReadsPinned {
 		b.Reads, _ = reads.Parse(described)
-		b.namedReads = reads.Named(described)
+		b.namedByServer = reads.Named(described)
 		return &b
 	}
 	for _, pointer := range described {
@@ -46,6 +46,7 @@ func (b Backend) Reading(described []string) *Backend {
 			return b.WithProblem(problem, true)
 		}
 	}
+	b.namedByServer = reads.Named(described)
 	return &b
 }
 

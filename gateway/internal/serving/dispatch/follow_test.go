@@ -188,8 +188,10 @@ func TestAReadOfTheWholeObjectDoesNotHideTheOthers(t *testing.T) {
 	for want, reads := range map[string][]string{"a=denied": {"", "/spec/replicas"}, "": {"", "/metadata/labels"}} {
 		description := fake.Everything()
 		description.Reads = reads
-		b := backend.New(fake.Config("a", "roles: [Validator], "+deploymentRules), description, fake.Denying("no"))
-		expect(t, decideIn(t, &oneDeployment{}, validate, scaleReview(t, 1, 2), b), want == "", want)
+		for _, pin := range []string{"", "reads: [''], ", "reads: ['', /metadata], "} {
+			b := backend.New(fake.Config("a", pin+"roles: [Validator], "+deploymentRules), description, fake.Denying("no"))
+			expect(t, decideIn(t, &oneDeployment{}, validate, scaleReview(t, 1, 2), b), want == "", want)
+		}
 	}
 	pinned := fake.New("a", "reads: ['', /spec/replicas], "+deploymentRules, fake.Denying("no"))
 	expect(t, decideIn(t, &oneDeployment{}, validate, scaleReview(t, 1, 2), pinned), false, "a=denied")
