@@ -67,9 +67,13 @@ func Normalize(texts []string) ([]string, error) {
 // Named returns the set of those pointers that name a part of the object, or nil if there is none. A list that has the
 // whole object can have them too, since they tell which subresources its validator follows.
 func Named(texts []string) *Set {
-	isWhole := func(text string) bool { return strings.ReplaceAll(text, "/*", "") == Whole }
-	named, _ := Parse(slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(texts))), isWhole))
+	named, _ := Parse(slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(texts))), IsWhole))
 	return named
+}
+
+// IsWhole reports whether a pointer takes in the whole object, as /* does too.
+func IsWhole(text string) bool {
+	return strings.ReplaceAll(text, "/*", "") == Whole
 }
 
 // New is Parse for pointers that are parsed already.

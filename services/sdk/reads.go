@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/admitgate/admitgate/internal/jsondoc"
 	"github.com/admitgate/admitgate/internal/reads"
@@ -49,15 +50,36 @@ func readsOf(handlers []Handler) ([]string, error) {
 	if undeclared {
 		all = append(all, reads.Whole)
 	}
-	described, err := reads.Normalize(all)
-	if err != nil {
+	all = slices.Compact(slices.Sorted(slices.Values(all)))
+	set, err := reads.Parse(all)
+	switch {
+	case errors.Is(err, reads.ErrTooMany):
+		return shorten(all), nil
+	case err != nil:
 		return nil, fmt.Errorf("reads: %w", err)
+	case set == nil:
+		// The parts that other handlers name still tell which subresources the backend follows.
+		return append([]string{reads.Whole}, reads.Named(all).Pointers()...), nil
 	}
-	// The parts that other handlers name still tell which subresources the backend follows.
-	if named := reads.Named(all).Pointers(); described[0] == reads.Whole && len(named) < reads.MaxPointers {
-		described = append(described, named...)
+	return set.Pointers(), nil
+}
+
+// shorten returns the reads to describe for a list beyond the limits: the whole object, and the fields of the spec
+// that the list is within. Those tell which subresources the backend follows.
+func shorten(pointers []string) []string {
+	short := []string{reads.Whole}
+	for _, pointer := range pointers {
+		segments := strings.Split(pointer, "/")[1:]
+		if !reads.IsWhole(pointer) && (segments[0] == "spec" || segments[0] == "*") {
+			segments[0] = "/spec"
+			short = append(short, strings.Join(segments[:min(len(segments), 2)], "/"))
+		}
 	}
-	return described, nil
+	short = slices.Compact(slices.Sorted(slices.Values(short)))
+	if _, err := reads.Parse(short); err != nil {
+		return []string{reads.Whole, "/spec"}
+	}
+	return short
 }
 
 // suffices reports whether a request's view holds all that the handlers declare.

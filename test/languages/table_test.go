@@ -165,6 +165,37 @@ func parse(t *testing.T, data []byte) *jsondoc.Value {
 	return value
 }
 
+// readsBeyondTheLimits returns validators that declare more than a description can list.
+func readsBeyondTheLimits() (cases []tableCase) {
+	many := func(prefix string) (pointers []string) {
+		for i := range reads.MaxPointers {
+			pointers = append(pointers, fmt.Sprint(prefix, i))
+		}
+		return pointers
+	}
+	long := strings.Repeat("é", reads.MaxPointerBytes/2)
+	for described, declared := range map[string][]string{
+		`"", "/spec/replicas"`:          append(many("/"), "/*/replicas"),
+		`"", "/spec/template"`:          append(many("/data/"), "/data", "/spec/template/spec/containers/*/image"),
+		`"", "/spec/*", "/spec/paused"`: {"/" + long, "/spec/paused", "/*/*/replicas", "/*"},
+		`"", "/spec"`:                   append(many("/spec/"), "/spec/replicas"),
+		`""`:                            {"/metadata/labels/" + long},
+	} {
+		cases = append(cases, tableCase{
+			Name: "reads shortened to " + described, Validator: []string{"allow"}, Reads: declared,
+			Description: []byte(`{
+				"sharedCalls": true, "reuseMillis": 60000, "roles": ["ROLE_VALIDATOR"],
+				"rules": [{
+					"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"],
+					"operations": ["OPERATION_CREATE", "OPERATION_UPDATE"]
+				}],
+				"reads": [` + described + `]
+			}`),
+		})
+	}
+	return cases
+}
+
 func TestEachSDKGivesTheSameReplies(t *testing.T) {
 	var cases []tableCase
 	harness.Check(t, yaml.UnmarshalStrict([]byte(read(t, "testdata/table.yaml")), &cases))
@@ -174,6 +205,7 @@ func TestEachSDKGivesTheSameReplies(t *testing.T) {
 		Name: "the deepest object", Mutator: []string{"remove"}, Verdict: []byte(`{"allow":{}}`),
 		Spec: []byte(`{"a":1,"b":` + deep + `}`), Result: []byte(`{"b":` + deep + `}`),
 	})
+	cases = append(cases, readsBeyondTheLimits()...)
 	inEachLanguage(t, func(t *testing.T, language string) {
 		command := twin(t, "table", language, "--plaintext")
 		command.Env = append(command.Env, "REUSE_ANSWERS=1")

@@ -29,9 +29,22 @@ export function describeReads(declared: (readonly string[])[]): string[] {
   if (declared.every((reads) => reads.length === 0)) return [];
   // The parts that are named beside the whole object tell which subresources the backend follows.
   const all = declared.flatMap((reads) => (reads.length > 0 ? reads : [whole]));
-  const pointers = [...new Set(all.map((pointer) => (parse(pointer).length > 0 ? pointer : whole)))].sort();
-  const tooMany = pointers.length > maxPointers || pointers.some((text) => Buffer.byteLength(text) > maxPointerBytes);
-  return tooMany ? [whole] : pointers;
+  const pointers = [...new Set(all.map((pointer) => (parse(pointer).length > 0 ? pointer : whole)))];
+  return (fits(pointers) ? pointers : shorten(pointers)).sort();
+}
+
+function fits(pointers: string[]): boolean {
+  return pointers.length <= maxPointers && pointers.every((text) => Buffer.byteLength(text) <= maxPointerBytes);
+}
+
+/** Returns the whole object, and the fields of the spec that the pointers are within. */
+function shorten(pointers: string[]): string[] {
+  const short = new Set([whole]);
+  for (const pointer of pointers) {
+    const [, first, ...rest] = pointer.split("/");
+    if (first === "spec" || first === "*") short.add(["/spec", ...rest.slice(0, 1)].join("/"));
+  }
+  return fits([...short]) ? [...short] : [whole, "/spec"];
 }
 
 /** The parts of an object that a request holds. */

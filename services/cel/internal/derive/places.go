@@ -35,8 +35,18 @@ func nonEmpty(pointers []string) []string {
 	return pointers
 }
 
-// pointers returns the reads of the places, sorted, and with none inside another.
+// pointers is allPointers, but gives the whole object for a list beyond the contract's limits.
 func (p Places) pointers() []string {
+	pointers := p.allPointers()
+	isTooLong := func(pointer string) bool { return len(pointer) > maxPointerBytes }
+	if len(pointers) > maxPointers || slices.ContainsFunc(pointers, isTooLong) {
+		return []string{WholeObject}
+	}
+	return pointers
+}
+
+// allPointers returns the reads of the places, sorted, and with none inside another.
+func (p Places) allPointers() []string {
 	// A view has the object itself, and each value on the way to a read. A place that is only
 	// reached needs a read of its own.
 	read := map[string]bool{}
@@ -50,15 +60,9 @@ func (p Places) pointers() []string {
 	}
 	var pointers []string
 	for pointer := range read {
-		if len(pointer) > maxPointerBytes {
-			return []string{WholeObject}
-		}
 		if !hasAncestorIn(read, pointer) {
 			pointers = append(pointers, pointer)
 		}
-	}
-	if len(pointers) > maxPointers {
-		return []string{WholeObject}
 	}
 	slices.Sort(pointers)
 	return pointers

@@ -115,12 +115,13 @@ func (u Usage) Reads() []string {
 }
 
 // DeclaredReads is Reads, but beside the whole object it keeps the parts that expressions name.
+// The SDK brings the list within the contract's limits.
 func (u Usage) DeclaredReads() []string {
 	parts := u.places()
 	maps.DeleteFunc(parts, func(pointer string, _ Use) bool {
 		return strings.ReplaceAll(pointer, "/"+anySegment, "") == WholeObject
 	})
-	return slices.Concat(u.Reads(), parts.pointers())
+	return slices.Concat(u.Reads(), parts.allPointers())
 }
 
 // FindingReads returns what an update must leave alone for a fault to be the same, old one.

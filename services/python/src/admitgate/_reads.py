@@ -37,9 +37,22 @@ def describe(declared: Sequence[Sequence[str]]) -> list[str]:
     if not any(declared):
         return []
     # The parts that are named beside the whole object tell which subresources the backend follows.
-    pointers = sorted({pointer if _parse(pointer) else WHOLE for reads in declared for pointer in reads or [WHOLE]})
-    too_many = len(pointers) > _MAX_POINTERS or any(len(p.encode()) > _MAX_POINTER_BYTES for p in pointers)
-    return [WHOLE] if too_many else pointers
+    pointers = {pointer if _parse(pointer) else WHOLE for reads in declared for pointer in reads or [WHOLE]}
+    return sorted(pointers if _fits(pointers) else _shorten(pointers))
+
+
+def _fits(pointers: set[str]) -> bool:
+    return len(pointers) <= _MAX_POINTERS and all(len(p.encode()) <= _MAX_POINTER_BYTES for p in pointers)
+
+
+def _shorten(pointers: set[str]) -> set[str]:
+    """Returns the whole object, and the fields of the spec that the pointers are within."""
+    short = {WHOLE}
+    for pointer in pointers - {WHOLE}:
+        _, first, *rest = pointer.split("/")
+        if first in ("spec", "*"):
+            short.add("/".join(["/spec", *rest[:1]]))
+    return short if _fits(short) else {WHOLE, "/spec"}
 
 
 class View:
