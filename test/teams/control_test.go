@@ -82,7 +82,7 @@ func TestAForbiddenListKeepsTheLastGoodState(t *testing.T) {
 		}
 	}
 
-	for _, resource := range []string{"admissionexceptions", "namespacedadmissionbackends"} {
+	for _, resource := range []string{"admissionbackends", "admissionexceptions", "namespacedadmissionbackends"} {
 		restore := r.revoke(t, "watch", resource)
 		// A watch outlasts the right to begin it.
 		r.follower.Cut()

@@ -109,21 +109,24 @@ func TestAValidatorOfAnotherNamespaceTakesNoTimeFromATemplatesMutators(t *testin
 	})
 }
 
-func TestAShadowsRepliesTakeNoRoomFromReviews(t *testing.T) {
-	room := capacity.New(96 << 20)
-	var most int64
+func TestAShadowsRepliesTakeTheirOwnRoomAndNoneFromReviews(t *testing.T) {
+	room, ownRoom := capacity.New(96<<20), capacity.New(32<<20)
+	var most, mostOfOwn int64
 	// The view is not confirmed, so the second call begins while the first reply is held.
 	large := func(ctx context.Context, request *backendv1.Request) (backend.Reply, *verdict.Failure) {
-		most = max(most, room.Used())
+		most, mostOfOwn = max(most, room.Used()), max(mostOfOwn, ownRoom.Used())
 		return label("large", strings.Repeat("x", 1<<20))(ctx, request)
 	}
 	auditor := &laterAuditor{}
-	d := withQueue(auditor, room, fake.New("real", "", allow), describing("next", "shadowOf: real", large, "/metadata"))
+	d := dispatch.New(dispatch.Options{
+		Cluster: cluster.None{}, Capacity: room, Background: dispatch.Queued{Auditor: auditor, Capacity: ownRoom},
+	})
+	setBackends(d, fake.New("real", "", allow), describing("next", "shadowOf: real", large, "/metadata"))
 	_, err := d.Decide(t.Context(), mutate, captured(t, "pod-create"), budget)
 	harness.Check(t, err)
 	expect(t, auditor.calls[0](t.Context()).Result, true, "next=patched")
-	if most > 0 {
-		t.Errorf("the shadow held %d bytes of the room for reviews", most)
+	if most > 0 || mostOfOwn < 1<<20 {
+		t.Errorf("the shadow held %d bytes of the room for reviews, and %d of its own", most, mostOfOwn)
 	}
 }
 
@@ -177,6 +180,10 @@ func TestOneReviewReadsOneTable(t *testing.T) {
 	result, err := d.Decide(t.Context(), validate, deployment, budget)
 	harness.Check(t, err)
 	expect(t, result, false, "judge=denied")
+	// The next review reads the edited table, whose mutator gives the Pod a label that the judge does not select.
+	result, err = d.Decide(t.Context(), validate, deployment, budget)
+	harness.Check(t, err)
+	expect(t, result, true, "")
 }
 
 // onRead is a cluster that does something whenever a namespace is read.

@@ -1,6 +1,6 @@
 package dispatch
 
-// passesAllow reports whether some layers only return the allow of a backend that they select.
+// passesAllow reports whether the layers leave a backend's allow unchanged.
 // A layer that is not named here runs for every review, whether or not the answer is reused. A binding's quota is one
 // of those, because to find an answer takes a view, whose cost the team decides.
 func passesAllow(layers Evaluator) bool {
