@@ -21,6 +21,11 @@ export GOGC=400
 
 status=0 number=0
 while read -ra packages; do
-	go test -count=1 -vet=off -ldflags='-s -w' -o "$folder/$((++number))/" "${packages[@]}" "$@" </dev/null || status=$?
+	keep=(-o "$folder/$((++number))/")
+	# CI keeps none of the programs: they take 5 GB, and it has no next run.
+	if [[ ${CI:-} == true ]]; then
+		keep=()
+	fi
+	go test -count=1 -vet=off -ldflags='-s -w' ${keep[@]+"${keep[@]}"} "${packages[@]}" "$@" </dev/null || status=$?
 done <<<"$batches"
 exit $status
