@@ -91,8 +91,7 @@ func applyBesideAnnotations(
 	before := object.Get(review.Annotations...)
 	after := patched.Get(review.Annotations...)
 	blank := jsondoc.NewString("")
-	// An SDK sends a rename as a removal and an addition.
-	mayRename := slices.ContainsFunc(patch, takesFromAnnotations) || hasNewBlank(shown, patched)
+	mayRename := slices.ContainsFunc(patch, mayWriteBlank) || hasNewBlank(shown, patched)
 	var kept []string
 	for _, key := range withheld {
 		value := after.Get(key)
@@ -114,11 +113,17 @@ func applyBesideAnnotations(
 	return review.SetAnnotations(patched, kept, func(key string) *jsondoc.Value { return before.Get(key) }), nil
 }
 
-func takesFromAnnotations(o jsondoc.Operation) bool {
-	return o.HasFrom() && o.From.Overlaps(review.Annotations)
+// mayWriteBlank reports whether an operation may write the blank value of a withheld annotation somewhere else.
+// An SDK sends a rename as a removal and an addition.
+func mayWriteBlank(o jsondoc.Operation) bool {
+	if o.HasFrom() {
+		return o.From.Overlaps(review.Annotations)
+	}
+	return o.Op != "test" && o.Value.Kind() == jsondoc.String && o.Value.Text() == ""
 }
 
 // hasNewBlank reports whether after has an empty string in a place where before has none.
+// It finds a blank value that a patch has written inside a map or a list.
 func hasNewBlank(before, after *jsondoc.Value) bool {
 	if before == after {
 		return false

@@ -45,6 +45,7 @@ func TestAPatchNeitherReadsNorLosesAWithheldAnnotation(t *testing.T) {
 		`"op":"remove","path":"@/a"},{"op":"add","path":"@/d","value":""`:  "spec.secretAnnotations does not list",
 		`"op":"replace","path":"@","value":{"d":""}`:                       "spec.secretAnnotations does not list",
 		`"op":"remove","path":"@/a"},{"op":"add","path":"/x","value":[""]`: "spec.secretAnnotations does not list",
+		`"op":"remove","path":"@/a"},{"op":"add","path":"@/c","value":""`:  "spec.secretAnnotations does not list",
 		`"op":"move","path":"@/d","from":"@/a"`:                            "spec.secretAnnotations does not list",
 		`"op":"move","path":"/metadata/labels","from":"@"`:                 "spec.secretAnnotations does not list",
 		`"op":"move","path":"@/d","from":"@/b"`:                            `{"a":"MARKER","c":"shop","d":""}`,
