@@ -20,7 +20,7 @@ TESTFLAGS ?=
 RACE ?= -race -gcflags='all=-dwarf=false' -gcflags='k8s.io/...=-N -l -dwarf=false'
 # `make lint` runs all of vet.
 GO_TEST := go test -count=1 -vet=off
-# $(call go-test,FOLDER,PACKAGES) is the same, but keeps the test programs in bin/.tests/FOLDER for the next run.
+# $(call go-test,FOLDER,PACKAGES) is the same, but outside CI it keeps the test programs in bin/.tests/FOLDER.
 go-test = hack/go-test.sh bin/.tests/$(1) "$(2)"
 
 .PHONY: help

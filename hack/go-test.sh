@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs `go test`, and keeps the test programs in a folder: go-test.sh FOLDER 'PACKAGES' FLAGS...
+# Runs `go test`, and outside CI keeps the test programs in a folder: go-test.sh FOLDER 'PACKAGES' FLAGS...
 # Go's build cache holds no test programs, and linking them is a tenth of the CPU of `make test`. Go does not link a
 # program again if the one in the folder is up to date. The tests themselves always run.
 set -euo pipefail

@@ -189,7 +189,8 @@ func TestAReadOfTheWholeObjectDoesNotHideTheOthers(t *testing.T) {
 		description := fake.Everything()
 		description.Reads = reads
 		for _, pin := range []string{"", "reads: [''], ", "reads: ['', /metadata], "} {
-			b := backend.New(fake.Config("a", pin+"roles: [Validator], "+deploymentRules), description, fake.Denying("no"))
+			config := fake.Config("a", pin+"roles: [Validator], "+deploymentRules)
+			b := backend.New(config, description, fake.Denying("no"))
 			expect(t, decideIn(t, &oneDeployment{}, validate, scaleReview(t, 1, 2), b), want == "", want)
 		}
 	}
