@@ -90,7 +90,6 @@ func applyBesideAnnotations(
 	}
 	before := object.Get(review.Annotations...)
 	after := patched.Get(review.Annotations...)
-	blank := jsondoc.NewString("")
 	mayRename := slices.ContainsFunc(patch, mayWriteBlank) || hasNewBlank(shown, patched)
 	var kept []string
 	for _, key := range withheld {
@@ -102,11 +101,11 @@ func applyBesideAnnotations(
 		if value == nil {
 			continue
 		}
-		if !jsondoc.Equal(value, blank) && !jsondoc.Equal(value, before.Get(key)) && before.Get(key).Text() != "" {
+		if !isBlank(value) && !jsondoc.Equal(value, before.Get(key)) && before.Get(key).Text() != "" {
 			return nil, fmt.Errorf(
 				"%w: it overwrites the annotation %.253q, which spec.secretAnnotations does not list", ErrWithheld, key)
 		}
-		if jsondoc.Equal(value, blank) {
+		if isBlank(value) {
 			kept = append(kept, key)
 		}
 	}
@@ -119,7 +118,7 @@ func mayWriteBlank(o jsondoc.Operation) bool {
 	if o.HasFrom() {
 		return o.From.Overlaps(review.Annotations)
 	}
-	return o.Op != "test" && o.Value.Kind() == jsondoc.String && o.Value.Text() == ""
+	return o.Op != "test" && isBlank(o.Value)
 }
 
 // hasNewBlank reports whether after has an empty string in a place where before has none.
@@ -138,7 +137,12 @@ func hasNewBlank(before, after *jsondoc.Value) bool {
 			return true
 		}
 	}
-	return after.Kind() == jsondoc.String && after.Text() == "" && !jsondoc.Equal(before, after)
+	return isBlank(after) && !isBlank(before)
+}
+
+// isBlank reports whether a value is the empty string, which a backend sees in place of a withheld annotation.
+func isBlank(value *jsondoc.Value) bool {
+	return value.Kind() == jsondoc.String && value.Text() == ""
 }
 
 // Apply returns the object after the patch of a backend that was given that view of it.
